@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from vagusmaker.errors import VagusError
+from vagusmaker.files import kept_note, output_file
 from vagusmaker_cli.commands._on_task import force_option, on_task, publish_option
 from vagusmaker_cli.options import common, gateway_option, ipfs_option
 from vagusmaker_cli.output import Output
@@ -35,11 +36,14 @@ def export_evidence(session: Session, task: Task, out: Output, file: Path, force
 
     require_writable(file, force)
     roots = gather_roots(task, session.store)
-    missing = export_car(session.store, roots, file)
-    size = file.stat().st_size
+    with output_file(file) as output:
+        missing = export_car(session.store, roots, output.draft)
+    size, kept = file.stat().st_size, output.kept
     out.result(
-        {"task": task.id, "file": str(file), "bytes": size, "roots": len(roots), "missing": missing},
-        f"Wrote {size:,} bytes to {file}. Task {task.id} names {len(roots):,} pieces of evidence.",
+        {"task": task.id, "file": str(file), "bytes": size, "roots": len(roots), "missing": missing}
+        | {"kept": kept and str(kept)},
+        f"Wrote {size:,} bytes to {file}. Task {task.id} names {len(roots):,} pieces of evidence."
+        + kept_note(kept),
     )
     if missing:
         raise VagusError(

@@ -32,7 +32,11 @@ def on_task(function: Callable[..., None]) -> Callable[..., None]:
     return task_argument(rpc_option(contract_option(common(command))))
 
 
-force_option = click.option("--force", is_flag=True, help="Replace the file if it exists.")
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    help="Write the file even if it exists. An old one that differs is kept beside it.",
+)
 publish_option = click.option(
     "--publish", is_flag=True, help="Allow the task to go to Kubo, or to a chain that is not local."
 )

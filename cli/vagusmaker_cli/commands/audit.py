@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.files import kept_note
 from vagusmaker_cli.options import common, contract_option, gateway_option, rpc_option
 from vagusmaker_cli.output import Output
 
@@ -77,9 +78,9 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
     failed = [name for name, check in data["checks"].items() if check["status"] == Verdict.FAILED]
     # Logs that fail the audit must not leave it looking like a record. Bad evidence says nothing against them.
     if export and path and set(failed) <= {"evidence", "signals"}:
-        rows = _export(task, store, export, path, data["block"], data["logs_digest"])
-        data |= {"export": {"what": export, "file": str(path), "rows": rows}}
-        text += f"\n\nWrote {rows:,} rows of {export} to {path}."
+        rows, kept = _export(task, store, export, path, data["block"], data["logs_digest"])
+        data |= {"export": {"what": export, "file": str(path), "rows": rows}, "kept": kept and str(kept)}
+        text += f"\n\nWrote {rows:,} rows of {export} to {path}.{kept_note(kept)}"
     out.result(data, text)
     if not data["audit_ok"]:
         lacking = [name for name, check in data["checks"].items() if check["status"] != Verdict.PASSED]
@@ -89,7 +90,9 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
         raise VagusError(f"the audit did not pass: {name} {finding.status}, {describe(finding)}{unwritten}")
 
 
-def _export(task: "Task", store: "Store", name: str, path: Path, block: int, logs_digest: str) -> int:
+def _export(
+    task: "Task", store: "Store", name: str, path: Path, block: int, logs_digest: str
+) -> tuple[int, Path | None]:
     from vagusmaker.audit.exports import EXPORTS, Row, audited_events
     from vagusmaker.tables import write_records
 
@@ -101,8 +104,8 @@ def _export(task: "Task", store: "Store", name: str, path: Path, block: int, log
             count += 1
             yield row
 
-    write_records(path, EXPORTS[name].header, counted())
-    return count
+    kept = write_records(path, EXPORTS[name].header, counted())
+    return count, kept
 
 
 def _show_step(task: "Task", store: "Store", out: Output, step: int) -> None:

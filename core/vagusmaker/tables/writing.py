@@ -6,11 +6,15 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TextIO
 
-from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.files import draft_of
+from pydantic import TypeAdapter
+
+from vagusmaker.errors import BadInput
+from vagusmaker.files import output_file, starts_with
 from vagusmaker.tables import jsonlines
 from vagusmaker.tables.columns import unique_names
 
@@ -20,6 +24,8 @@ DELIMITERS = {".csv": ",", ".tsv": "\t"}
 # Spreadsheets skip leading space, and some take the full-width signs too.
 FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
 NUMBER_OR_SIGN = re.compile(r" *[-+][0-9.,]*(?:(?<=[0-9])[eE][-+]?[0-9]+)?%? *")
+PENDING_CELL = ("status", "pending")
+JSON_ROW = TypeAdapter(dict[str, object])
 
 
 def check_output(path: Path, protect: Iterable[Path | None] = ()) -> None:
@@ -46,17 +52,25 @@ def check_writable(path: Path, protect: Iterable[Path | None]) -> None:
 
 def write_records(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], protect: Iterable[Path] = ()
-) -> None:
-    """Write CSV, TSV or JSON Lines, by the suffix of `path`. On any error, the old file stays as it was."""
+) -> Path | None:
+    """Write CSV, TSV or JSON Lines, by the suffix of `path`. On any error, the old file stays as it was.
+
+    Returns where the old file was kept, if it had a cell that the new one lacks.
+    """
     check_output(path, protect)
-    with replacing(path) as file:
-        if delimiter := DELIMITERS.get(path.suffix.lower()):
+    delimiter = DELIMITERS.get(path.suffix.lower())
+    with (
+        output_file(path, partial(_has_every_cell, delimiter)) as output,
+        output.draft.open("w", encoding="utf-8", newline="") as file,
+    ):
+        if delimiter:
             writer = csv.writer(file, delimiter=delimiter)
             writer.writerow(map(_as_text, header))
             writer.writerows(map(_as_text, row) for row in rows)
         else:
             keys = unique_names(header)
             file.writelines(jsonlines.to_json(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
+    return output.kept
 
 
 def _as_text(cell: Cell) -> Cell:
@@ -65,11 +79,30 @@ def _as_text(cell: Cell) -> Cell:
     return cell
 
 
+def _has_every_cell(delimiter: str | None, new: Path, old: Path) -> bool:
+    """Whether the new table only fills in the old one: its empty cells, its pending rows, or further rows."""
+    try:
+        return starts_with(new, old) or all(
+            new_row.get(column) == cell or cell in ("", None) or (column, cell) == PENDING_CELL
+            for old_row, new_row in zip_longest(_rows(old, delimiter), _rows(new, delimiter), fillvalue={})
+            for column, cell in old_row.items()
+        )
+    except (ValueError, csv.Error, RecursionError):
+        return False  # it is no table of ours
+
+
+def _rows(path: Path, delimiter: str | None) -> Iterator[dict[str, object]]:
+    """Each row's cells by column, the header's too."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        if delimiter:
+            rows = csv.reader(file, delimiter=delimiter, strict=True)
+            columns = unique_names(next(rows, []))
+            yield from (dict(zip(columns, row, strict=True)) for row in chain([columns], rows))
+        else:
+            yield from map(JSON_ROW.validate_json, file)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """A text file that takes the place of `path` once it is whole."""
-    try:
-        with draft_of(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:
-        raise VagusError(f"cannot write {path}: {error.strerror or error}") from error
+    with output_file(path) as output, output.draft.open("w", encoding="utf-8", newline="") as file:
+        yield file
