@@ -1,13 +1,15 @@
 """From a task file to an offer, and what a sponsor is told before any money or data moves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vagusmaker.chain.connection import Chain
+from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.funding import Offer
 from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.protocol.planning import Plan
+from vagusmaker.protocol.reputation import roster_weights
 from vagusmaker.taskfile import TaskFile
 
 
@@ -59,8 +61,25 @@ def plan_figures(offer: Offer, plan: Plan) -> dict[str, Any]:
     }
 
 
+def describe_weights(deployment: Deployment, names: Mapping[str, str]) -> str:
+    """Each voter's share of the vote, or nothing if all are equal. `names` gives a name for each address."""
+    points = [deployment.reputation.read("reputationOf", address) for address in names]
+    weights = roster_weights(points)
+    if len(set(weights)) <= 1:
+        return ""
+    return ", ".join(
+        f"{name} {weight / sum(weights):.1%} (reputation {reputation:,})"
+        for name, weight, reputation in zip(names.values(), weights, points, strict=True)
+    )
+
+
 def describe_plan(
-    offer: Offer, plan: Plan, seats: int, ipfs: str | None, models: Sequence[str] | None = None
+    offer: Offer,
+    plan: Plan,
+    seats: int,
+    ipfs: str | None,
+    models: Sequence[str] | None = None,
+    weights: str = "",
 ) -> str:
     """`models` names the servers that will get the prompts, where the caller runs the seats itself."""
     kind, token, chain = offer.kind, offer.token, offer.token.chain
@@ -72,6 +91,7 @@ def describe_plan(
     rows = {
         "Task": f"{kind.name}, {kind.steps:,} steps, {seats} seats, {'relayed' if offer.relay else 'direct'}",
         "Rule": f"lead {plan.lead:g}, k {plan.k:g}, at most {plan.max_rounds:,} rounds a step",
+        "Weights": weights,
         "Model calls": f"about {figures['expected_calls']:,}, and one more for each discarded reply",
         "Bounty": f"{token.show(offer.bounty)}, about {token.show(figures['pay_per_vote'])} for a right vote",
         "Risk": f"at most {100 * plan.failure_probability:.2g}% {at_stake}, "
@@ -81,7 +101,7 @@ def describe_plan(
         "Answers go to": "a devnet on this machine" if chain.is_local else f"{chain.label}, public for good",
     }
     width = max(map(len, rows))
-    lines = [f"{name:{width}}  {value}" for name, value in rows.items()]
+    lines = [f"{name:{width}}  {value}" for name, value in rows.items() if value]
     lines.append("The bound assumes independent errors. No lead removes a mistake that the models share.")
     if not plan.survives_one_liar:
         lines.append("As planned, the task does not survive one lying seat.")

@@ -18,10 +18,11 @@ from vagusmaker.taskfile import LONGEST_STALL, TaskFile
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_cli.offers import describe_plan, make_offer
+from vagusmaker_cli.offers import describe_plan, describe_weights, make_offer
 from vagusmaker_cli.progress import Pulse
 from vagusmaker_cli.resuming import Unfinished
-from vagusmaker_cli.run.seating import first_seated, mend_roster, pick_accounts
+from vagusmaker_cli.run.seating import first_seated, mend_roster
+from vagusmaker_cli.run.seats import accounts_for
 from vagusmaker_cli.run.trial import try_voters
 from vagusmaker_cli.run.working import Work, work
 from vagusmaker_cli.session import Session
@@ -109,6 +110,7 @@ class Job:
 
         seated = task.view().voters
         senders = first_seated(session, task, len(self.roster))
+        session.give_gas_money(sender.address for sender in senders)
         voters = {
             each: voter for each, voter in zip(senders, self.roster, strict=True) if each.address in seated
         }
@@ -131,9 +133,12 @@ class Job:
     def _prepare(self, budget: CallBudget, ipfs: str | None) -> None:
         """Tell the user the plan, and refuse what cannot work."""
         kind, seats = self._file.kind, len(self.roster)
-        self._offer = replace(self._offer, voters=pick_accounts(self._session, seats))
+        addresses = [account.address for account in accounts_for(self._session.home, self.roster)]
+        self._offer = replace(self._offer, voters=addresses)
         servers = [parse_url(voter.url).server for voter in self.roster]
-        self._say(describe_plan(self._offer, self._plan, seats, ipfs, servers))
+        names = [voter.name for voter in self.roster]
+        weights = describe_weights(self._session.deployment, dict(zip(addresses, names, strict=True)))
+        self._say(describe_plan(self._offer, self._plan, seats, ipfs, servers, weights))
         for voter in self.roster:
             if voter.temperature == 0:
                 self._say(

@@ -1,4 +1,4 @@
-"""Which of the devnet's accounts sit for the voters, and what is done when one loses its seat."""
+"""Which accounts sit for a task's voters, and what is done when one loses its seat."""
 
 from collections.abc import Callable, Mapping
 from itertools import islice
@@ -8,27 +8,21 @@ from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.protocol.drift import MILLION
 from vagusmaker.protocol.planning import plan
-from vagusmaker.protocol.reputation import START
 from vagusmaker.protocol.rule import MAX_SEATS, ONE
+from vagusmaker_cli.run.seats import seat_accounts
 from vagusmaker_cli.session import Session
 
 # `Departure.LowReputation` in `MicroTaskManager.sol`.
 LOW_REPUTATION = 2
 
 
-def pick_accounts(session: Session, seats: int) -> list[str]:
-    """Other models have used these accounts, so those that they left in bad standing come last."""
-    reputation = session.deployment.reputation
-    return sorted(_roles(session), key=lambda each: -min(reputation.read("reputationOf", each), START))[
-        :seats
-    ]
-
-
 def first_seated(session: Session, task: Task, seats: int) -> list[Sender]:
     """The accounts that the task was created with, in order."""
-    roles = _roles(session)
+    # A task that release 0.1.0 began has the devnet's numbered accounts in its seats.
+    numbered = (session.account(f"voter{seat}") for seat in range(MAX_SEATS))
+    accounts = {account.address: account for account in (*numbered, *seat_accounts(session.home))}
     filled = task.events(task.created_block, task.created_block, ["SeatFilled"])
-    return [session.sender(roles[event.args.voter]) for event in islice(filled, seats)]
+    return [Sender(session.chain, accounts[event.args.voter]) for event in islice(filled, seats)]
 
 
 def mend_roster(session: Session, task: Task, names: Mapping[str, str], say: Callable[[str], None]) -> bool:
@@ -68,7 +62,3 @@ def _can_decide(task: Task, seats: int) -> bool:
     except BadInput:
         return False
     return odds.split_probability <= terms.max_undecided / ONE
-
-
-def _roles(session: Session) -> dict[str, str]:
-    return {session.account(f"voter{seat}").address: f"voter{seat}" for seat in range(MAX_SEATS)}
