@@ -4,15 +4,18 @@ import random
 import stat
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 from eth_account import Account
 
+from tests.commands.desk import invoke
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import CURVE_ORDER, BadSignature, Keystore, dev_account, is_dev_key, recover, sign_digest
 from vagusmaker_cli.commands.keys import command
 from vagusmaker_cli.passwords import password_for
+from vagusmaker_cli.session import connect
 
 ACCOUNT = Account.from_key(bytes(range(32)))
 KEY = ACCOUNT.key.hex()
@@ -179,3 +182,32 @@ def test_where_passwords_come_from(monkeypatch, tmp_path):
         password_for("voter")
     (tmp_path / "password").write_bytes(b"\xef\xbb\xbffrom the file \r\n")
     assert password_for("voter") == "from the file "
+
+
+@pytest.fixture(params=["file", "variable", "prompt"])
+def empty_password(request, monkeypatch, tmp_path):
+    if request.param == "file":
+        (tmp_path / "password").write_text("\n")
+        monkeypatch.setenv("VAGUSMAKER_PASSWORD_FILE", str(tmp_path / "password"))
+    elif request.param == "variable":
+        monkeypatch.setenv("VAGUSMAKER_PASSWORD", "")
+    else:
+        enter_then_give_up = Mock(side_effect=["", "", "", EOFError, EOFError, EOFError])
+        monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+        monkeypatch.setattr("click.termui.hidden_prompt_func", enter_then_give_up)
+
+
+def test_a_keystore_with_an_empty_password_is_imported_and_signs(empty_password, tmp_path, anvil_url):
+    (tmp_path / "geth.json").write_text(json.dumps(Account.encrypt(KEY, "")))
+    imported = invoke("keys", "import", "open", tmp_path / "geth.json", "--home", tmp_path)
+    assert imported.returncode == 0 and "anyone who can read the file" in imported.stderr
+    with connect(tmp_path, anvil_url) as session:
+        assert session.sender("sponsor", "open").address == ACCOUNT.address
+
+
+def test_an_empty_password_protects_no_other_key(empty_password, tmp_path, keystore):
+    (tmp_path / "raw").write_text(KEY)
+    (tmp_path / "locked").write_text(json.dumps(Account.encrypt(KEY, "secret")))
+    for words in (["new", "a"], ["import", "a", tmp_path / "raw"], ["import", "a", tmp_path / "locked"]):
+        assert invoke("keys", *words, "--home", tmp_path).returncode != 0
+    assert keystore.list() == []

@@ -115,17 +115,14 @@ class Keystore:
         account = parse_key(key)
         if not password:
             raise BadInput("the password is empty; choose one")
-        keystore = Account.encrypt(account.key, password)
-        # eth-keyfile drops the IV's leading zero bytes, and geth cannot read the result.
-        cipher = keystore["crypto"]["cipherparams"]
-        cipher["iv"] = cipher["iv"].zfill(32)
-        self._write(name, json.dumps(keystore))
-        return account
+        return self._store(name, account, password)
 
     def import_text(self, name: str, text: str, password: str) -> LocalAccount:
-        """Stores a keystore that `password` opens, or a raw key in hexadecimal."""
+        """Stores a raw key in hexadecimal, or a keystore that `password` opens, even an empty password."""
+        if not is_keystore(text):
+            return self.add(name, text, password)
         self.require_free(name)
-        return self.add(name, _decrypt(text, password, name) if is_keystore(text) else text, password)
+        return self._store(name, parse_key(_decrypt(text, password, name)), password)
 
     def load(self, name: str, password: str) -> LocalAccount:
         self.require(name)
@@ -134,6 +131,14 @@ class Keystore:
     def list(self) -> list[StoredKey]:
         files = sorted(file for file in self.folder.glob("*.json") if KEY_NAME.fullmatch(file.stem))
         return [StoredKey(file.stem, _stated_address(file)) for file in files]
+
+    def _store(self, name: str, account: LocalAccount, password: str) -> LocalAccount:
+        keystore = Account.encrypt(account.key, password)
+        # eth-keyfile drops the IV's leading zero bytes, and geth cannot read the result.
+        cipher = keystore["crypto"]["cipherparams"]
+        cipher["iv"] = cipher["iv"].zfill(32)
+        self._write(name, json.dumps(keystore))
+        return account
 
     def _write(self, name: str, text: str) -> None:
         try:
@@ -201,7 +206,8 @@ def _decrypt(text: str, password: str, name: str) -> bytes:
         return bytes(Account.decrypt(keystore, password))
     except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError) as error:
         if str(error) == "MAC mismatch":
-            raise BadInput(f"wrong password for the key {name}") from None
+            empty = "" if password else "; the one given was empty"
+            raise BadInput(f"wrong password for the key {name}{empty}") from None
         raise BadInput(f"the keystore for {name} is damaged, or is not a keystore; use a backup") from None
 
 

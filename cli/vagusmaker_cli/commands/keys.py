@@ -31,7 +31,7 @@ def new(name: str, home: Path, out: Output) -> None:
     from vagusmaker_cli.passwords import password_for
 
     keystore = _with_room_for(name, home)
-    account = keystore.new(name, password_for(name, confirm=True))
+    account = keystore.new(name, password_for(name, new=True))
     _report(keystore, name, account.address, out)
 
 
@@ -42,7 +42,8 @@ def new(name: str, home: Path, out: Output) -> None:
 def import_key(name: str, file: str, home: Path, out: Output) -> None:
     """Store a keystore, or a private key in hexadecimal.
 
-    Without FILE, it is read from standard input or a hidden prompt. A keystore keeps its password.
+    Without FILE, it is read from standard input or a hidden prompt. A keystore keeps its password, even
+    an empty one. A private key needs a password that is not empty.
     """
     from vagusmaker.keys import is_dev_key, is_keystore, parse_key, read_secret
     from vagusmaker_cli.passwords import password_for
@@ -56,7 +57,13 @@ def import_key(name: str, file: str, home: Path, out: Output) -> None:
         text = read_secret(sys.stdin.buffer, "standard input")
     if not is_keystore(text):
         parse_key(text)  # refuse a bad key before asking for a password
-    account = keystore.import_text(name, text, password_for(name, confirm=not is_keystore(text)))
+    password = password_for(name, new=not is_keystore(text))
+    account = keystore.import_text(name, text, password)
+    if not password:
+        out.say(
+            "This keystore's password is empty, so anyone who can read the file can use the key. "
+            "To sign with it, press Enter at the prompt or set VAGUSMAKER_PASSWORD=''."
+        )
     if is_dev_key(account.address):
         out.say("Everyone knows this development key, so it works only on a devnet.")
     _report(keystore, name, account.address, out)
