@@ -91,7 +91,11 @@ def _shareable_rpc(chain: Chain, public_rpc: str | None) -> str:
             f"your URL for {chain.label} may hold an API key, so it stays out of the invite; "
             "give --public-rpc with a URL that voters may use"
         )
-    url = chain.url if public_rpc is None else public_rpc.strip()
+    return parse_rpc_url(chain.url if public_rpc is None else public_rpc)
+
+
+def parse_rpc_url(text: str) -> str:
+    url = text.strip()
     if not re.fullmatch(_RPC_URL, url):
         raise BadInput("the RPC URL for the invite is not valid; write it as https://HOST/PATH")
     return url

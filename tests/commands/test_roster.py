@@ -4,10 +4,11 @@ import json
 
 from eth_account import Account
 
+from tests.support.chains import take_back
 from vagusmaker.chain.artifacts import all_artifacts
 from vagusmaker.chain.contract import Call
 from vagusmaker.keys import dev_account
-from vagusmaker_cli.invites import Invite
+from vagusmaker_cli.invites import DEFAULT_RELAY_URL, Invite
 from vagusmaker_cli.refusals import BAD_INPUT, TOO_EARLY
 
 
@@ -30,7 +31,39 @@ def test_admit_seats_funds_and_invites_once(desk):
     again = desk.run("task", "admit", 1, voters[0])
     assert desk.chain.head() == head
     assert again.stdout == desk.run("task", "invite", 1).stdout
-    assert Invite.decode(again.stdout).relay == "ws://127.0.0.1:8765"
+    assert Invite.decode(again.stdout).relay == "wss://relay.example"
+
+
+def invited(desk, *words):
+    invite = Invite.decode(desk.json("task", *words)["invite"])
+    return invite.relay, invite.rpc
+
+
+def test_the_urls_of_an_invite_are_remembered_for_the_task_and_its_relay(desk):
+    desk.create()
+    first, rpc = "wss://first.example", "https://rpc.example"
+    desk.json("task", "admit", 1, "voter3", "--relay-url", first, "--public-rpc", rpc, "--calldata")
+    desk.refuses("task", "admit", 1, "voter3", "--relay-url", "ws://no", "--key", "relay", cause="only")
+    assert invited(desk, "invite", 1) == invited(desk, "admit", 1, "voter4") == (first, rpc)
+
+    assert "--relay-url URL" in desk.run("task", "relay", 1, "voter9").stderr
+    assert invited(desk, "invite", 1) == (DEFAULT_RELAY_URL, rpc)
+    desk.json("task", "invite", 1, "--relay-url", "wss://second.example")
+    assert invited(desk, "invite", 1) == ("wss://second.example", rpc)
+    desk.json("task", "relay", 1, "relay")
+    assert invited(desk, "invite", 1) == (first, rpc)
+    desk.json("task", "relay", 1, "voter8", "--relay-url", "wss://third.example")
+    assert invited(desk, "invite", 1) == ("wss://third.example", rpc)
+
+
+def test_another_task_with_the_same_number_and_address_inherits_no_url(desk):
+    desk.json("deploy")
+    snapshot = desk.chain.request("evm_snapshot")
+    desk.create()
+    desk.json("task", "invite", 1, "--relay-url", "wss://old.example", "--public-rpc", "https://old.example")
+    take_back(desk.chain, snapshot)
+    assert desk.create("--voters", 5).id == 1
+    assert invited(desk, "invite", 1) == (DEFAULT_RELAY_URL, desk.url)
 
 
 def test_too_few_seats_are_warned_of(desk):

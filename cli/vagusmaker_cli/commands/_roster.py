@@ -17,10 +17,14 @@ if TYPE_CHECKING:
     from vagusmaker_cli.session import Session
 
 relay_url_option = click.option(
-    "--relay-url", metavar="URL", help="Where nodes reach the relay.  [default: ws://127.0.0.1:8765]"
+    "--relay-url",
+    metavar="URL",
+    help="Where nodes reach the relay.  [default: as last given for this relay, or ws://127.0.0.1:8765]",
 )
 public_rpc_option = click.option(
-    "--public-rpc", metavar="URL", help="An RPC URL that voters may use. Needed unless the chain is local."
+    "--public-rpc",
+    metavar="URL",
+    help="An RPC URL that voters may use. Needed once for each task, unless the chain is local.",
 )
 
 
@@ -46,22 +50,29 @@ def admit(
     The work can start as soon as most of the planned seats are filled.
     """
     from vagusmaker_cli.acting import perform
-    from vagusmaker_cli.invites import Invite
-    from vagusmaker_cli.sponsor.inviting import print_invite, require_running, warn_of_small_roster
+    from vagusmaker_cli.sponsor.inviting import (
+        InviteUrls,
+        print_invite,
+        require_running,
+        warn_of_small_roster,
+    )
 
     addresses = list(dict.fromkeys(map(session.address, voters)))
-    seated = require_running(session, task).voters
-    new = [address for address in addresses if address not in seated]
+    view = require_running(session, task)
+    urls = InviteUrls(session.home, task, view.relay, relay_url, public_rpc)
+    new = [address for address in addresses if address not in view.voters]
     call = task.deployment.manager.call("admit", task.id, new)
     if calldata:
         if not new:
             raise BadInput("every one of them has a seat, so there is no call to make; use `task invite`")
         perform(session, out, call, "sponsor", key, calldata)
+        urls.save()
         return
 
-    invite = Invite.to(task, relay_url, public_rpc)  # first, so that a bad URL changes nothing
+    invite = urls.invite()  # first, so that a missing URL changes nothing
     if new:
         perform(session, out, call, "sponsor", key, calldata)
+    urls.save()
     for address in addresses:
         out.say(f"Seated {address}." if address in new else f"{address} has a seat already.")
     session.give_gas_money(addresses)
@@ -75,10 +86,11 @@ def admit(
 @public_rpc_option
 def invite(session: Session, task: Task, out: Output, relay_url: str | None, public_rpc: str | None) -> None:
     """Print the invite for a task's voters."""
-    from vagusmaker_cli.invites import Invite
-    from vagusmaker_cli.sponsor.inviting import print_invite
+    from vagusmaker_cli.sponsor.inviting import InviteUrls, print_invite
 
-    print_invite(session, out, Invite.to(task, relay_url, public_rpc))
+    urls = InviteUrls(session.home, task, task.view().relay, relay_url, public_rpc)
+    print_invite(session, out, urls.invite())
+    urls.save()
 
 
 @click.command("evict")
@@ -122,6 +134,7 @@ def leave(session: Session, task: Task, out: Output, key: str | None, calldata: 
 @on_task
 @click.argument("account", metavar="[ADDRESS]", required=False)
 @click.option("--direct", is_flag=True, help="Have each seat send its own votes, with no relay.")
+@relay_url_option
 @key_option
 @calldata_option
 def relay(
@@ -130,23 +143,31 @@ def relay(
     out: Output,
     account: str | None,
     direct: bool,
+    relay_url: str | None,
     key: str | None,
     calldata: bool,
 ) -> None:
     """Name another relay, or switch to direct mode."""
     from vagusmaker.chain.deployment import NOBODY
     from vagusmaker_cli.acting import perform
+    from vagusmaker_cli.sponsor.inviting import InviteUrls
 
     if direct == (account is not None):
         raise BadInput("give either the relay's ADDRESS or --direct")
     address = None if account is None else session.address(account)
     call = task.deployment.manager.call("setRelay", task.id, address or NOBODY)
-    if receipt := perform(session, out, call, "sponsor", key, calldata, _held_votes_gas(task)):
+    urls = InviteUrls(session.home, task, address, relay_url, None)
+    receipt = perform(session, out, call, "sponsor", key, calldata, _held_votes_gas(task))
+    urls.save()
+    if receipt:
         session.give_gas_money([address] if address else [])
         mode = f"relayed by {address}. If its URL is new, so is the invite" if address else "in direct mode"
         out.result(
             {"task": task.id, "relay": address, "transaction": receipt.tx_hash}, f"Task {task.id} is {mode}."
         )
+        if address:
+            flags = [] if urls.relay_url else ["--relay-url", "URL"]
+            out.say(f"To print the invite:\n  {session.command('task', 'invite', task.id, *flags)}")
 
 
 COMMANDS = (admit, invite, evict, leave, relay)
