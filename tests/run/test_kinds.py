@@ -4,14 +4,19 @@ import json
 import random
 import subprocess
 import sys
+from importlib.metadata import EntryPoint, EntryPoints
 from pathlib import Path
 
 import pytest
 
+from tests.commands.desk import invoke
 from tests.support.model_server import ModelServer
 from tests.support.needs import need
+from vagusmaker.chain.funding import Offer
+from vagusmaker.errors import BadInput
 from vagusmaker.kinds.checking import RulesMismatch, check_rules
 from vagusmaker.kinds.hanoi import MAX_DISKS, Hanoi, peg_sets
+from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents.grader import best_move
 
@@ -141,3 +146,58 @@ def test_the_example_kind_runs_once_installed(installed, command, tmp_path):
         low, high = (int(position) - 1 for position in row["answer"].split())
         numbers[low], numbers[high] = numbers[high], numbers[low]
     assert numbers == [2, 7, 19, 31, 40, 54, 63, 88]
+
+
+@pytest.fixture
+def swaps(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES / "swaps")
+    return importlib.import_module("vagusmaker_swaps").Swaps
+
+
+def fund(session, kind):
+    offer = Offer(kind, Rule(ONE, ONE, 3), session.token(), 10**7, None, [], 0.1)
+    return session.create_task(session.sender("sponsor"), offer)
+
+
+@pytest.mark.parametrize(
+    ("member", "fault", "message"),
+    [
+        ("start", lambda self: bytes(sorted(self.numbers, reverse=True)).ljust(32, b"\0"), r"start\(\)"),
+        ("is_goal", lambda self, done, state: done == 3, "isGoal.*False in SwapRules, but True"),
+        ("is_goal", lambda self, done, state: state[0] == 2, "isGoal.*False in SwapRules, but True"),
+        ("is_goal", lambda self, done, state: False, "isGoal.*True in SwapRules, but False"),
+        ("next_state", lambda self, step, state, answer: state, r"next\(.* in SwapRules"),
+        ("next_state", lambda self, step, state, answer: {}[step], "raised KeyError.*test_kinds.py"),
+        ("spec", lambda self: {"numbers": self.numbers[1:]}, "from_spec"),
+    ],
+)
+def test_a_faulty_kind_is_not_funded(session, swaps, member, fault, message):
+    params = property(lambda self: swaps.start(self))
+    kind = type("Faulty", (swaps,), {member: fault, "params": params})([31, 7, 88, 2, 54, 19, 63, 40])
+    tasks = session.deployment.manager.read("taskCount")
+    with pytest.raises(BadInput, match=f"nothing was funded: .*{message}"):
+        fund(session, kind)
+    assert session.deployment.manager.read("taskCount") == tasks
+
+
+def test_a_goal_beyond_the_walks_is_compared_too(session):
+    with pytest.raises(BadInput, match=r"isGoal\(1023, "):
+        fund(session, CountsSteps(10))
+    assert fund(session, type("Faithful", (Hanoi,), {})(10)).terms.steps == 1023
+
+
+def test_no_command_funds_a_kind_that_stops_short_of_its_goal(session, swaps, monkeypatch, tmp_path):
+    entry = EntryPoint("swaps", "vagusmaker_swaps:Swaps", "vagusmaker.kinds")
+    monkeypatch.setattr("vagusmaker.kinds.registry.entry_points", lambda group: EntryPoints([entry]))
+    monkeypatch.setattr(swaps, "is_goal", lambda self, done, state: done == 2)
+    file, tasks = EXAMPLES / "swaps/swaps.yaml", session.deployment.manager.read("taskCount")
+    with ModelServer(lambda _: "swap 1 2") as server:
+        for words in (
+            ["task", "create", file, "--voters", 3],
+            ["task", "create", file, "--voters", 3, "--calldata", "--key", "sponsor"],
+            ["run", file, "--out", tmp_path / "out.csv", *(f"--voter={name}@{server.url}" for name in "abc")],
+        ):
+            result = invoke(*words, "--home", session.home.path, "--rpc", session.chain.url)
+            assert (result.returncode, result.stdout) == (2, ""), result.stderr
+            assert "nothing was funded: isGoal(2, " in result.stderr
+    assert session.deployment.manager.read("taskCount") == tasks

@@ -1,18 +1,21 @@
 """Creating a task: every check first, then the money."""
 
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vagusmaker.chain.contract import Call
+from vagusmaker.chain.contract import Call, Contract
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sending import Sender
 from vagusmaker.chain.task import Task, Terms
 from vagusmaker.chain.tokens import Token
-from vagusmaker.errors import BadInput
+from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.cids import to_digest
+from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.checking import RulesMismatch, spot_check_rules
 from vagusmaker.kinds.registry import put_spec
 from vagusmaker.protocol.rule import MAX_SEATS, ONE, Rule
 
@@ -60,7 +63,11 @@ class Offer:
             )
 
     def terms(self, rules: str, store: Store) -> Terms:
-        """The terms under the rules contract at `rules`. This stores the spec."""
+        """The terms under the rules contract at `rules`. This stores the spec, and checks a custom kind."""
+        spec = put_spec(store, self.kind)
+        # The tests hold the shipped kinds to their rules.
+        if not type(self.kind).__module__.startswith("vagusmaker."):
+            self._check_kind(rules, spec, store)
         return Terms(
             token=self.token.address,
             steps=self.kind.steps,
@@ -71,8 +78,30 @@ class Offer:
             max_undecided=round(self.max_undecided * ONE),
             rules=rules,
             params=self.kind.params,
-            spec=to_digest(put_spec(store, self.kind)),
+            spec=to_digest(spec),
             min_seats=self.min_seats,
+        )
+
+    def _check_kind(self, rules: str, spec: str, store: Store) -> None:
+        kind = self.kind
+        try:
+            # Nodes work with the kind that they rebuild from the spec.
+            rebuilt = kind.from_spec(get_document(store, spec)["spec"], store)
+            for name in ("params", "steps", "independent"):
+                if getattr(rebuilt, name) != getattr(kind, name):
+                    raise RulesMismatch(f"`from_spec(spec())` does not give the same `{name}`")
+            spot_check_rules(rebuilt, Contract(self.token.chain, kind.rules(), rules))
+            return
+        except RulesMismatch as error:
+            fault = str(error)
+        except VagusError:
+            raise
+        except Exception as error:  # the kind's own code may raise anything
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            fault = f"it raised {error!r} in `{place.name}`, at line {place.lineno} of {place.filename}"
+        raise BadInput(
+            f"the {kind.name} kind does not match its rules or its spec, so nothing was funded: {fault}; "
+            "correct the kind, install it again, and run the same command"
         )
 
     def creation(self, deployment: Deployment, terms: Terms) -> Call:

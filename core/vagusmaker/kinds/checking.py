@@ -1,4 +1,4 @@
-"""Testing a kind against its rules contract. Where the two disagree, honest nodes get red-flagged."""
+"""Testing a kind against its rules contract. Where the two disagree, honest nodes get red-flagged or stuck."""
 
 import random
 from collections.abc import Callable, Iterable, Sequence
@@ -10,12 +10,15 @@ from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sending import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.kinds.trial_walks import trial_walks
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word
 from vagusmaker.protocol.rule import MAX_WINDOW
 from vagusmaker.protocol.window import MAX_RIVALS, StepVotes, pack_steps
 
 # Answers worth trying at a step, legal or not. Junk is added to them.
 Answers = Callable[[Question, random.Random], Iterable[bytes]]
+# Before funding, `isGoal` is compared at this many of the states that the walks pass through.
+SAMPLED_STATES = 48
 
 
 class RulesMismatch(VagusError):
@@ -45,31 +48,62 @@ def check_rules(
 
     `walks` walks of up to `length` steps begin at the task's start, and as many at each state in `starts`.
     """
-    rules = sender.deploy(kind.rules())
-    if sender.chain.code(rules.address) != kind.rules().runtime:
-        raise RulesMismatch(
-            "the deployed code is not the artifact's, so nodes would refuse it; use no immutables"
-        )
-    walker = _Walker(kind, rules, answers, random.Random(seed))
-    walker.expect(kind.start(), "start")
+    walker = _Walker(kind, sender.deploy(kind.rules()), random.Random(seed))
+    walker.check_start()
     for state in [kind.start(), *starts] * walks:
-        walker.walk(state, min(length, kind.steps, MAX_WINDOW))
+        walker.walk(Question(0, state), min(length, kind.steps, MAX_WINDOW), answers)
     return walker.checked
 
 
+def spot_check_rules(kind: Kind, rules: Contract) -> None:
+    """Compare what can be compared with no answers given and no transaction. Raises `RulesMismatch`."""
+    rng = random.Random(0)
+    walker = _Walker(kind, rules, rng)
+    walker.check_start()
+    walker.is_goal(0, kind.start())
+
+    walks = trial_walks(kind, rng)
+    # Each walk's end is compared, since that is where the kind sees a goal.
+    for move in dict.fromkeys([*(walk[-1] for walk in walks), *(walks[-1][:2] if walks else [])]):
+        walker.step(Question(move.step, move.state), move.answer)
+    passed = sorted({(move.step + 1, move.after) for walk in walks for move in walk})
+    for steps_done, state in rng.sample(passed, min(len(passed), SAMPLED_STATES)):
+        walker.is_goal(steps_done, state)
+
+    # No walk got to the last step, so try the furthest state as if one had.
+    furthest, state = max(passed, default=(0, kind.start()))
+    for steps_done in (kind.steps - 1, kind.steps):
+        if steps_done > furthest:
+            walker.is_goal(steps_done, state)
+
+
 class _Walker:
-    def __init__(self, kind: Kind, rules: Contract, answers: Answers, rng: random.Random) -> None:
+    def __init__(self, kind: Kind, rules: Contract, rng: random.Random) -> None:
         self._kind = kind
         self._rules = rules
-        self._answers = answers
         self._rng = rng
         self.checked = Checked()
 
-    def walk(self, start: bytes, length: int) -> None:
-        state = start
+    def check_start(self) -> None:
+        if self._rules.chain.code(self._rules.address) != self._rules.artifact.runtime:
+            raise RulesMismatch(
+                "the deployed code is not the artifact's, so nodes would refuse it; use no immutables"
+            )
+        self._expect(self._kind.start(), "start")
+
+    def is_goal(self, steps_done: int, state: bytes) -> bool:
+        at_goal = bool(self._kind.is_goal(steps_done, state))
+        self._expect(at_goal, "isGoal", steps_done, state)
+        return at_goal
+
+    def step(self, question: Question, answer: bytes) -> None:
+        self.walk(question, 1, lambda *_: [answer])
+
+    def walk(self, first: Question, length: int, answers: Answers) -> None:
+        state = first.state
         window: list[StepVotes] = []
-        for step in range(length):
-            offered = [to_word(answer) for answer in self._answers(Question(step, state), self._rng)]
+        for step in range(first.step, first.step + length):
+            offered = [to_word(answer) for answer in answers(Question(step, state), self._rng)]
             words = sorted({*offered, *self._junk(offered)} - {NO_ANSWER})
             outcomes = {word: self._next(step, state, word) for word in words}
             legal = [word for word in offered if outcomes.get(word)]
@@ -84,16 +118,14 @@ class _Walker:
             rivals = list(outcomes)[:MAX_RIVALS]
             illegal = sum(2 << number for number, word in enumerate(rivals) if outcomes[word] is None)
             packed = pack_steps([*window, _contested(chosen, rivals)])
-            self.expect((step + 1, state, illegal), "play", 0, start, *packed[:3])
+            self._expect((len(window) + 1, state, illegal), "play", first.step, first.state, *packed[:3])
             window.append(_contested(chosen, [word for word in rivals if outcomes[word]][:1]))
 
-            at_goal = self._kind.is_goal(step + 1, state)
-            self.expect(at_goal, "isGoal", step + 1, state)
-            if at_goal:
+            if self.is_goal(step + 1, state):
                 self.checked.goals += 1
                 return
 
-    def expect(self, expected: object, function: str, *args: object) -> None:
+    def _expect(self, expected: object, function: str, *args: object) -> None:
         self._compare(expected, self._call(function, *args), function, args)
 
     def _next(self, step: int, state: bytes, word: bytes) -> bytes | None:
