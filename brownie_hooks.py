@@ -5,8 +5,12 @@ import tempfile
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
+import brownie.network.contract
 from brownie._config import CONFIG
+from brownie.network.contract import Contract, ProjectContract
+from brownie.network.state import _add_deployment
 
 from tools.build import MOCKS
 from tools.node import prepare
@@ -30,6 +34,21 @@ def _use_private_chain() -> None:
     warnings.filterwarnings("ignore", r"rpc\.\w+ should not be called directly")  # Brownie's own calls
 
 
+def _add_deployment_with_plain_sources(
+    contract: Contract | ProjectContract, alias: str | None = None
+) -> None:
+    """Brownie 1.22.2's compiled code insists on a dict of sources, which a project's contracts do not have.
+
+    Without this, `at` and `deploy` raise a TypeError on every live network.
+    """
+    paths = contract._build.get("allSourcePaths", {}).values()
+    sources = {path: contract._sources.get(path) for path in paths}
+    _add_deployment(
+        SimpleNamespace(address=contract.address, _build=contract._build, _sources=sources), alias
+    )
+
+
 prepare()
+brownie.network.contract._add_deployment = _add_deployment_with_plain_sources
 if CONFIG.mode != "compile":
     _use_private_chain()

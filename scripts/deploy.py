@@ -1,22 +1,33 @@
-"""`brownie run deploy`: the command's own deployment routine, on Brownie's development chain."""
+"""`run("deploy")`: the command's own deployment routine, with its contracts loaded into Brownie."""
 
-from brownie import web3
+from brownie import project, web3
 from brownie._config import CONFIG
 
+from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.deployment import Deployment, deploy
+from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.deployment import PARTS, Deployment, deploy
 from vagusmaker.chain.sending import Sender
+from vagusmaker.errors import BadInput
 from vagusmaker.keys import dev_account
+
+EXTRAS = ("TestUSDC", "HanoiRules", "OpenRules")
 
 
 def main() -> Deployment:
     """The first funded account deploys, and holds every role."""
     if CONFIG.network_type != "development":
-        raise SystemExit(
-            "This script signs with a public test key; use `vagusmaker deploy` on a live network."
-        )
+        raise BadInput("this script signs with a public test key; use `vagusmaker deploy` on a live network")
     account = dev_account(0)
     sender = Sender(Chain(web3.provider.endpoint_uri), account)
     deployment = deploy(sender, account.address, account.address, account.address)
-    print(f"MicroTaskManager is at {deployment.manager.address}")
+    load(deployment, [sender.deploy(load_artifact(name)) for name in EXTRAS])
     return deployment
+
+
+def load(deployment: Deployment, extras: list[Contract]) -> None:
+    """Put each contract in its container, so that `MicroTaskManager[-1]` and the like give it."""
+    containers = project.get_loaded_projects()[0]
+    for contract in [*(getattr(deployment, part) for part in PARTS), *extras]:
+        containers[contract.artifact.name].at(contract.address)
+        print(f"{contract.artifact.name} is at {contract.address}")

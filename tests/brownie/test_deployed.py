@@ -14,24 +14,25 @@ OPEN, COMPLETED = 1, 3
 
 @pytest.fixture(scope="module")
 def manager(module_isolation, MicroTaskManager):
-    return MicroTaskManager.at(deploy.main().manager.address)
+    deploy.main()
+    return MicroTaskManager[0]
 
 
 @pytest.fixture(scope="module")
 def voter(manager, ReputationWeightedVoter):
-    return ReputationWeightedVoter.at(manager.parts()["voter"])
+    return ReputationWeightedVoter[0]
 
 
 @pytest.fixture(scope="module")
 def usdc(manager, TestUSDC):
-    return TestUSDC.deploy({"from": accounts[1]})
+    return TestUSDC[0]
 
 
 @pytest.fixture(scope="module")
 def task(manager, voter, usdc, HanoiRules):
     """One disk to move, by direct vote. Account 1 sponsors it, and 2 to 4 hold the seats."""
     sponsor = {"from": accounts[1]}
-    rules = HanoiRules.deploy(sponsor)
+    rules = HanoiRules[0]
     usdc.mint(accounts[1], BOUNTY, sponsor)
     usdc.approve(manager, BOUNTY, sponsor)
     steps, relay_share, stall_time, error_rate, max_undecided, disks = 1, 0, 600, 0, 0, 1
