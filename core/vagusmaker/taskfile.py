@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import BadSetting, Kind
-from vagusmaker.kinds.registry import find_kind
+from vagusmaker.kinds.registry import find_kind, installed_name
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.planning import MAX_K, MAX_LEAD, Plan, plan
 from vagusmaker.protocol.rule import MAX_ROUNDS
@@ -95,7 +95,7 @@ def _kind_class(file: YamlFile) -> type[Kind]:
     _require(file, "kind", "rows")
     name = file.data["kind"]
     try:
-        return find_kind(name if isinstance(name, str) else repr(name))
+        return find_kind(installed_name(name) if isinstance(name, str) else repr(name))
     except BadInput as error:
         raise file.error(("kind",), str(error)) from None
 

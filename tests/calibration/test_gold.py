@@ -65,6 +65,32 @@ def test_gold_gives_the_previous_answer(read):
     assert read("id,answer,previous\nd,10,6\n", **chain) == [("6+four", b"10")]
 
 
+def test_skipped_rows_keep_their_numbers_and_their_labels_are_left_out(read):
+    rows = "n,text\n1,\n2,two\n3, \n4,four\n5,\n"
+    assert read("id,answer\n1,no\n2,yes\nrow 4,no\n5,no\n", rows) == [("two", b"yes"), ("four", b"no")]
+    chain = {"prompt": "{previous}+{text}", "pattern": "(.+)", "initial": "0"}
+    assert read("id,answer\n2,2\n4,6\n", rows, **chain) == [("0+two", b"2"), ("2+four", b"6")]
+
+
+def test_gold_that_does_not_count_blank_rows_is_refused(read):
+    assert read("id,answer\n3,yes\n", "text\none\n\nthree\n") == [("three", b"yes")]
+    with pytest.raises(BadInput, match=r"row 2 of .* is blank"):
+        read("id,answer\n1,no\n2,yes\n", "text\none\n\nthree\n")
+
+
+@pytest.mark.parametrize(
+    ("gold", "message"),
+    [
+        ("key,answer\na,yes\n", "no column 'id'.*--id-column NAME$"),
+        ("id,label\na,yes\n", "no column 'answer'; give that name to"),
+        ("a,yes\nb,no\n", "the header is missing"),
+    ],
+)
+def test_a_missing_column_has_a_cure_that_exists(read, gold, message):
+    with pytest.raises(BadInput, match=message):
+        read(gold)
+
+
 def test_an_exported_answer_that_looks_like_a_formula_reads_back(read, tmp_path):
     write_records(tmp_path / "gold.csv", ["id", "answer"], [["a", "-x+1"], ["b", "'quoted'"]])
     assert read(None, prompt="{text}", pattern="(.+)") == [("one", b"-x+1"), ("two", b"'quoted'")]

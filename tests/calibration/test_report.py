@@ -79,5 +79,5 @@ def test_resolved_steps_export_as_gold_that_reads_back(world, tmp_path):
     with pytest.raises(BadInput, match="exists"):
         report(world, task, "--gold", gold)
     (source := tmp_path / "input.csv").write_text("id,text\n" + "".join(f"r{n},row {n}\n" for n in range(4)))
-    report(world, task, "--gold", gold, "--input", source, "--force")
+    assert "gold.old-1.csv" in report(world, task, "--gold", gold, "--input", source, "--force")
     assert gold.read_text().splitlines()[1].startswith("r1,")

@@ -31,6 +31,7 @@ def test_result_needs_only_the_contract(solved, new_desk):
     assert file.read_text() == "precious"
     stranger.json(*words, "--out", file, "--force")
     assert file.read_text() == MOVES
+    assert file.with_name("moves.old-1.txt").read_text() == "precious"
 
 
 def test_an_undecided_row_keeps_its_line(desk, new_desk):
@@ -39,6 +40,18 @@ def test_an_undecided_row_keeps_its_line(desk, new_desk):
     desk.work(task, [Scripted(lambda step, own=own: own if step == 1 else "caf\u00e9") for own in "xyz"])
     result = new_desk().run("task", "result", 1, "--contract", task.deployment.manager.address)
     assert result.stdout == "caf\u00e9\n\ncaf\u00e9\n"
+
+
+def test_a_skipped_row_is_no_step_and_keeps_its_line(desk, new_desk):
+    desk.write("id,word\n1,\n2,a\n3, \n4,b\n5,\n", "rows.csv")
+    task = desk.create(text=ROWS)
+    assert task.terms.steps == 2
+    assert desk.run("task", "result", 1).stdout == "\n"
+    desk.work(task, [Scripted(lambda step: "xy"[step]) for _ in range(3)])
+    assert desk.run("task", "result", 1).stdout == "\nx\n\ny\n\n"
+    assert desk.json("task", "result", 1)["answers"] == [None, "x", None, "y", None]
+    without_spec = new_desk().run("task", "result", 1, "--contract", task.deployment.manager.address)
+    assert "rows that it skipped have no line" in without_spec.stderr
 
 
 @pytest.mark.parametrize("name", ["WindowSubmitted", "Settled"])

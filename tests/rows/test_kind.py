@@ -109,7 +109,7 @@ def test_a_catastrophic_pattern_times_out(monkeypatch):
 
 
 def test_gold_ids_come_from_the_id_column_or_the_row_number(make_task):
-    for data, ids in [("ID,text\n007,a\nx,b\n9,c\n", ["007", "x"]), ("text\na\n\nb\nc\n", ["1", "2"])]:
+    for data, ids in [("ID,text\n007,a\nx,b\n9,c\n", ["007", "x"]), ("text\n\nb\nc\n", ["2"])]:
         kind = make_task(data=data, limit=2).kind
         assert list(kind.row_ids(kind.source)) == ids
 

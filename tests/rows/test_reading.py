@@ -1,7 +1,7 @@
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables import read_table, reading
+from vagusmaker.tables import lines, read_table, reading, write_records
 
 ROWS = [["1", "Good, cheap; hot"], ["2", 'Un "café"\n好']]
 CLEAN = 'id,text\n1,"Good, cheap; hot"\n2,"Un ""café""\n好"\n'
@@ -57,6 +57,11 @@ REFUSED = [
     ("a.xlsx", b"PK", "is a workbook"),
     ("a.csv", "", "has no header"),
     ("a.csv", "id,text\n", "has no rows"),
+    ("a.csv", "1,good\n2,bad\n", "If line 1 is data, the header is missing"),
+    ("a.tsv", 'text\n"good\nbad\nbad 5"\ngood\n', "line 2: .* closes on line 4"),
+    ("a.tsv", 'id\ttext\r\n1\t"good\r\n2\tbad\r\n3\tbad 5"\r\n', "line 2: .* one row or several"),
+    ("a.tsv", 'id\ttext\n1\t"Hi"\n2\t"Great" food\n', "line 2: .* could enclose the cell"),
+    ("a.tsv", 'id\ttext\n1\t"two\nlines"\n2\t"Great" food\n', "line 3: .* could enclose the cell"),
     ("a.csv", "Title\nid;txet\n1;a\n", "no column 'text'; did you mean 'txet'"),
     ("a.csv", "text,text\na,b\n", "2 columns called 'text'"),
     ("a.csv", "Text\nid,text\n1,a\n", "lines 1 and 2 could both be the header"),
@@ -79,6 +84,46 @@ def test_a_faulty_file_is_refused_with_its_cause(save, name, content, message):
     with pytest.raises(BadInput, match=message) as caught:
         read_table(save(name, content), ["text"])
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("header", [["text"], ["id", "text"]])
+def test_a_tsv_that_was_written_here_reads_back(tmp_path, header):
+    texts = ['"Hi"', '"good', 'bad 5"', "good\nbad\nbad 5", 'a\tb\n"c"\td', '"Great" food']
+    write_records(tmp_path / "a.tsv", header, [[text] * len(header) for text in texts])
+    assert list(read_table(tmp_path / "a.tsv", ["text"])) == [[text] * len(header) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "blank"),
+    [
+        ("a.csv", "text\na\n", "\n"),
+        ("a.csv", "id,text\n1,a\n", ",\n"),
+        ("a.tsv", "id\ttext\n1\ta\n", "\t\r\n"),
+        ("a.jsonl", '{"text": "a"}\n', "\n"),
+        ("a.jsonl", '{"text": "a"}\n', "{}\n"),
+    ],
+)
+def test_reading_stops_at_a_flood_of_blank_rows(save, monkeypatch, name, top, blank):
+    monkeypatch.setattr(lines, "MAX_BLANK_ROWS", 100)
+    assert next(iter(read_table(save(name, top + blank * 100), ["text"])))[-1] == "a"
+    with pytest.raises(BadInput, match=r"line 10\d: the file has over 100 blank rows"):
+        read_table(save(name, top + blank * 1000), ["text"])
+
+
+def test_a_file_that_changes_while_it_is_read_is_read_again(save, monkeypatch):
+    path, snapshot = save("a.csv", "text\na\n"), reading.Snapshot
+    versions = ["Title\nid,text\n1,b\n2,c\n"]
+
+    def copy_while_it_changes(rows):
+        if versions:
+            path.write_text(versions.pop())
+        return snapshot(rows)
+
+    monkeypatch.setattr(reading, "Snapshot", copy_while_it_changes)
+    assert list(read_table(path, ["text"])) == [["1", "b"], ["2", "c"]]
+    versions[:] = ["text\n" + "a\n" * rows for rows in range(1, 5)]
+    with pytest.raises(BadInput, match="keeps changing"):
+        read_table(path, ["text"])
 
 
 def test_a_missing_file_and_a_folder_are_refused(tmp_path):

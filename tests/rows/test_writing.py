@@ -56,21 +56,31 @@ def test_a_limited_task_writes_only_its_rows(make_task, tmp_path):
     assert [row[0] for row in read_csv(tmp_path / "out.csv")] == ["id", "a"]
 
 
+@pytest.mark.parametrize(
+    "data",
+    ["id,text\na,good\nb,bad\nc,more\n", "id,text\nb,bad\na,good\n", "id,text\nx,good\ny,bad\n", "", None],
+)
+def test_the_output_is_of_the_table_as_it_was_read(make_task, tmp_path, data):
+    kind = make_task().kind
+    if data is None:
+        kind.source.unlink()
+    else:
+        kind.source.write_text(data)
+    write_answers(kind, kind.source, tmp_path / "out.csv", [YES])
+    assert [row[:3] for row in read_csv(tmp_path / "out.csv")[1:]] == [["a", "good", "yes"], ["b", "bad", ""]]
+
+
 @pytest.mark.parametrize("data", ["id,text\na,good\nb,BAD\n", "text\ngood\n", "text\ngood\nbad\nmore\n"])
-def test_a_changed_input_is_refused_and_the_old_output_stays(make_task, save, tmp_path, data):
-    kind = make_task().kind
+def test_another_table_is_refused_and_the_old_output_stays(make_task, save, tmp_path, data):
     out = save("out.csv", "earlier")
-    files = set(tmp_path.iterdir())
     with pytest.raises(BadInput, match="has changed since the task was made"):
-        write_answers(kind, save("in.csv", data), out, [YES, YES])
+        write_answers(make_task().kind, save("other.csv", data), out, [YES, YES])
     assert out.read_text() == "earlier"
-    assert set(tmp_path.iterdir()) == files
 
 
-def test_unused_columns_may_change(make_task, save, tmp_path):
+def test_the_path_of_a_kept_output_is_returned(make_task, save):
     kind = make_task().kind
-    write_answers(kind, save("in.csv", "text;new\ngood;1\nbad;2\n"), tmp_path / "out.csv", [])
-    assert read_csv(tmp_path / "out.csv")[2][:2] == ["bad", "2"]
+    assert write_answers(kind, kind.source, save("out.csv", "earlier"), []).read_text() == "earlier"
 
 
 def test_the_input_and_task_file_are_never_overwritten(make_task, tmp_path):

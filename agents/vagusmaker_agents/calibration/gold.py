@@ -1,15 +1,16 @@
 """A gold file: the right answers to some of a task's steps."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.rows import Rows
-from vagusmaker.tables import read_table
+from vagusmaker.tables import Table, UnknownColumn, read_table
 from vagusmaker.tables.writing import FORMULA
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer
@@ -26,14 +27,15 @@ class _Label(NamedTuple):
     previous: str
 
 
-def row_number_id(step: int) -> str:
+def row_number_id(number: int) -> str:
     """An id that names a row by its place, whatever ids the input has."""
-    return f"row {step + 1}"
+    return f"row {number}"
 
 
 def read_gold(path: Path, kind: Kind, least: int) -> list[Case]:
     """The steps that have an answer and can be asked, in order. Fewer than `least` are refused."""
-    labels = _match_steps(path, kind, _read_labels(path))
+    id_column = kind.id_column if isinstance(kind, Rows) else "id"
+    labels = _match_steps(path, kind, _read_labels(path, id_column))
     cases: list[Case] = []
     for step, label in sorted(labels.items()):
         try:
@@ -51,11 +53,28 @@ def read_gold(path: Path, kind: Kind, least: int) -> list[Case]:
     return cases
 
 
-def _read_labels(path: Path) -> dict[str, _Label]:
-    table = read_table(path, COLUMNS, MAX_GOLD_ROWS)
+def _read_table(path: Path, id_column: str) -> tuple[Table, str]:
+    """The gold file, and its column of ids, which has the input's name for it or is called `id`."""
+    for name in dict.fromkeys([id_column, "id"]):
+        try:
+            return read_table(path, (name, "answer"), MAX_GOLD_ROWS), name
+        except UnknownColumn as error:
+            fault = error
+            if error.name == "answer":
+                break
+    if fault.name == "answer":
+        raise BadInput(f"{fault.fault}; give that name to the column of right answers{fault.doubt}")
+    raise BadInput(
+        f"{path} has no column {quote(id_column)}; add one with each row's id or number, "
+        f"or name a column that it shares with the input, as in --id-column NAME{fault.doubt}"
+    )
+
+
+def _read_labels(path: Path, id_column: str) -> dict[str, _Label]:
+    table, name = _read_table(path, id_column)
     if table.cut_short:
         raise BadInput(f"{path} has over {MAX_GOLD_ROWS:,} rows; keep a random part of them")
-    rows = table.select([*COLUMNS, PREVIOUS] if table.has(PREVIOUS) else COLUMNS)
+    rows = table.select([name, "answer", PREVIOUS] if table.has(PREVIOUS) else [name, "answer"])
     # A row without an answer is one that nobody has labelled yet.
     labels = [_Label(*[*map(_unguarded, cells), ""][:3]) for cells in rows if cells[1]]
     if twice := [name for name, count in Counter(label.id for label in labels).items() if count > 1]:
@@ -69,28 +88,54 @@ def _unguarded(cell: str) -> str:
 
 
 def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label]) -> dict[int, _Label]:
-    found: Iterable[tuple[int, str]] = ()
+    """The labels by step. Those of skipped rows are left out."""
     source = kind.source if isinstance(kind, Rows) else None
+    skipped, row_number = (kind.skipped, kind.row_number) if isinstance(kind, Rows) else (0, (1).__add__)
+    numbers = {}
+    for name in labels:
+        typed = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", name)
+        if typed and 1 <= int(typed[1]) <= kind.steps + skipped:
+            numbers[name] = int(typed[1])
     if isinstance(kind, Rows) and source:
-        found = ((step, name) for step, name in enumerate(kind.row_ids(source)) if name in labels)
-    steps: dict[str, int] = {}
-    for step, name in found:
-        if steps.setdefault(name, step) != step:
-            raise BadInput(f"{source} has more than one row with the id {quote(name)}; give each its own")
-    for name in labels.keys() - steps.keys():
-        number = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", name)
-        if number and 1 <= int(number[1]) <= kind.steps:
-            steps[name] = int(number[1]) - 1
+        numbers |= _rows_by_id(kind, source, labels)
+        _refuse_blank_rows(path, kind.table(source), numbers)
 
-    if unknown := [name for name in labels if name not in steps]:
+    if unknown := [name for name in labels if name not in numbers]:
         raise BadInput(
-            f"{path} has {_some(unknown)}, which no row of the task has; "
-            "use the input's `id` column or, if it has none, row numbers from 1"
+            f"{path} has {_some(unknown)}, which no row of the task has; an id is a cell of the input's `id` "
+            "column or, if it has none, a row's number from 1. For another column, give --id-column NAME"
         )
-    uses = Counter(steps.values())
-    if same := [name for name in labels if uses[steps[name]] > 1]:
+    uses = Counter(numbers.values())
+    if same := [name for name in labels if uses[numbers[name]] > 1]:
         raise BadInput(f"{path} names one row twice, with {_some(same)}; keep one")
-    return {step: labels[name] for name, step in steps.items()}
+    steps = {name: bisect_left(range(kind.steps), row, key=row_number) for name, row in numbers.items()}
+    return {
+        step: labels[name]
+        for name, step in steps.items()
+        if step < kind.steps and row_number(step) == numbers[name]
+    }
+
+
+def _rows_by_id(kind: Rows, source: Path, names: Collection[str]) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    for number, (_, name) in enumerate(kind.named_rows(source), 1):
+        if name in names and numbers.setdefault(name, number) != number:
+            raise BadInput(
+                f"{source} has more than one row with the id {quote(name)}; give each its own, "
+                "or take the ids from another column with --id-column NAME"
+            )
+    return numbers
+
+
+def _refuse_blank_rows(path: Path, table: Table, numbers: dict[str, int]) -> None:
+    """Nobody labels a blank row, so such a label shows that the rows were counted without the blank ones."""
+    names = {number: name for name, number in numbers.items()}
+    for number, cells in enumerate(table, 1):
+        if number in names and not "".join(cells).strip():
+            raise BadInput(
+                f"{path} has an answer for {_some([names[number]])}, but row {number:,} of {table.path} is blank; "
+                "count the blank rows too when you number the rows, or delete that answer"
+            )
 
 
 def _question(kind: Kind, step: int, labels: dict[int, _Label], earlier: list[Case]) -> Question | None:

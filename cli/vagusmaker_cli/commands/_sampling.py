@@ -10,6 +10,7 @@ from pathlib import Path
 from vagusmaker.errors import Paused
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.urls import parse_url
+from vagusmaker.kinds.rows import Rows
 from vagusmaker.taskfile import TaskFile, load_task
 from vagusmaker_agents.calibration.asking import Asker
 from vagusmaker_agents.calibration.replies import ReplyStore, voter_key
@@ -22,10 +23,13 @@ from vagusmaker_cli.home import OWNER_ONLY, Home
 
 
 @contextmanager
-def off_chain(path: Path) -> Iterator[TaskFile]:
+def off_chain(path: Path, id_column: str = "id") -> Iterator[TaskFile]:
     """The task, with its rows in a store that is thrown away."""
     with tempfile.TemporaryDirectory() as folder, closing(EmbeddedStore(Path(folder))) as store:
-        yield load_task(path, store)
+        file = load_task(path, store)
+        if isinstance(file.kind, Rows):
+            file.kind.id_column = id_column
+        yield file
 
 
 class Bench:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import click
 
 from vagusmaker.errors import BadInput, Paused
+from vagusmaker.files import kept_note, output_file
+from vagusmaker_cli.commands._gold import id_column_option
 from vagusmaker_cli.options import common
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.voter_options import read_roster, voter_options
@@ -32,6 +34,7 @@ SECONDS_BETWEEN_LINES = 10
 @click.argument("task", type=FILE, metavar="TASK.yaml")
 @voter_options
 @click.option("--gold", type=FILE, metavar="FILE", help="A table with `id` and `answer`. Hanoi needs none.")
+@id_column_option
 @click.option(
     "--rows",
     type=click.IntRange(LEAST_ROWS, 2_000),
@@ -70,6 +73,7 @@ def command(
     voters_file: Path | None,
     max_calls: int | None,
     gold: Path | None,
+    id_column: str,
     rows: int,
     rounds: int,
     seed: int,
@@ -87,7 +91,7 @@ def command(
     from vagusmaker_cli.commands._findings import as_json, as_text
     from vagusmaker_cli.commands._sampling import Bench, off_chain
 
-    with off_chain(task) as file:
+    with off_chain(task, id_column) as file:
         kind = file.kind
         roster = read_roster(voters, voters_file, file.settings)
         prices = read_prices(price_texts, [voter.name for voter in roster])
@@ -111,12 +115,18 @@ def command(
             out.say(f"--max-calls is spent after {len(sampled):,} of {wanted:,} steps; raise it to go on.")
         findings = calibrate(file, roster, sampled, prices)
 
-    data = as_json(findings) | {"complete": len(sampled) == wanted, "calls": calls, "plot": None}
+    data = as_json(findings) | {
+        "complete": len(sampled) == wanted,
+        "calls": calls,
+        "plot": None,
+        "kept": None,
+    }
     text = as_text(findings, out)
     if isinstance(findings.advice, Advice):
-        save_plot(plot, findings, findings.advice)
-        data["plot"] = str(plot)
-        text += f"\nPlot: {plot}"
+        with output_file(plot) as output:
+            save_plot(output.draft, findings, findings.advice)
+        data |= {"plot": str(plot), "kept": output.kept and str(output.kept)}
+        text += f"\nPlot: {plot}{kept_note(output.kept)}"
     out.result(data, text)
 
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from vagusmaker.errors import BadInput
+from vagusmaker.files import kept_note, output_file
 from vagusmaker_agents.tuning.gate import GAIN, Verdict, rows_needed
+from vagusmaker_cli.commands._gold import id_column_option
 from vagusmaker_cli.options import common
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.voter_options import read_roster, voter_options
@@ -25,6 +27,7 @@ PROPOSER_TOKENS = 100
 @click.argument("task", type=FILE, metavar="TASK.yaml")
 @voter_options
 @click.option("--gold", type=FILE, required=True, metavar="FILE", help="A table with `id` and `answer`.")
+@id_column_option
 @click.option(
     "--out", "target", type=FILE, metavar="FILE", help="The new task file.  [default: TASK.tuned.yaml]"
 )
@@ -57,6 +60,7 @@ def command(
     voters_file: Path | None,
     max_calls: int | None,
     gold: Path,
+    id_column: str,
     target: Path | None,
     lessons: int,
     gain: float,
@@ -68,7 +72,7 @@ def command(
     """Learn lessons for the prompt from failures, and keep those that gold bears out."""
     from vagusmaker.kinds.rows import Rows
     from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
-    from vagusmaker.tables.writing import check_writable, replacing
+    from vagusmaker.tables.writing import check_writable
     from vagusmaker.textfiles import load_yaml
     from vagusmaker_agents.calibration.gold import read_gold
     from vagusmaker_agents.tuning.split import LEAST_GOLD, gold_for, split_gold
@@ -76,7 +80,7 @@ def command(
     from vagusmaker_agents.tuning.writing import tuned_task, unused_name
     from vagusmaker_cli.commands._sampling import Bench, off_chain
 
-    with off_chain(task) as file:
+    with off_chain(task, id_column) as file:
         kind, keys = file.kind, load_yaml(task).data
         if not (isinstance(kind, Rows) and kind.source):
             raise BadInput(f"a {kind.name} task has no prompt in its file; tune a task of the kind `rows`")
@@ -108,13 +112,14 @@ def command(
                 return tuner, sum(asker.calls for asker in askers)
 
         tuner, calls = asyncio.run(tune())
-        with replacing(target) as tuned:
-            tuned.write(tuned_task(keys, kind.source, target, tuner.kept))
+        with output_file(target) as output:
+            output.draft.write_bytes(tuned_task(keys, kind.source, target, tuner.kept).encode())
         bench.finish()
 
     trials = [each.lesson.model_dump() | {"verdict": each.verdict, "old": each.old} for each in tuner.trials]
     data = {
         "out": str(target),
+        "kept": output.kept and str(output.kept),
         "lessons": [lesson.model_dump() for lesson in tuner.kept],
         "trials": trials,
         "proposer_rows": len(tuner.proposer_rows),
@@ -122,7 +127,7 @@ def command(
         "gate_rows": len(tuner.gate_rows),
         "calls": calls,
     }
-    out.result(data, _describe(tuner, target, calls))
+    out.result(data, _describe(tuner, target, calls) + kept_note(output.kept))
 
 
 def _proposer(choice: str | None, roster: "list[VoterSettings]") -> "VoterSettings":

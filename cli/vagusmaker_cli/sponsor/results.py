@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import BinaryIO
 
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.files import draft_of
+from vagusmaker.files import kept_note, output_file
 from vagusmaker.history import decided_steps
 from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.rows import Rows
+from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.session import Session
 from vagusmaker_cli.sponsor.answers import answer_text, as_line, best_kind
@@ -24,11 +27,22 @@ def print_results(session: Session, task: Task, out: Output, file: Path | None, 
     kind, why = best_kind(task, session.store)
     if kind is None:
         out.say(f"The answers are in hexadecimal, for want of the task's kind and spec: {why}")
-    answers = _answers(task, view, kind)
+    elif isinstance(kind, OpenAnswers):
+        out.say(
+            "The task's spec is not at hand, so any rows that it skipped have no line here. "
+            "To give each row its line, add --gateway or --ipfs, or import the task's evidence."
+        )
+    answers, lines = _answers(task, view, kind), view.step
+    if isinstance(kind, Rows) and kind.skipped:
+        lines = kind.row_number(view.step) - 1 if view.step < kind.steps else kind.steps + kind.skipped
+        answers = _with_skipped_rows(answers, kind, lines)
     if file:
-        with draft_of(file) as draft, draft.open("wb") as stream:
+        with output_file(file) as output, output.draft.open("wb") as stream:
             _write(answers, stream)
-        out.result(overview(task, view) | {"file": str(file)}, f"Wrote {view.step:,} lines to {file}.")
+        out.result(
+            overview(task, view) | {"file": str(file), "kept": output.kept and str(output.kept)},
+            f"Wrote {lines:,} lines to {file}.{kept_note(output.kept)}",
+        )
     elif out.json:
         out.result(overview(task, view) | {"answers": list(answers)}, "")
     else:
@@ -61,6 +75,17 @@ def _answers(task: Task, view: TaskView, kind: Kind | None) -> Iterator[str | No
         step += count
     if step != view.step:
         raise logs_incomplete(task)
+
+
+def _with_skipped_rows(answers: Iterable[str | None], kind: Rows, rows: int) -> Iterator[str | None]:
+    """One for each of the table's first `rows` rows."""
+    last = 0
+    for step, answer in enumerate(answers):
+        number = kind.row_number(step)
+        yield from repeat(None, number - last - 1)
+        yield answer
+        last = number
+    yield from repeat(None, rows - last)
 
 
 def _write(answers: Iterable[str | None], stream: BinaryIO) -> None:

@@ -26,6 +26,13 @@ def find_kind(name: str) -> type[Kind]:
     return kind
 
 
+def installed_name(typed: str) -> str:
+    """The name of the kind that a person means, in whatever letter case."""
+    names = entry_points(group=GROUP).names
+    alike = [name for name in names if name.casefold() == typed.strip().casefold()]
+    return alike[0] if len(alike) == 1 else typed
+
+
 def put_spec(store: Store, kind: Kind) -> str:
     """Store all that a node needs in order to answer, and return the CID that goes on chain."""
     return put_document(store, {"version": FORMAT_VERSION, "kind": kind.name, "spec": kind.spec()})

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 from vagusmaker.tables.limits import MAX_COLUMNS
@@ -30,13 +29,12 @@ def to_json(value: object) -> str:
 
 
 class JsonLinesFile:
+    missing_cell: str = NULL
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        # A key may first appear on any line, so this is whole only after `count`.
+        # A key may first appear on any line, so this is whole only once the file has been read.
         self.columns: list[str] = []
-
-    def count(self, most: int) -> int:
-        return sum(1 for _ in islice(self, most))
 
     def __iter__(self) -> Iterator[list[str]]:
         lines = Lines(self._path)
@@ -56,8 +54,7 @@ class JsonLinesFile:
                     raise lines.error(f"the file has over {MAX_COLUMNS:,} different keys; use fewer")
             cells = [record.get(column, NULL) for column in self.columns]
             lines.end_row(cells)
-            if any(map(str.strip, cells)):
-                yield cells
+            yield cells
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

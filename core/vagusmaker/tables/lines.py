@@ -1,10 +1,10 @@
-"""The lines of a table file, with a bound on how much one row may take."""
+"""The lines of a table file, with bounds on the size of a row and on the number of blank ones."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables.limits import MAX_CELL_CHARACTERS, MAX_ROW_CHARACTERS
+from vagusmaker.tables.limits import MAX_BLANK_ROWS, MAX_CELL_CHARACTERS, MAX_ROW_CHARACTERS
 
 
 class Lines:
@@ -14,11 +14,13 @@ class Lines:
         self._path = path
         self._lines_read = 0
         self._row_size = 0
+        self._blank_rows = 0
+        self._last_without_return = 0
         self.row_start = 1
 
     def __iter__(self) -> Iterator[str]:
         try:
-            with self._path.open(encoding="utf-8-sig") as file:
+            with self._path.open(encoding="utf-8-sig", newline="") as file:
                 while line := file.readline(MAX_ROW_CHARACTERS + 1):
                     self._lines_read += 1
                     self._row_size += len(line)
@@ -26,6 +28,10 @@ class Lines:
                         raise self.error(f"a row is over {MAX_ROW_CHARACTERS:,} characters; shorten it")
                     if "\0" in line:
                         raise self.error("text cannot hold a zero byte; remove it, or save the file as UTF-8")
+                    if "\r" in line:
+                        line = line.rstrip("\r\n") + "\n"
+                    else:
+                        self._last_without_return = self._lines_read
                     yield line
         except UnicodeDecodeError:
             raise BadInput(
@@ -34,11 +40,22 @@ class Lines:
         except OSError as error:
             raise BadInput(f"cannot read {self._path}: {error.strerror}") from None
 
-    def end_row(self, cells: list[str]) -> None:
+    @property
+    def breaks_differ(self) -> bool:
+        """Whether the row ends in CRLF and has a bare LF within it, as spreadsheets and our outputs do."""
+        return self.row_start <= self._last_without_return < self._lines_read
+
+    def end_row(self, cells: list[str]) -> bool:
+        """Return whether the row holds any text."""
         if self._row_size > MAX_CELL_CHARACTERS and any(len(cell) > MAX_CELL_CHARACTERS for cell in cells):
             raise self.error(f"a cell is over {MAX_CELL_CHARACTERS:,} characters; shorten it")
+        filled = bool("".join(cells).strip())
+        self._blank_rows += -1 if filled else 1
+        if self._blank_rows > MAX_BLANK_ROWS:
+            raise self.error(f"the file has over {MAX_BLANK_ROWS:,} blank rows up to here; delete them")
         self._row_size = 0
         self.row_start = self._lines_read + 1
+        return filled
 
     def error(self, message: str) -> BadInput:
         return BadInput(f"{self._path}, line {self.row_start}: {message}")

@@ -1,7 +1,7 @@
 """Rows in the evidence store. The spec links to pages, a page links to chunks, and a chunk holds rows."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, islice
 from typing import Annotated, TypeVar
@@ -10,6 +10,7 @@ from pydantic import Field, InstanceOf, StrictInt, StrictStr, TypeAdapter, Valid
 
 from vagusmaker.evidence.documents import Link, get_document, put_document
 from vagusmaker.evidence.store import EvidenceInvalid, Store
+from vagusmaker.tables.snapshot import batches
 
 CHUNK_CHARACTERS = 128 * 1024
 CHUNK_ROWS = 1024
@@ -27,7 +28,8 @@ _ROWS = TypeAdapter(list[list[StrictStr]])
 
 def put_rows(store: Store, rows: Iterable[list[str]]) -> list[Part]:
     """Store the rows, and return their pages."""
-    chunks = ((len(chunk), Link(put_document(store, {"rows": chunk}))) for chunk in _cut(rows))
+    cut = batches(rows, CHUNK_ROWS, CHUNK_CHARACTERS)
+    chunks = ((len(chunk), Link(put_document(store, {"rows": chunk}))) for chunk in cut)
     pages = []
     while page := list(islice(chunks, PAGE_CHUNKS)):
         pages.append((count_rows(page), Link(put_document(store, {"chunks": list(map(list, page))}))))
@@ -85,19 +87,6 @@ class _Index:
             raise ValueError(f"the task has no step {row}")
         index = bisect_right(self._starts, row) - 1
         return self._parts[index], row - self._starts[index]
-
-
-def _cut(rows: Iterable[list[str]]) -> Iterator[list[list[str]]]:
-    chunk: list[list[str]] = []
-    size = 0
-    for row in rows:
-        chunk.append(row)
-        size += len(row) + sum(map(len, row))
-        if len(chunk) == CHUNK_ROWS or size >= CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 def _invalid(link: Link) -> EvidenceInvalid:

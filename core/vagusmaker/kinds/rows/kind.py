@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,14 +11,15 @@ from pydantic import ValidationError
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import EvidenceInvalid, Store
-from vagusmaker.kinds.base import BadSetting, Discard, Kind, Question
+from vagusmaker.kinds.base import Discard, Kind, Question
 from vagusmaker.kinds.rows.chunks import StoredRows, count_rows, put_rows
 from vagusmaker.kinds.rows.replies import Choices, Pattern, encode_answer, normalise
-from vagusmaker.kinds.rows.settings import Settings, Spec
-from vagusmaker.kinds.rows.template import PREVIOUS, braced_names, fill, must_be_column
+from vagusmaker.kinds.rows.settings import Asking, Settings, Spec
+from vagusmaker.kinds.rows.skipped import SkippedRows
+from vagusmaker.kinds.rows.source import read_input, readings, rows_to_skip
+from vagusmaker.kinds.rows.template import PREVIOUS, fill
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, is_hashed, to_word
-from vagusmaker.tables import Table, UnknownColumn, read_table
-from vagusmaker.tables.answers import reread
+from vagusmaker.tables import Table
 from vagusmaker.textfiles import quote, suggest
 
 
@@ -25,7 +27,9 @@ class Rows(Kind):
     name = "rows"
     keys = tuple(Settings.model_fields)
 
-    def __init__(self, spec: Spec, store: Store, source: Path | None = None) -> None:
+    def __init__(
+        self, spec: Spec, store: Store, table: Table | None = None, notes: Sequence[str] = ()
+    ) -> None:
         self._spec = spec
         self._rows = StoredRows(store, spec.pages, len(spec.columns))
         self._finder = Choices(spec.choices or ()) if spec.pattern is None else Pattern(spec.pattern)
@@ -34,8 +38,15 @@ class Rows(Kind):
         self.columns: Sequence[str] = spec.columns
         self.choices: Sequence[str] | None = spec.choices
         self.cut_short = spec.cut_short
-        # The input file. It is no part of the spec, so only a task built from its task file knows it.
-        self.source = source
+        self._skipped = SkippedRows(spec.skipped or b"")
+        self.skipped = self._skipped.count
+        # The input is no part of the spec, so only a task built from its task file has these.
+        self._table = table
+        self.source = table.path if table else None
+        # Sentences about the input, to show before the task is funded.
+        self.notes = notes
+        # The input's column that a gold file names rows by, if it has such a column.
+        self.id_column = "id"
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], folder: Path, store: Store) -> Self:
@@ -50,15 +61,19 @@ class Rows(Kind):
         settings = Settings.model_validate(keys)
         # Unlike Path's, this leaves a name such as "~draft.csv" as it is.
         source = folder / os.path.expanduser(settings.input)  # noqa: PTH111
-        table, columns = _read_input(source, settings, limit)
+        table, columns = read_input(source, settings, limit)
+        bits, notes = rows_to_skip(table, columns, settings)
+        skipped = SkippedRows(bits)
+        asked = (cells for number, cells in enumerate(table.select(columns), 1) if number not in skipped)
         spec = Spec(
-            **settings.model_dump(exclude={"input", "lessons"}),
+            **settings.model_dump(include=set(Asking.model_fields)),
             lessons=[lesson.text for lesson in settings.lessons] or None,
             columns=columns,
-            pages=put_rows(store, table.select(columns)),
+            pages=put_rows(store, asked),
             cut_short=table.cut_short,
+            skipped=bits or None,
         )
-        return cls(spec, store, source)
+        return cls(spec, store, table, notes)
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], store: Store) -> Self:
@@ -77,13 +92,47 @@ class Rows(Kind):
         """A row's cell in each of `columns`."""
         return self._rows[step]
 
+    def row_number(self, step: int) -> int:
+        return self._skipped.row_number(step)
+
+    def table(self, source: Path) -> Table:
+        """The input as the task read it. Any other file must hold the task's rows."""
+        if self._table and source == self.source:
+            return self._table
+        for table in readings(source, self.columns, self.steps + self.skipped if self.cut_short else None):
+            if self._matches(table):
+                return table
+        raise BadInput(f"{source} has changed since the task was made; name the table as it was then")
+
+    def steps_in(self, table: Table) -> Iterator[tuple[int | None, list[str]]]:
+        """Each row of `self.table(...)` with its step, or with None if it is skipped."""
+        steps = count()
+        for number, cells in enumerate(table, 1):
+            # A blank row is never a step, even if the spec does not list it.
+            yield None if number in self._skipped or not "".join(cells).strip() else next(steps), cells
+
     def row_ids(self, source: Path) -> Iterator[str]:
-        """Each step's id in a gold file: its cell in the input's `id` column, or its row number from 1."""
-        table, rows = reread(self, source)
-        if not table.has("id"):
-            return (str(number) for number, _ in enumerate(rows, 1))
-        position = table.position("id")
-        return (cells[position].strip() for cells in rows)
+        """Each step's id in a gold file."""
+        return (name for step, name in self.named_rows(source) if step is not None)
+
+    def named_rows(self, source: Path) -> Iterator[tuple[int | None, str]]:
+        """Each row's step, as in `steps_in`, and its id: its cell in `id_column`, or else its number from 1."""
+        table = self.table(source)
+        position = table.position(self.id_column) if self.id_column != "id" or table.has("id") else None
+        for number, (step, cells) in enumerate(self.steps_in(table), 1):
+            yield step, str(number) if position is None else cells[position].strip()
+
+    def _matches(self, table: Table) -> bool:
+        positions = [table.position(name) for name in self.columns]
+        found = 0
+        for step, cells in self.steps_in(table):
+            if step is not None:
+                if step == self.steps or [cells[position].strip() for position in positions] != self.cells(
+                    step
+                ):
+                    return False
+                found += 1
+        return found == self.steps
 
     def prompt(self, question: Question) -> str:
         values = dict(zip(self.columns, self.cells(question.step), strict=True))
@@ -119,22 +168,3 @@ class Rows(Kind):
         if to_word(question.previous) != question.state:
             raise ValueError(f"the previous answer given for step {question.step} does not match its state")
         return self.show(question.previous)
-
-
-def _read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Table, list[str]]:
-    """The input, and those of its columns that the prompt uses."""
-    names = braced_names(settings.prompt)
-    try:
-        table = read_table(source, list(filter(must_be_column, names)), limit)
-    except UnknownColumn as error:
-        hint = "(to keep braces as text, double them)"
-        raise BadSetting("prompt", f"{error} {hint}", containing="{" + error.name) from None
-    if settings.sequential and table.has(PREVIOUS):
-        raise BadSetting("prompt", f"{{previous}} means the last answer; rename that column of {source}")
-    columns = list(filter(table.has, names))
-    if not columns and not settings.sequential:
-        example = "{" + quote(table.columns[-1])[1:-1] + "}"
-        raise BadSetting("prompt", f"the prompt uses no column; name one in single braces, as in {example}")
-    if columns and not any(map(any, table.select(columns))):
-        raise BadSetting("prompt", f"the columns that the prompt uses are empty in {source}; name another")
-    return table, columns

@@ -1,13 +1,23 @@
 """What defines a `rows` task: in a task file, and in its stored spec."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictBytes,
+    StrictStr,
+    field_validator,
+    model_validator,
+)
 
 from vagusmaker.kinds.rows.chunks import Part, count_rows
 from vagusmaker.kinds.rows.replies import Choices, Pattern
 from vagusmaker.kinds.rows.template import PREVIOUS, braced_names
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES
+from vagusmaker.tables.delimited import Quotes
 from vagusmaker.tables.limits import MAX_COLUMNS, MAX_ROWS
 
 MAX_LESSONS = 100
@@ -73,6 +83,8 @@ class Asking(BaseModel):
 class Settings(Asking):
     input: Annotated[str, Field(min_length=1)]
     lessons: Annotated[list[Lesson], Field(max_length=MAX_LESSONS)] = []
+    quotes: Quotes | None = None
+    totals_and_units: Literal["skip", "ask"] | None = None
 
     @field_validator("input")
     @classmethod
@@ -86,10 +98,15 @@ class Spec(Asking):
     columns: Annotated[list[StrictStr], Field(max_length=MAX_COLUMNS)]
     pages: list[Part]
     cut_short: StrictBool
+    # The bits of `SkippedRows`, up to the last byte that has one set. `pages` hold only the other rows.
+    skipped: Annotated[StrictBytes, Field(min_length=1, max_length=MAX_ROWS // 8)] | None = None
     lessons: Annotated[list[LessonText], Field(max_length=MAX_LESSONS)] | None = None
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         if not 0 < count_rows(self.pages) <= MAX_ROWS:
             raise ValueError(f"a task has 1 to {MAX_ROWS:,} rows")
+        bits = int.from_bytes(self.skipped or b"", "little")
+        if bits.bit_length() > count_rows(self.pages) + bits.bit_count():
+            raise ValueError("a skipped row lies past the end of the table")
         return self

@@ -1,13 +1,21 @@
 """A prompt with `{column}` placeholders."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+
+from vagusmaker.tables.columns import column_key
 
 PREVIOUS = "previous"
 # A name in doubled braces, or a name in single ones.
 BRACES = re.compile(r"\{(\{[^{}\n]+\})\}|\{([^{}\n]+)\}")
-# What sets JSON, code and sets apart from a name.
-PUNCTUATION = re.compile(r"""["':,;=|<>\\]""")
+# What sets JSON, code and sets apart from a name. An apostrophe within a word does not.
+PUNCTUATION = re.compile(r"""[":,;=|<>\\]|(?<!\w)'|'(?![\w ])""")
+# What stands between a key and its value, or between alternatives.
+SEPARATORS = frozenset(":=|")
+# A name as Python's format strings and Jinja dress it: `price:.2f`, `row.text`, `row["text"]`, `text | trim`.
+FORMATTED = re.compile(r"(.+):(?:[<>^]\d+|,|,?\.\d+[fs%]?|0?\d*[ds])")
+JINJA = re.compile(r"""(?:\w+\.|\w+\[["'])?([\w ]+)(?:["']\])?\s*(?:\|.*)?""")
 
 
 def braced_names(prompt: str) -> list[str]:
@@ -19,6 +27,35 @@ def braced_names(prompt: str) -> list[str]:
 def must_be_column(name: str) -> bool:
     """Whether braces around `name` can only be a placeholder, so that it is a fault if no column matches."""
     return name != PREVIOUS and any(map(str.isalpha, name)) and not PUNCTUATION.search(name)
+
+
+def miswritten(prompt: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Braces that would be sent as text but seem meant as a placeholder, each with the likely name."""
+    names = {column_key(name): name for name in (PREVIOUS, *columns) if name.strip()}
+    used = set(map(column_key, braced_names(prompt)))
+    for match in BRACES.finditer(prompt):
+        inner = match[2] or match[1][1:-1]
+        key = column_key(inner)
+        if match[2]:
+            if key in names:
+                continue
+            formatted = FORMATTED.fullmatch(key)
+            meant = formatted[1] if formatted and formatted[1] in names else _nearest(key, names)
+        elif inner != inner.strip():
+            # Spaces within doubled braces are the habit of other template languages.
+            dressed = JINJA.fullmatch(key[:200])
+            meant = _nearest(dressed[1].strip() if dressed else key, names)
+        else:
+            # Beside `{text}`, `{{text}}` is plainly an escape.
+            meant = "" if key in used else key
+        if meant in names:
+            yield match[0], names[meant]
+
+
+def _nearest(key: str, names: Mapping[str, str]) -> str:
+    """`{"label": "x"}` and `{label=x}` are examples, however like a column's name they are."""
+    possible = [name for name in names if SEPARATORS.intersection(key) <= set(name)]
+    return next(iter(get_close_matches(key, possible, n=1, cutoff=0.8)), "")
 
 
 def fill(prompt: str, values: Mapping[str, str]) -> str:
