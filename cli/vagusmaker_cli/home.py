@@ -1,8 +1,11 @@
 """The folder that holds one user's keys, deployment, evidence and devnet."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from vagusmaker.errors import BadInput
 from vagusmaker.files import draft_of
@@ -13,7 +16,7 @@ OWNER_ONLY = 0o700
 
 
 class Home:
-    """Nothing is made on disk until `create` or `write_json` is called."""
+    """Nothing is made on disk until something is written or locked."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -58,6 +61,16 @@ class Home:
         """Store the value in NAME.json. A crash or a full disk leaves the old value in place."""
         self.create()
         _replace(self._file(name), value)
+
+    def update_json(self, name: str, change: Callable[[Any], object]) -> None:
+        """Store `change` of what is there, or of None. No other command's update is lost."""
+        with self.lock(name):
+            self.write_json(name, change(self.read_json(name)))
+
+    def lock(self, name: str) -> FileLock:
+        """Commands in this home wait for each other here. Its holder may take it again, and a kill frees it."""
+        self.create()
+        return FileLock(self.path / "locks" / f"{name}.lock", is_singleton=True, poll_interval=0.01)
 
     def _file(self, name: str) -> Path:
         return self.path / f"{name.removesuffix('.json')}.json"

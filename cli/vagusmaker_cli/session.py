@@ -12,7 +12,9 @@ from eth_account.signers.local import LocalAccount
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract, parse_address
-from vagusmaker.chain.deployment import NOBODY, Deployment, deploy
+from vagusmaker.chain.delivery import next_nonce
+from vagusmaker.chain.deployment import NOBODY, Deployment, can_go_on, deploy
+from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.funding import Offer, create_task
 from vagusmaker.chain.sending import Sender
 from vagusmaker.chain.task import Task
@@ -35,12 +37,11 @@ from vagusmaker_cli.passwords import password_for
 DEV_ROLES = {"sponsor": 0, "governor": 1, "guardian": 2, "oracle": 3, "relay": 4} | {
     f"voter{seat}": 8 + seat for seat in range(MAX_SEATS)
 }
-FAUCET = 5
-GAS_MONEY = 10 * 10**18
-# The home's own deployments, and those that it joined by invite.
+# The home's own deployments, and those that it has worked with on other chains than its devnet.
 DEPLOYMENTS = "deployments"
 JOINED = "joined"
 RULES = "rules"
+EARNERS = ("sponsor", "relay", "voter")
 
 
 class Session:
@@ -52,15 +53,15 @@ class Session:
         self.borrows_devnet = False
         self._rpc = rpc
         self._contract = self._given_contract = contract
+        # The name of the key that this session may earn pay or a refund for.
+        self._earner: str | None = None
+        chain.shared_lock = home.lock
 
     @cached_property
     def deployment(self) -> Deployment:
         address = self._contract or self._record().get("manager")
         if address is None:
-            raise BadInput(
-                f"this home knows no deployment on {self.chain.label}; "
-                "run `vagusmaker deploy` or `vagusmaker demo`, or give --contract"
-            )
+            raise _no_deployment(self.home, self.chain.label, suggest_rpc=not self._is_elsewhere)
         return Deployment.at(self.chain, address)
 
     def known_deployments(self) -> list[Deployment]:
@@ -85,13 +86,15 @@ class Session:
     def account(self, role: str, key: str | None = None) -> LocalAccount:
         """The keystore named `key`. With none, the role's funded account on a devnet, else "default"."""
         keystore = Keystore(self.home.keys)
-        name = key or (role if self.chain.is_devnet else "default")
+        name = self._key_name(role, key)
         if name in DEV_ROLES and self.chain.is_devnet and not (key and keystore.path(name).exists()):
             return dev_account(DEV_ROLES[name])
         keystore.require(name)
         return keystore.load(name, password_for(name))
 
     def sender(self, role: str, key: str | None = None) -> Sender:
+        if role in EARNERS:
+            self._earner = self._key_name(role, key)
         return Sender(self.chain, self.account(role, key))
 
     def address(self, text: str) -> str:
@@ -113,12 +116,9 @@ class Session:
 
     def give_gas_money(self, addresses: Iterable[str]) -> None:
         """On a devnet, fund those that have little or none. Elsewhere, do nothing."""
-        if self.chain.is_devnet:
-            faucet, balance = Sender(self.chain, dev_account(FAUCET)), self.chain.balance
-            for address in addresses:
-                unfunded = balance(address) < GAS_MONEY // 10 and not self.chain.code(address)
-                if unfunded and balance(faucet.address) > 2 * GAS_MONEY:
-                    faucet.transfer(address, GAS_MONEY)
+        for address in addresses:
+            if self.chain.is_devnet and not self.chain.code(address):
+                top_up(self.chain, address)
 
     def journal_folder(self, task: Task, voter: str) -> Path:
         return self.home.journals / f"{task.id}-{task.created_hash[2:18]}" / voter
@@ -145,26 +145,56 @@ class Session:
     def deploy(
         self, sender: Sender, governor: str, guardian: str, oracle: str, token: str | None
     ) -> Deployment:
-        """Deploy, and make that the home's deployment on this chain. A devnet gets a test USDC by default."""
-        if token is None and self.chain.is_devnet:
-            token = sender.deploy(load_artifact("TestUSDC")).address
-        self.deployment = deploy(sender, governor, guardian, oracle)
-        self._contract = self.deployment.manager.address
-        record = {"chain_id": self.chain.chain_id, "manager": self._contract, "token": token}
-        self.home.write_json(DEPLOYMENTS, [*_read(self.home, DEPLOYMENTS), record])
+        """Deploy, and make that the home's deployment on this chain. A devnet gets a test USDC by default.
+
+        It finishes a deployment that was interrupted, unless the key has sent something else since.
+        """
+        chain, roles, note = self.chain, (governor, guardian, oracle), self._deployment_note(sender)
+        with self.home.lock("deploying"), chain.turn(sender.address):
+            begun = self.home.read_json(note) or {}
+            test_usdc = begun.get("test_usdc")
+            if token is None and chain.is_devnet:
+                artifact = load_artifact("TestUSDC")
+                if not test_usdc or chain.code(test_usdc) != artifact.runtime:
+                    test_usdc = sender.deploy(artifact).address
+                token = test_usdc
+            goes_on = begun and can_go_on(sender, *roles, begun["nonce"])
+            nonce = begun["nonce"] if goes_on else next_nonce(chain, sender.address)
+            self.home.write_json(note, {"nonce": nonce, "test_usdc": test_usdc})
+
+            self.deployment = deploy(sender, *roles, nonce)
+            self._contract = self.deployment.manager.address
+            record = {"chain_id": chain.chain_id, "manager": self._contract, "token": token}
+            _append(self.home, DEPLOYMENTS, record | ({"elsewhere": True} if self._is_elsewhere else {}))
+            self.home.write_json(note, None)
+        self.remember_chain()
         return self.deployment
+
+    def has_begun_deploying(self, sender: Sender) -> bool:
+        return bool(self.home.read_json(self._deployment_note(sender)))
 
     def remember(self, invite: Invite) -> None:
         """Note where the invite leads, so that `claim` and `task` need no flags to get there."""
-        record = {"chain_id": invite.chain_id, "manager": invite.contract, "rpc": invite.rpc}
-        self.home.write_json(JOINED, [*(each for each in _read(self.home, JOINED) if each != record), record])
+        self._remember(invite.chain_id, invite.contract, invite.rpc)
+
+    def remember_chain(self) -> None:
+        """The same for this session's chain, deployment and key."""
+        if self._is_elsewhere:
+            self._remember(self.chain.chain_id, self.deployment.manager.address, self.chain.url)
+
+    def remembered_keys(self) -> list[str]:
+        """The names of the keys that this home's nodes, relays and sponsors have used on this chain."""
+        return list(dict.fromkeys(record["key"] for record in self._records() if record.get("key")))
 
     def deploy_if_needed(self) -> Deployment:
         """On a devnet, with its funded accounts in every role."""
         if self.has_deployment or not self.chain.is_devnet:
             return self.deployment
-        roles = [self.account(role).address for role in ("governor", "guardian", "oracle")]
-        return self.deploy(self.sender("governor"), roles[0], roles[1], roles[2], None)
+        with self.home.lock("deploying"):
+            if self.has_deployment:  # another command made it while this one waited
+                return self.deployment
+            roles = [self.account(role).address for role in ("governor", "guardian", "oracle")]
+            return self.deploy(self.sender("governor"), roles[0], roles[1], roles[2], None)
 
     def token(self, address: str | None = None) -> Token:
         address = self.default_token if address is None else address
@@ -177,13 +207,16 @@ class Session:
     def create_task(self, sponsor: Sender, offer: Offer) -> Task:
         """Fund the offer. Test USDC is minted as needed, and the kind's rules are deployed once per home."""
         test_usdc = load_artifact("TestUSDC")
-        if self.chain.is_devnet and self.chain.code(offer.token.address) == test_usdc.runtime:
-            mint = Contract(self.chain, test_usdc, offer.token.address).call
-            if (shortfall := offer.bounty - offer.token.balance(sponsor.address)) > 0:
-                sponsor.send(mint("mint", sponsor.address, shortfall))
-        offer.check(sponsor.address)
-        rules = self.known_rules(offer.kind) or self.deploy_rules(sponsor, offer.kind)
-        return create_task(self.deployment, sponsor, offer, offer.terms(rules, self.store))
+        # Or another command could spend the balance, or replace the allowance, before the task is created.
+        with self.chain.turn(sponsor.address):
+            if self.chain.is_devnet and self.chain.code(offer.token.address) == test_usdc.runtime:
+                mint = Contract(self.chain, test_usdc, offer.token.address).call
+                if (shortfall := offer.bounty - offer.token.balance(sponsor.address)) > 0:
+                    sponsor.send(mint("mint", sponsor.address, shortfall))
+            offer.check(sponsor.address)
+            self.remember_chain()
+            rules = self.known_rules(offer.kind) or self.deploy_rules(sponsor, offer.kind)
+            return create_task(self.deployment, sponsor, offer, offer.terms(rules, self.store))
 
     def known_rules(self, kind: Kind) -> str | None:
         runtime = kind.rules().runtime
@@ -191,8 +224,24 @@ class Session:
 
     def deploy_rules(self, sender: Sender, kind: Kind) -> str:
         address = sender.deploy(kind.rules()).address
-        self.home.write_json(RULES, [*_read(self.home, RULES), address])
+        _append(self.home, RULES, address)
         return address
+
+    @property
+    def _is_elsewhere(self) -> bool:
+        return self.chain.url != Devnet(self.home.path).status().url
+
+    def _key_name(self, role: str, key: str | None) -> str:
+        return key or (role if self.chain.is_devnet else "default")
+
+    def _deployment_note(self, sender: Sender) -> str:
+        return f"deploying/{self.chain.chain_id}-{sender.address}"
+
+    def _remember(self, chain_id: int, manager: str, rpc: str) -> None:
+        # The URL may hold an API key: only the owner can read the file, and no message quotes it.
+        _append(
+            self.home, JOINED, {"chain_id": chain_id, "manager": manager, "rpc": rpc, "key": self._earner}
+        )
 
     def _records(self) -> Iterator[dict[str, Any]]:
         """The deployments on this chain: the home's own first, and the latest first."""
@@ -210,9 +259,37 @@ def _read(home: Home, name: str) -> list[Any]:
     return list(home.read_json(name) or [])
 
 
+def _append(home: Home, name: str, entry: object) -> None:
+    home.update_json(name, lambda entries: [*(each for each in entries or [] if each != entry), entry])
+
+
 def has_only_joined(home: Home) -> bool:
-    """Such a home is a voter's, on somebody else's chain."""
+    """Such a home works with somebody else's deployment."""
     return bool(_read(home, JOINED)) and not _read(home, DEPLOYMENTS)
+
+
+def _usual_rpc(home: Home, contract: str | None) -> str | None:
+    """None for the home's devnet. A home that has deployed nothing there goes where it last worked."""
+    has_devnet = Devnet(home.path).status().chain is not None
+    if has_devnet and not all(record.get("elsewhere") for record in _read(home, DEPLOYMENTS)):
+        return None
+    records = _read(home, JOINED)
+    named = [record for record in records if record["manager"].lower() == (contract or "").lower()]
+    if records:
+        return str((named or records)[-1]["rpc"])
+    if has_devnet:
+        return None
+    raise BadInput(
+        "this home knows no deployment on a devnet of its own, and remembers no other chain; "
+        "give --rpc URL, or run `vagusmaker deploy` or `vagusmaker demo`"
+    )
+
+
+def _no_deployment(home: Home, label: str, suggest_rpc: bool) -> BadInput:
+    cure = "run `vagusmaker deploy` or `vagusmaker demo`, or give --contract"
+    if suggest_rpc and _read(home, JOINED):
+        cure = "it has worked on another chain, so give that chain's --rpc URL"
+    return BadInput(f"this home knows no deployment on {label}; {cure}")
 
 
 def open_store(home: Home, ipfs: str | None = None, gateways: Sequence[str] = ()) -> Store:
@@ -234,12 +311,10 @@ def connect(
 ) -> Iterator[Session]:
     """Without `rpc`, the home's devnet runs for as long as the session does, if it was down.
 
-    With `joined`, a home that has deployed nothing goes instead to the chain that it last joined by invite.
+    With `joined`, a home that has deployed nothing on its devnet goes instead to the chain that it last worked on.
     """
     folder = Home(home)
-    url = rpc
-    if url is None and joined and has_only_joined(folder):
-        url = _read(folder, JOINED)[-1]["rpc"]
+    url = _usual_rpc(folder, contract) if rpc is None and joined else rpc
     with ExitStack() as stack:
         store = stack.enter_context(closing(open_store(folder, ipfs, gateways)))
         borrowed = url is None and not Devnet(home).status().running

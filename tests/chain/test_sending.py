@@ -46,8 +46,8 @@ def test_a_given_gas_limit_skips_the_trial_run(proxy, sender, probe):
 
 
 @every_program
-def test_an_account_without_money_is_told_so(chain, funder, probe):
-    poor = Sender(chain, Account.create())
+def test_an_account_without_money_is_told_so(proxy, funder, probe):
+    poor = Sender(Chain(proxy.url), Account.create())
     call = probe.call("add", 1)
     for attempt in (
         lambda: poor.send(call),
@@ -62,6 +62,35 @@ def test_an_account_without_money_is_told_so(chain, funder, probe):
         poor.send(probe.call("fail", 0))
     poor.send(call)
     assert probe.read("count") == 1
+
+
+@every_program
+def test_a_devnet_gives_gas_money_to_whoever_sends(chain, probe):
+    for gas in (None, 90_000):
+        poor = Sender(chain, Account.create())
+        poor.send(probe.call("add", 1), gas)
+        assert 0 < chain.balance(poor.address) < 10**18
+    assert probe.read("count") == 2
+
+
+def test_gas_money_comes_from_the_next_account_when_one_is_dry_or_locked(chain, proxy, probe):
+    proxy.accounts = [Account.create().address] * 8 + chain.request("eth_accounts")[6:]
+    proxy.refuse("authentication needed: password or unlock", "eth_sendTransaction", times=1)
+    Sender(Chain(proxy.url), Account.create()).send(probe.call("add", 1))
+    assert (probe.read("count"), proxy.calls["eth_sendTransaction"]) == (1, 2)
+
+
+def test_no_other_chain_is_asked_for_gas_money(proxy, probe):
+    proxy.rewrite_result("web3_clientVersion", lambda _: "Geth")
+    with pytest.raises(OutOfGasMoney):
+        Sender(Chain(proxy.url), Account.create()).send(probe.call("add", 1))
+    assert proxy.calls["eth_accounts"] == 0
+
+
+def test_a_ganache_cli_that_is_too_old_is_named(proxy):
+    proxy.rewrite_result("web3_clientVersion", lambda _: "EthereumJS TestRPC/v2.13.2/ethereum-js")
+    with pytest.raises(BadInput, match="npm install -g ganache"):
+        Chain(proxy.url)
 
 
 @every_program

@@ -3,9 +3,6 @@
 import pytest
 
 from tests.engine.crew import assert_sound
-from vagusmaker.chain.delivery import next_nonce
-from vagusmaker.keys import dev_account
-from vagusmaker_cli.session import FAUCET
 
 
 def demo(run, flags):
@@ -88,25 +85,6 @@ def test_a_dead_rpc_url_gets_one_line(call, proxy, tmp_path):
     result = call("demo", "--home", tmp_path / "other", "--rpc", proxy.url)
     [line] = result.stderr.splitlines()
     assert result.returncode == 2 and "cannot be reached; check the URL" in line
-
-
-def test_accounts_without_gas_money_are_funded_or_named_before_any_money_moves(world, run):
-    chain, voter, faucet = world.chain, world.address("voter0"), dev_account(FAUCET).address
-    balances = {address: hex(chain.balance(address)) for address in (voter, faucet)}
-    flags, sent = "--disks 1 --voters 1 --direct", next_nonce(chain, world.address("sponsor"))
-    try:
-        for address in balances:
-            chain.request("anvil_setBalance", [address, "0x0"])
-        result = demo(run, flags)
-        [line] = result.stderr.splitlines()
-        assert result.returncode == 2 and f"{voter} cannot pay" in line
-        assert next_nonce(chain, world.address("sponsor")) == sent
-
-        chain.request("anvil_setBalance", [faucet, balances[faucet]])
-        assert demo(run, flags).returncode == 0
-    finally:
-        for address, balance in balances.items():
-            chain.request("anvil_setBalance", [address, balance])
 
 
 def test_a_damaged_note_is_named(world, run):

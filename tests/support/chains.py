@@ -1,11 +1,15 @@
 """Private chains for tests: each has a temporary home and a free port."""
 
+import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from vagusmaker_cli.devnet import Devnet
+import psutil
+
+from vagusmaker_cli.devnet import Devnet, process
+from vagusmaker_cli.devnet.install import NODE, install
 
 
 @contextmanager
@@ -13,6 +17,22 @@ def private_chain(kind):
     """The URL of a new chain: "anvil", "ganache" or "hardhat"."""
     with tempfile.TemporaryDirectory(prefix="vagusmaker-") as home, Devnet(Path(home)).running(kind) as url:
         yield url
+
+
+@contextmanager
+def users_chain(kind, *flags):
+    """The URL of a "ganache" or an "anvil" as a person starts it, with only a port and these flags."""
+    if kind == "ganache":
+        program = [NODE, install("ganache", "ganache/dist/node/cli.js")]
+    else:
+        program = [install("anvil", "@foundry-rs/anvil-*/bin/anvil")]
+    port = process.choose_port(None, None)
+    running = psutil.Popen([*map(str, program), "--port", str(port), *flags], stdout=subprocess.DEVNULL)
+    try:
+        assert process.wait_until_serving(running, port)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.stop(running)
 
 
 def take_back(chain, snapshot):

@@ -50,6 +50,7 @@ class FaultyProxy:
     def __init__(self, upstream):
         self.upstream = upstream
         self.calls = Counter()  # requests received, by method
+        self.accounts = []  # like a provider it lists none, so a devnet behind it gives no gas money
         self._faults = []
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -159,6 +160,8 @@ class FaultyProxy:
                 fault = None
         if fault:
             return fault.hook(request, forward)
+        if request["method"] == "eth_accounts":
+            return result(request, self.accounts)
         try:
             return self._pool.request("POST", self.upstream, json=request).json()
         except urllib3.exceptions.HTTPError:

@@ -13,7 +13,8 @@ from vagusmaker_cli.output import Output
 @click.option(
     "--key",
     metavar="NAME",
-    help='The key that is owed.  [default: every funded account on your own devnet, else the key "default"]',
+    help="The key that is owed.  [default: every funded account and voter of `run` on your own devnet; "
+    'on the deployment of somebody else, the keys that this home has used there; else the key "default"]',
 )
 @click.option("--to", metavar="ADDRESS", help="Where the money goes.  [default: the key's own address]")
 @click.option("--token", metavar="ADDRESS", help="Claim this token only.  [default: all that are owed]")

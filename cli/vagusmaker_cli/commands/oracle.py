@@ -67,7 +67,7 @@ def command(
 
     if once:
         configure_logs()
-        with connect(home, rpc, contract) as session:
+        with connect(home, rpc, contract, joined=True) as session:
             print_readings(session, out, watched)
         return
     woke = rpc is None and not Devnet(home).status().running
@@ -77,4 +77,5 @@ def command(
     ):
         sender = session.sender("oracle", key)
         oracle = Oracle(session.deployment, sender, session.store, watched=watched, woke=woke)
+        session.remember_chain()
         keep_watch(oracle, monitor, interval)

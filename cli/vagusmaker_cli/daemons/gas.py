@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import ChainUnavailable
+from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.fees import Market
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_cli.home import Home
@@ -40,6 +41,7 @@ class GasBudget:
     @contextmanager
     def spending(self, gas: int) -> Iterator[None]:
         """The most that a transaction can cost is booked before it is sent, so a crash never overspends."""
+        top_up(self._chain, self._address)  # or a devnet's gift would hide the cost
         before, balance = self.spent, self._chain.balance(self._address)
         most = gas * Market.read(self._chain).fees().cap
         if before + most > self.limit:

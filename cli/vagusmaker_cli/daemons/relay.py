@@ -19,12 +19,13 @@ async def run_relay(
 ) -> TaskView:
     """Gives the task as it ended."""
     view = task.view()
-    if view.status.ended:
-        return view
-    if view.relay not in (None, sender.address):
+    if not view.status.ended and view.relay not in (None, sender.address):
         raise BadInput(
             f"the relay of task {task.id} is {view.relay}, not {sender.address}; name its key with --key"
         )
+    session.remember_chain()
+    if view.status.ended:
+        return view
 
     with closing(Shelf(session.journal_folder(task, "relay"), session.store)) as shelf:
         try:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing
 from decimal import Decimal
 
-from vagusmaker.chain.delivery import no_money
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker.chain.funding import Offer
 from vagusmaker.chain.task import Task
@@ -27,7 +26,6 @@ def solve(
         )
     end_with_devnet(session)
     senders = [session.sender(f"voter{seat}") for seat in range(scenario.voters)]
-    _fund(session, [sender.address for sender in senders])
     if not session.has_deployment:
         say("Deploying the contracts and a test USDC.")
     session.deploy_if_needed()
@@ -56,15 +54,6 @@ def solve(
                 network.oracle.tick()
                 stop = stop._replace(view=task.view())
     return task, stop
-
-
-def _fund(session: Session, voters: list[str]) -> None:
-    """Someone else's devnet may fund only its first few accounts, or none of ours."""
-    roles = [session.account(role).address for role in ("governor", "sponsor", "oracle", "relay")]
-    session.give_gas_money(roles + voters)
-    for address in roles + voters:
-        if not session.chain.balance(address):
-            raise no_money(session.chain, address)
 
 
 def _run(task: Task, network: LocalNetwork) -> Stop:

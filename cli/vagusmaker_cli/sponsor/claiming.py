@@ -14,6 +14,7 @@ from vagusmaker.keys import Keystore, dev_account
 from vagusmaker_cli.acting import print_calls
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.refusals import explained
+from vagusmaker_cli.run.seats import seat_accounts
 from vagusmaker_cli.session import DEV_ROLES, Session, has_only_joined
 from vagusmaker_cli.sponsor.listing import all_tasks
 from vagusmaker_cli.sponsor.words import amount, moment
@@ -22,20 +23,20 @@ from vagusmaker_cli.sponsor.words import amount, moment
 def claim(session: Session, out: Output, key: str | None, to: str | None, token: str | None) -> None:
     recipient = None if to is None else session.address(to)
     holdings = _holdings(session, recipient, token)
+    keys = [key]
     if key is None and has_only_joined(session.home):
-        key = "default"
-    everyone = key is None and session.chain.is_devnet
-    if everyone:
-        senders = [Sender(session.chain, dev_account(index)) for index in DEV_ROLES.values()]
+        keys = [*session.remembered_keys()] or ["default"]
+    if keys == [None] and session.chain.is_devnet:
+        accounts = [*map(dev_account, DEV_ROLES.values()), *seat_accounts(session.home)]
+        senders = [Sender(session.chain, account) for account in accounts]
     else:
-        senders = [session.sender("sponsor", key)]
-
+        senders = [session.sender("sponsor", name) for name in keys]
     claims = Claims(session, out, senders, recipient)
     for deployment, tasks, tokens in holdings:
         claims.close(tasks)
         for each in tokens:
             claims.collect(deployment, each)
-            if everyone:
+            if key is None:
                 claims.lines.extend(_owed_to_keys(session, deployment, each))
     claims.report()
 
@@ -112,7 +113,7 @@ class Claims:
 
     def report(self) -> None:
         if not (self._claims or self._failures):
-            who = next(iter(self._senders)) if len(self._senders) == 1 else "the funded accounts"
+            who = next(iter(self._senders)) if len(self._senders) == 1 else "this home's accounts"
             self.lines.insert(0, f"There is nothing to claim for {who} on {self._session.chain.label}.")
         data = {
             "claims": self._claims,
@@ -148,7 +149,7 @@ def _can_close(view: TaskView, now: int) -> bool:
 
 
 def _owed_to_keys(session: Session, deployment: Deployment, token: Token) -> Iterator[str]:
-    """A devnet's funded accounts are not the home's own keys, which need their passwords."""
+    """The home's other keys need their passwords, so they are only pointed to."""
     for key in Keystore(session.home.keys).list():
         if key.address and (owed := deployment.manager.read("claimable", token.address, key.address)):
             command = session.command("claim", "--key", key.name)

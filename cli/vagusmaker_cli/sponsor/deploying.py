@@ -1,4 +1,4 @@
-"""Deploying for a person: every check first, because half a deployment is only lost gas."""
+"""Deploying for a person: every check first, before any gas is spent."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,7 @@ from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain, from_hex
 from vagusmaker.chain.deployment import PARTS
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
+from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.fees import Market
 from vagusmaker.chain.reverts import execute
 from vagusmaker.chain.sending import Sender
@@ -36,7 +37,9 @@ def deploy(
     sender = session.sender("governor", key)
     if not chain.is_devnet:
         _require_fit(chain)
-    _require_gas_money(sender)
+    # What an interrupted deployment has spent already need not be there again.
+    if not top_up(chain, sender.address) and not session.has_begun_deploying(sender):
+        _require_gas_money(sender)
 
     earlier = session.deployment.manager.address if session.has_deployment else None
     waits = f", each waiting for {chain.confirmations} confirmations" if chain.confirmations else ""

@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ DEVNET_SECONDS = 300.0  # Ganache answers nobody while it runs a big transaction
 Json = dict[str, Any]
 T = TypeVar("T")
 
+_turns: dict[tuple[int, str], threading.RLock] = {}
 _checking: ContextVar[tuple["Chain", int] | None] = ContextVar("checking", default=None)
 
 
@@ -48,6 +50,8 @@ class Chain:
         self.confirmations = _depth(confirmations, default=0 if self.is_devnet else SAFE_CONFIRMATIONS)
         self._endpoint = Endpoint(self.url, timeout or (DEVNET_SECONDS if self.is_devnet else PUBLIC_SECONDS))
         self._attempts = attempts
+        # Gives a re-entrant lock of that name, which other processes heed.
+        self.shared_lock: Callable[[str], AbstractContextManager[object]] = nullcontext
         self._head = 0
         self._head_lock = threading.Lock()
 
@@ -61,6 +65,14 @@ class Chain:
     def when_unreachable(self, check: Callable[[], None]) -> None:
         """`check` runs before each retry. If it knows that the chain is gone for good, it raises."""
         self._endpoint.on_unreachable = check
+
+    @contextmanager
+    def turn(self, address: str) -> Iterator[None]:
+        """Only the holder of a key's turn may read its nonce and spend it. The holder may take it again."""
+        address = address.lower()
+        threads = _turns.setdefault((self.chain_id, address), threading.RLock())
+        with threads, self.shared_lock(f"{self.chain_id}-{address}"):
+            yield
 
     def head(self) -> int:
         """The newest block's number. It falls only when the block that we saw last is really gone."""
@@ -179,6 +191,11 @@ def _identify(endpoint: Endpoint) -> tuple[int, str | None]:
         raise BadInput(str(error)) from None
     except (TypeError, ValueError):
         raise BadInput(f"{endpoint.label} is not an Ethereum chain; check the URL") from None
+    if str(version).startswith("EthereumJS TestRPC"):
+        raise BadInput(
+            f"{endpoint.label} is ganache-cli 6 or older, which cannot run the Shanghai EVM; get Ganache 7 "
+            "with `npm uninstall -g ganache-cli && npm install -g ganache`, and start `ganache-cli` again"
+        )
     return chain_id, next((name for name in DEVNET_CLIENTS if name in str(version).lower()), None)
 
 

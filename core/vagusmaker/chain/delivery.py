@@ -28,10 +28,10 @@ TOO_LITTLE_GAS = re.compile(r"intrinsic gas", re.IGNORECASE)
 
 def next_nonce(chain: Chain, address: str) -> int:
     # A devnet mines at once, and builds a whole block to answer for "pending".
-    return _count(chain, address, "latest" if chain.is_devnet else "pending")
+    return nonce_at(chain, address, "latest" if chain.is_devnet else "pending")
 
 
-def _count(chain: Chain, address: str, tag: str) -> int:
+def nonce_at(chain: Chain, address: str, tag: str) -> int:
     return int(chain.request("eth_getTransactionCount", [address, tag]), 16)
 
 
@@ -93,7 +93,7 @@ class Delivery:
             self._raise_if_fatal(self._refusal)
 
         chain, address = self._chain, self._account.address
-        used = _count(chain, address, "latest")
+        used = nonce_at(chain, address, "latest")
         if used > self._nonce:
             if self._was_overtaken():
                 self._start(max(used, next_nonce(chain, address)), Market.read(chain))
@@ -173,7 +173,7 @@ class Delivery:
                 if each["from"].lower() == address.lower() and int(each["nonce"], 16) == self._nonce:
                     return each["hash"] not in self._hashes
         # Or it was taken before we began, and a replica that lagged gave it to us.
-        return first <= last and _count(chain, address, hex(first - 1)) > self._nonce
+        return first <= last and nonce_at(chain, address, hex(first - 1)) > self._nonce
 
     def _reprice(self) -> None:
         """The node may have dropped the transaction, or found it too cheap."""

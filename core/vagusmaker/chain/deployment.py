@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sending import Sender
 from vagusmaker.errors import BadInput, VagusError
@@ -67,13 +69,44 @@ class Deployment:
         return domain_separator(self.chain.chain_id, self.voter.address)
 
 
-def deploy(sender: Sender, governor: str, guardian: str, oracle: str) -> Deployment:
-    """Deploy the contracts, wired to each other for good. The sender gets no role."""
-    addresses = tuple(sender.next_address(offset) for offset in range(len(PARTS)))
-    contracts = []
-    for (part, name), address in zip(PARTS.items(), addresses, strict=True):
-        roles = (governor, guardian, oracle) if part == "ans" else ()
-        contracts.append(sender.deploy(load_artifact(name), addresses, *roles))
-        if contracts[-1].address != address:
-            raise VagusError(f"{sender.address} sent another transaction during the deployment; deploy again")
-    return Deployment(*contracts)
+def deploy(
+    sender: Sender, governor: str, guardian: str, oracle: str, first_nonce: int | None = None
+) -> Deployment:
+    """Deploy the contracts, wired to each other for good. The sender gets no role.
+
+    With a `first_nonce` that `can_go_on` accepts, it finishes the deployment that began there.
+    """
+    chain = sender.chain
+    with chain.turn(sender.address):
+        first = next_nonce(chain, sender.address) if first_nonce is None else first_nonce
+        parts = _parts(sender, first)
+        addresses = tuple(contract.address for contract in parts.values())
+        for part, contract in parts.items():
+            if chain.code(contract.address):
+                continue
+            roles = (governor, guardian, oracle) if part == "ans" else ()
+            if sender.deploy(contract.artifact, addresses, *roles).address != contract.address:
+                raise VagusError(
+                    f"{sender.address} sent another transaction during the deployment; deploy again"
+                )
+    return Deployment(**parts)
+
+
+def can_go_on(sender: Sender, governor: str, guardian: str, oracle: str, first_nonce: int) -> bool:
+    """Whether the key's transactions since `first_nonce` have made the first contracts, for these roles."""
+    sent = sender.settled_nonce() - first_nonce
+    made = dict(islice(_parts(sender, first_nonce).items(), max(sent, 0)))
+    # Deployed code differs from its artifact in its immutables, so the lengths are compared.
+    if sent < 0 or any(len(sender.chain.code(c.address)) != len(c.artifact.runtime) for c in made.values()):
+        return False
+    ans, roles = made.get("ans"), {"GOVERNOR": governor, "GUARDIAN": guardian, "ORACLE": oracle}
+    return ans is None or all(
+        ans.read("hasRole", ans.read(f"{role}_ROLE"), who) for role, who in roles.items()
+    )
+
+
+def _parts(sender: Sender, first_nonce: int) -> dict[str, Contract]:
+    return {
+        part: Contract(sender.chain, load_artifact(name), sender.address_at(nonce))
+        for nonce, (part, name) in enumerate(PARTS.items(), first_nonce)
+    }

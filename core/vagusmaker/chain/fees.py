@@ -42,6 +42,11 @@ class Market(NamedTuple):
     def is_fresh(self) -> bool:
         return time.monotonic() - self.read_at < FRESH_SECONDS
 
+    @property
+    def dearest(self) -> int:
+        """The most that one transaction can cost, in wei."""
+        return self.gas_limit * (2 * self.base_fee + self.tip + SALT_WEI)
+
     def fees(self) -> Fees:
         # The cap is a limit and not a price, so a few random wei cost nothing. They give equal calls
         # different hashes: one can never be taken for the other, whatever nonce a stale node reports.

@@ -1,6 +1,6 @@
 """Sending transactions from one key."""
 
-import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +12,9 @@ from vagusmaker.chain.abi import Abi, Undecodable, checksummed, shipped_abi
 from vagusmaker.chain.artifacts import Artifact
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call, Contract, parse_address
-from vagusmaker.chain.delivery import NO_MONEY, Delivery, next_nonce, no_money
-from vagusmaker.chain.errors import ChainUnavailable, Refused, Reverted
+from vagusmaker.chain.delivery import NO_MONEY, Delivery, next_nonce, no_money, nonce_at
+from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Refused, Reverted
+from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.fees import Market
 from vagusmaker.chain.logs import Event, decode_log
 from vagusmaker.chain.reverts import execute
@@ -23,9 +24,6 @@ from vagusmaker.protocol.answers import keccak
 
 TRANSACTION_GAS_CAP = 1 << 24  # EIP-7825
 ESTIMATES = 3
-
-# Whoever holds a key's turn reads its nonce from the chain, and keeps the turn until the nonce is spent.
-_turns: dict[tuple[int, str], threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,8 @@ class Receipt:
 
 class Sender:
     """Sends each call exactly once, and returns when it has its confirmations. Threads may share it.
+
+    On a devnet, an account that runs out of gas money is given more.
 
     A transaction not mined within `stuck_after` seconds is replaced. After `patience` seconds without
     progress `send` raises ChainUnavailable; sending the same call next takes up that transaction again.
@@ -61,7 +61,6 @@ class Sender:
         self.address: str = account.address
         self._stuck_after = stuck_after or (2.0 if chain.is_devnet else 45.0)
         self._patience = patience or (60.0 if chain.is_devnet else 900.0)
-        self._turn = _turns.setdefault((chain.chain_id, self.address), threading.Lock())
         self._market: Market | None = None
         self._unfinished: Delivery | None = None
 
@@ -92,20 +91,45 @@ class Sender:
 
     def next_address(self, offset: int = 0) -> str:
         """Where a contract will be if this key deploys it after `offset` other transactions."""
-        with self._turn:
-            nonce = next_nonce(self.chain, self.address) + offset
+        with self.chain.turn(self.address):
+            return self.address_at(next_nonce(self.chain, self.address) + offset)
+
+    def address_at(self, nonce: int) -> str:
+        """Of the contract that this key deploys with that nonce."""
         return checksummed("0x" + keccak(rlp.encode([from_hex(self.address), nonce]))[12:].hex())
 
+    def settled_nonce(self) -> int:
+        """The next nonce, once all that this key has sent is in a block. A killed command may have left some."""
+        deadline = time.monotonic() + self._patience
+        while nonce_at(self.chain, self.address, "pending") > (
+            mined := nonce_at(self.chain, self.address, "latest")
+        ):
+            if time.monotonic() > deadline:
+                raise ChainUnavailable(
+                    f"an earlier transaction of {self.address} still waits on {self.chain.label}; "
+                    "run the same command again when it is in a block"
+                )
+            time.sleep(0.5)
+        return mined
+
     def _transact(self, call: Call, gas: int | None = None, extra_gas: int = 0) -> Json:
-        with self._turn:
-            # Others' transactions can land between our estimate and ours, and make it dearer: the vote
-            # that confirms a step does more work. A failed transaction changed nothing, so estimate again.
-            for _ in range(ESTIMATES if gas is None else 1):
-                delivery = self._prepare(call, gas, extra_gas)
-                receipt = self._finish(delivery)
-                if int(receipt["status"], 16):
-                    return receipt
-            raise self._replay(delivery, receipt)
+        with self.chain.turn(self.address):
+            try:
+                return self._land(call, gas, extra_gas)
+            except OutOfGasMoney:
+                if not top_up(self.chain, self.address):
+                    raise
+            return self._land(call, gas, extra_gas)
+
+    def _land(self, call: Call, gas: int | None, extra_gas: int) -> Json:
+        # Others' transactions can land between our estimate and ours, and make it dearer: the vote
+        # that confirms a step does more work. A failed transaction changed nothing, so estimate again.
+        for _ in range(ESTIMATES if gas is None else 1):
+            delivery = self._prepare(call, gas, extra_gas)
+            receipt = self._finish(delivery)
+            if int(receipt["status"], 16):
+                return receipt
+        raise self._replay(delivery, receipt)
 
     def _prepare(self, call: Call, gas: int | None, extra_gas: int) -> Delivery:
         if self._unfinished and self._unfinished.call == call:
@@ -132,11 +156,9 @@ class Sender:
 
     def _estimate(self, call: Call, extra_gas: int, market: Market) -> int:
         # Ganache estimates far more slowly than it calls, and gas that is not used is not paid for.
-        if self.chain.dev_client == "ganache":
-            dearest = 2 * market.gas_limit * market.fees().cap + call.value
-            if self.chain.balance(self.address) > dearest:
-                self._try_out("eth_call", call)
-                return market.gas_limit
+        if self.chain.dev_client == "ganache" and not call.value and top_up(self.chain, self.address, market):
+            self._try_out("eth_call", call)
+            return market.gas_limit
         needed = int(self._try_out("eth_estimateGas", call), 16)
         return min(needed * 5 // 4 + extra_gas, max(needed, TRANSACTION_GAS_CAP), market.gas_limit)
 
