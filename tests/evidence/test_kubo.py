@@ -47,6 +47,13 @@ def test_a_bundle_has_the_same_cid_a_readable_header_and_outlasts_collection(kub
     assert get_bundle(GatewayStore(kubo.gateway), cid) == BUNDLE
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+@pytest.mark.parametrize("path", ["", "/ipfs", "/ipfs/"])
+def test_the_gateway_may_redirect_to_a_subdomain_and_end_in_ipfs(kubo, kubo_store, host, path):
+    cid = put_bytes(kubo_store, b"by gateway")
+    assert GatewayStore(kubo.gateway.replace("127.0.0.1", host) + path).get(cid) == b"by gateway"
+
+
 def test_the_api_may_be_given_as_a_url(kubo, kubo_store):
     cid = put_bytes(kubo_store, b"by URL")
     assert KuboStore(f"http://localhost:{kubo.api.split('/')[-1]}/").get(cid) == b"by URL"

@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import threading
 import time
@@ -9,11 +10,12 @@ import pytest
 from tests.evidence.blocks import raw
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.kubo import KuboStore
-from vagusmaker.evidence.remote import GatewayStore, Layered
+from vagusmaker.evidence.remote import GatewayStore, Layered, may_redirect
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 
 CID, DATA = raw(b"a block")
 OK = b"HTTP/1.0 200 OK\r\n"
+MOVED = b"HTTP/1.0 302 Found\r\nLocation: %b\r\n\r\n"
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def serve():
                 while self.rfile.readline().strip():
                     pass
                 with suppress(ConnectionError):
-                    self.wfile.write(answer)
+                    self.wfile.write(answer.pop(0) if isinstance(answer, list) else answer)
                     while forever is not None and servers:
                         self.wfile.write(forever)
                         time.sleep(0.01)
@@ -54,8 +56,17 @@ def serve():
         (b"", b""),
         (OK + b"Slow: ", b"x"),
         (OK + b"\r\n", b"x"),
+        (OK + b"Transfer-Encoding: chunked\r\n\r\n-1\r\n", bytes(2**19)),
+        (MOVED % b"/again", None),
+        (MOVED % b"file:///nowhere", None),
+        (MOVED % b"http://[", None),
+        (MOVED % b"http://127.0.0.1:99999/", None),
+        (b"HTTP/1.0 429 Slow down\r\nRetry-After: 9999\r\n\r\n", None),
     ],
-    ids=["not found", "junk", "cut", "cut chunk", "silent", "dripping header", "dripping body"],
+    ids=[
+        *("not found", "junk", "cut", "cut chunk", "silent", "dripping header", "dripping body"),
+        *("negative chunk", "redirect loop", "redirect to a file", "bad redirect", "bad port", "long wait"),
+    ],
 )
 def test_a_gateway_without_the_whole_block_in_time_is_unavailable(serve, answer, forever):
     with pytest.raises(EvidenceUnavailable) as refusal:
@@ -70,19 +81,36 @@ def test_a_gateway_without_the_whole_block_in_time_is_unavailable(serve, answer,
         (OK + b"\r\nanother block", None),
         (OK + b"\r\n", bytes(2**19)),
         (OK + b"Transfer-Encoding: chunked\r\n\r\n", b"80000\r\n" + bytes(2**19) + b"\r\n"),
-        (OK + b"Transfer-Encoding: chunked\r\n\r\n-1\r\n", bytes(2**19)),
     ],
-    ids=["changed", "endless", "endless chunks", "negative chunk"],
+    ids=["changed", "endless", "endless chunks"],
 )
 def test_a_gateway_with_other_bytes_is_invalid(serve, answer, forever):
     with pytest.raises(EvidenceInvalid):
         GatewayStore(serve(answer, forever), timeout=60).get(CID)
 
 
-def test_a_gateway_cannot_send_the_reader_elsewhere(serve):
-    elsewhere = serve(OK + b"\r\n" + DATA).encode()
-    with pytest.raises(EvidenceUnavailable, match="302"):
-        GatewayStore(serve(b"HTTP/1.0 302 Found\r\nLocation: %b\r\n\r\n" % elsewhere)).get(CID)
+def test_a_redirect_is_followed_without_reading_its_body_and_the_block_is_still_checked(serve):
+    def through_redirect(answer, forever=None):
+        return GatewayStore(serve(MOVED % serve(answer, forever).encode(), bytes(2**19)), timeout=60).get(CID)
+
+    assert through_redirect(OK + b"\r\n" + DATA) == DATA
+    with pytest.raises(EvidenceInvalid):
+        through_redirect(OK + b"\r\n", bytes(2**19))
+
+
+def test_a_redirect_never_leads_to_a_more_private_address():
+    # Addresses are only compared: nothing connects to them.
+    ranks = {"127.0.0.1": 0, "::ffff:127.0.0.1": 0, "a.ipfs.localhost": 0, "10.0.0.1": 1, "1.2.3.4": 2}
+    for source in ranks:
+        for target in ranks:
+            assert asyncio.run(may_redirect(source, target)) == (ranks[target] >= ranks[source])
+
+
+def test_a_busy_gateway_is_asked_again_even_from_an_event_loop(serve):
+    async def read():
+        return GatewayStore(serve([b"HTTP/1.0 429 Slow down\r\n\r\n", OK + b"\r\n" + DATA])).get(CID)
+
+    assert asyncio.run(read()) == DATA
 
 
 def test_a_kubo_that_searches_for_ever_times_out(serve):

@@ -1,20 +1,32 @@
 """Reading evidence that others hold."""
 
-import socket
-import threading
-import time
+import asyncio
+import ipaddress
+import ssl
 from collections.abc import Iterable
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TYPE_CHECKING
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.cids import MAX_BLOCK_BYTES, checked, verify
 from vagusmaker.evidence.store import Block, EvidenceInvalid, EvidenceUnavailable, Store
 from vagusmaker.evidence.urls import parse_url
+from vagusmaker.retry import RetryPolicy, TryAgain, retry_after
+
+# It is slow to import, so it waits until a gateway is read.
+if TYPE_CHECKING:
+    import httpx
+
+MOST_REDIRECTS = 5
+_RETRIES = RetryPolicy((0.25, 1))
 
 
 class GatewayStore:
-    """An IPFS gateway or a relay, read-only. It is not trusted, so its redirects are not followed."""
+    """An IPFS gateway or a relay, read-only. It is not trusted.
+
+    It has `timeout` seconds for each connection and each read, and twice that for the whole block.
+    """
 
     def __init__(self, url: str, timeout: float = 10) -> None:
         try:
@@ -27,56 +39,80 @@ class GatewayStore:
         raise VagusError(f"the gateway at {self._url.server} is read-only; store evidence locally or in Kubo")
 
     def get(self, cid: str) -> bytes:
-        try:
-            data = self._fetch(checked(cid))
-        except (OSError, HTTPException) as error:
-            raise self._unavailable(cid, "it is down, or gave no full answer in time") from error
+        # Only async httpx can cut off a server that drips bytes, and the caller's thread may run a loop already.
+        with ThreadPoolExecutor(1) as thread:
+            data = thread.submit(asyncio.run, self._fetch(checked(cid))).result()
         verify(cid, data)
         return data
 
     def close(self) -> None:
         """Nothing is held open between reads."""
 
-    def _fetch(self, cid: str) -> bytes:
-        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        with closing(kind(self._url.server, timeout=self._timeout)) as connection:
-            connection.connect()
-            due = time.monotonic() + self._timeout
-            # A socket's own time-out restarts with every byte, so it never stops a server that drips them.
-            deadline = threading.Timer(self._timeout, _hang_up, [connection.sock])
-            deadline.daemon = True
-            deadline.start()
-            try:
-                path = f"{self._url.path}/ipfs/{cid}?format=raw"
-                connection.request("GET", path, headers={"Accept": "application/vnd.ipld.raw"})
-                with connection.getresponse() as response:
-                    if response.status != 200:
-                        raise self._unavailable(cid, f"HTTP {response.status}")
-                    return _read_block(response, due)
-            finally:
-                deadline.cancel()
+    async def _fetch(self, cid: str) -> bytes:
+        import httpx
 
-    def _unavailable(self, cid: str, cause: str) -> EvidenceUnavailable:
-        return EvidenceUnavailable(f"block {cid} is not available from {self._url.server}: {cause}")
+        base = f"{self._url.scheme}://{self._url.server}{self._url.path.removesuffix('/ipfs')}"
+        # Not compressed, or a small body could unpack to any size.
+        headers = {"Accept": "application/vnd.ipld.raw", "Accept-Encoding": "identity"}
+        client = httpx.AsyncClient(headers=headers, timeout=self._timeout, verify=_tls(), trust_env=False)
+        try:
+            async with client, asyncio.timeout(2 * self._timeout):
+                url = httpx.URL(f"{base}/ipfs/{cid}?format=raw")
+                return await _RETRIES.call_async(lambda: self._follow(client, url))
+        except (TryAgain, EvidenceUnavailable) as error:
+            cause = str(error)
+        except (OSError, ValueError, OverflowError, ExceptionGroup, httpx.HTTPError, httpx.InvalidURL):
+            cause = "it is down, or gave no full answer in time"
+        raise EvidenceUnavailable(f"block {cid} is not available from {self._url.server}: {cause}")
+
+    async def _follow(self, client: "httpx.AsyncClient", url: "httpx.URL") -> bytes:
+        """httpx's own following would read each redirect's body, however long."""
+        for _ in range(1 + MOST_REDIRECTS):
+            # Kubo redirects to CID.ipfs.localhost, which many systems cannot resolve.
+            target = url.copy_with(host="localhost") if url.host.endswith(".localhost") else url
+            async with client.stream("GET", target, headers={"Host": url.netloc.decode()}) as response:
+                if not response.has_redirect_location:
+                    return await self._read_block(response)
+                url = url.join(response.headers["Location"])
+            if not await may_redirect(target.host, url.host):
+                raise EvidenceUnavailable("it redirects to a more private address than its own")
+        raise EvidenceUnavailable(f"it redirects more than {MOST_REDIRECTS} times")
+
+    async def _read_block(self, response: "httpx.Response") -> bytes:
+        """The body, or enough of it to show that it is too large."""
+        status, wait = response.status_code, retry_after(response.headers.get("Retry-After", "")) or 0
+        if status in (429, 502, 503) and wait < self._timeout:
+            raise TryAgain(f"HTTP {status}", wait)
+        if status != 200:
+            raise EvidenceUnavailable(f"HTTP {status}")
+        data = bytearray()
+        async for piece in response.aiter_raw():
+            data += piece
+            if len(data) > MAX_BLOCK_BYTES:
+                break
+        return bytes(data)
 
 
-def _read_block(response: HTTPResponse, due: float) -> bytes:
-    """The body, or enough of it to show that it is too large."""
-    data = bytearray()
-    # Piece by piece, since `read` ignores its limit when a chunk claims a negative size.
-    while piece := response.read1(2**16):
-        data += piece
-        if len(data) > MAX_BLOCK_BYTES:
-            return bytes(data)
-    # Half a block is an outage, and must not count against the evidence.
-    if response.length or time.monotonic() >= due:
-        raise TimeoutError
-    return bytes(data)
+async def may_redirect(source: str, target: str) -> bool:
+    """A stranger's gateway must not point the reader at its own machine or network."""
+    return source == target or await _publicness(target) >= await _publicness(source)
 
 
-def _hang_up(connection: socket.socket) -> None:
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+async def _publicness(host: str) -> int:
+    if host.endswith(".localhost"):
+        return 0
+    found = await asyncio.get_running_loop().getaddrinfo(host, None)
+    addresses = [ipaddress.ip_address(each[4][0]) for each in found]
+    addresses = [getattr(each, "ipv4_mapped", None) or each for each in addresses]
+    return min(
+        0 if each.is_loopback or each.is_link_local or each.is_unspecified else 1 + each.is_global
+        for each in addresses
+    )
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
 
 
 class Layered:
