@@ -153,10 +153,14 @@ class Node:
         step, _, attempt = key
         model, journal, answers = self.model, self.journal, entry.answers
         # A failed request or a crash may have left a turn open after some discards.
-        asked_before = bool(entry.samples)
+        asked_before = discarded = bool(entry.samples)
         for number in numbers:
             tries = entry.discards(number) if asked_before else 0
             while number not in answers:
+                # The reason is repeated in each round, so that every abstention has its own in evidence.
+                if discarded and (refusal := _refusal_in(entry)):
+                    journal.record(key, entry, (step, number, *refusal), ABSTAINED)
+                    break
                 if not model.instant:
                     journal.flush()  # while the disk is full, pay for no reply that it cannot keep
                 reply = await model.sample(
@@ -171,11 +175,13 @@ class Node:
                         self._accepted = (key, reply, answer)
                     journal.record(key, entry, (step, number, reply.text, None), answer)
                 except Discard as discard:
-                    tries += 1
+                    tries, discarded = tries + 1, True
                     self.discards[discard.reason] += 1
-                    text = reply.text[: self._max_tokens * CHARACTERS_PER_TOKEN]
+                    text = (
+                        reply.text if reply.discard else reply.text[: self._max_tokens * CHARACTERS_PER_TOKEN]
+                    )
                     sample = (step, number, text, discard.reason)
-                    journal.record(key, entry, sample, ABSTAINED if tries >= TRIES else None)
+                    journal.record(key, entry, sample, ABSTAINED if reply.refused or tries >= TRIES else None)
         if not model.instant:
             journal.flush()
 
@@ -229,3 +235,8 @@ class Node:
             if usual:
                 state = next_state(step, state, shared)
         return samples
+
+
+def _refusal_in(entry: Entry) -> tuple[str, str] | None:
+    """The server's words and the reason, if it has refused this question's prompt."""
+    return next(((text, why) for _, _, text, why in entry.samples if why and why in Discard.REFUSALS), None)

@@ -14,10 +14,12 @@ import structlog
 
 from tests.daemons.network import free_port, in_event_loop, make_task
 from tests.daemons.processes import Daemon, wait_for
-from tests.support.model_server import ModelServer, completion
+from tests.run.support import parity, row_of, write_task
+from tests.support.model_server import ModelServer, completion, failure
 from tests.support.proxy import FaultyProxy
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.hanoi import Hanoi
+from vagusmaker.taskfile import load_task
 from vagusmaker_cli import main
 from vagusmaker_cli.daemons import connecting
 from vagusmaker_cli.daemons.settings import NodeSettings, read_settings, save_settings
@@ -63,6 +65,27 @@ async def test_check_tries_every_part_and_shows_the_pay(network, command):
     assert "raise --max-tokens" in failed["model"]
 
 
+def test_check_tries_the_model_with_its_flags_while_the_relay_is_down(session, command):
+    invite = Invite.to(make_task(session, Hanoi(5)), f"ws://127.0.0.1:{free_port()}").encode()
+    with ModelServer(lambda _: "OK") as server:
+        node = ("node", "--check", "--join", invite, "--key", "voter0", "--model", f"any@{server.url}")
+        _, report = command(*node, "--reasoning-effort", "low", "--extra", '{"top_p": 0.5}')
+        assert [name for name, check in report["checks"].items() if not check["ok"]] == ["store", "relay"]
+        assert server.requests[0].body.items() >= {"reasoning_effort": "low", "top_p": 0.5}.items()
+        server.script = lambda _: failure(404)
+        assert "not found" in command(*node)[1]["checks"]["model"]["detail"]
+
+
+@in_event_loop
+async def test_check_goes_on_to_another_row_when_the_first_is_refused(network, session, command, tmp_path):
+    task = network.create(load_task(write_task(tmp_path), session.store).kind, seats=3)
+    await network.relay(work=False)
+    join = ("node", "--check", "--join", Invite.to(task, network.url).encode(), "--key", "voter1")
+    with ModelServer(lambda request: parity(request) if row_of(request) else failure(413)) as server:
+        code, report = await asyncio.to_thread(command, *join, "--model", f"any@{server.url}")
+    assert code == 0 and "valid answer to step 1" in report["checks"]["model"]["detail"]
+
+
 def test_bad_input_gets_one_line_with_the_cure(session, command):
     task, url = make_task(session, Hanoi(4)), session.chain.url
     invite = Invite.to(task, f"ws://127.0.0.1:{free_port()}")
@@ -105,6 +128,7 @@ def test_a_home_remembers_each_node_and_no_key_goes_to_another_model(tmp_path):
     first = {
         "model": "a@https://a.example/v1",
         "key_env": "A_KEY",
+        "extra": '{"top_p": 0.5}',
         "max_calls": 5,
         "ipfs": "http://127.0.0.1:5001",
         "publish": True,
@@ -120,7 +144,7 @@ def test_a_home_remembers_each_node_and_no_key_goes_to_another_model(tmp_path):
     other = read_settings(
         home, None, {"task": 1, "model": "b@https://b.example/v1", "gas_budget": Decimal(0)}
     )
-    assert (other.key_env, other.max_calls, other.gas_budget) == (None, 5, 0)
+    assert (other.key_env, other.extra, other.max_calls, other.gas_budget) == (None, None, 5, 0)
     assert (tmp_path / "nodes.json").stat().st_mode & 0o077 == 0
 
     for content, cure in (({"format": 2}, "upgrade"), ({"format": 1, "nodes": [{}]}, "damaged")):

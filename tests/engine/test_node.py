@@ -145,6 +145,7 @@ def test_every_seat_step_attempt_round_and_try_is_a_fresh_sample_with_its_own_se
         (Reply("", MAX_TOKENS, truncated=True), Discard.TOO_LONG),
         (Reply("so " * 10_000 + RIGHT, 0), Discard.TOO_LONG),
         (Reply("", 0), Discard.MALFORMED),
+        (Reply(RIGHT, 30, discard=Discard.REPLY_FILTERED), Discard.REPLY_FILTERED),
         (Reply(f"<think>{RIGHT}", 30), Discard.MALFORMED),
         (Reply(f"<think>{RIGHT}</think>", 30), Discard.MALFORMED),
         (Reply("move = [2, 0, 1]\nnext_state = [[4, 3, 1], [2], []]", 30), Discard.ILLEGAL),
@@ -162,6 +163,21 @@ def test_a_suspect_reply_is_discarded_sampled_again_and_kept_as_evidence(start, 
         reason,
         None,
     ]
+
+
+def test_a_refused_prompt_is_asked_once_and_every_round_abstains_with_its_reason(start, task):
+    node = start()
+    script(node, Reply("HTTP 413", 0, discard=Discard.PROMPT_TOO_LONG))
+    assert ask(node) == [ABSTAINED]
+
+    node = start()
+    assert ask(node, rounds=3) == [ABSTAINED] * 3
+    assert not node.model.calls
+    ballot = sign(node, window_of(task, StepVotes(3, NO_ANSWER)))
+    assert get_bundle(node.store, from_digest(ballot.proof)).samples == [
+        (0, number, "HTTP 413", Discard.PROMPT_TOO_LONG) for number in (1, 2, 3)
+    ]
+    assert ask(node, attempt=1) != [ABSTAINED]
 
 
 def test_only_discards_count_towards_an_abstention_and_they_count_across_restarts(start):

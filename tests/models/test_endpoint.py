@@ -127,9 +127,11 @@ def test_parameters_that_an_endpoint_refuses_are_given_up(server):
         DROP,
         Response(b"<html>"),
         Response({"error": "upstream"}),
-        Response({"choices": []}),
         Response(b"{", headers={"Content-Length": 99}),
         completion("hal", "error"),
+        completion("yes", "insufficient_system_resource"),
+        Response({"error": {"code": 502, "message": "Provider returned error"}}),
+        Response({"choices": [{"message": {"content": "yes"}, "error": {"code": 502, "message": "lost"}}]}),
     ],
 )
 def test_an_outage_is_retried_a_bounded_number_of_times(server, fault):
@@ -175,7 +177,7 @@ def test_a_silent_server_times_out(server):
     [
         (401, None, "check the key in OWN_KEY"),
         (404, None, "'small' was not found"),
-        (429, "insufficient_quota", "out of credit"),
+        (429, "insufficient_quota", "quota or credit is spent"),
         (400, None, "no good"),
     ],
 )
@@ -184,7 +186,8 @@ def test_a_lasting_fault_fails_at_once_with_its_cure_and_no_secret(server, monke
     server.script = lambda request: failure(status, f"no good\n\x1b[2J {request.path} own-secret", code)
     with pytest.raises(ModelRefused, match=cure) as refusal:
         ask(f"{server.url}/path-secret", key_env="OWN_KEY")
-    assert len(server.requests) == 1
+    # A 400 is told from one prompt's refusal by asking another.
+    assert len(server.requests) == 1 + (status == 400)
     assert str(refusal.value).isprintable()
     assert "secret" not in str(refusal.value)
 
@@ -211,7 +214,7 @@ def test_fuzzed_bodies_give_a_reply_or_a_clear_error(server):
         return replies
 
     server.script = script
-    assert {reply.text for reply in asyncio.run(run())} == {"", "?"}
+    assert {reply.text for reply in asyncio.run(run()) if not reply.discard} == {"", "?"}
 
 
 def test_concurrency_bounds_the_calls_in_flight(server):
@@ -265,5 +268,5 @@ def test_a_server_that_is_down_costs_no_calls(tmp_path):
 
 
 def test_the_client_library_is_not_imported_until_it_is_needed():
-    code = "import sys, vagusmaker_agents.models.endpoint; sys.exit('openai' in sys.modules)"
+    code = "import sys, vagusmaker_agents.models.endpoint; sys.exit('httpx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

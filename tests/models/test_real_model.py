@@ -1,9 +1,11 @@
 import asyncio
 
+import httpx
 import pytest
 
 from tests.support.ollama import MODEL
-from vagusmaker.kinds.base import Question
+from vagusmaker.kinds.base import Discard, Question
+from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel, ModelRefused
 from vagusmaker_agents.models.voters import parse_voter
 
@@ -25,3 +27,29 @@ def test_a_real_model_answers_varies_with_the_seed_and_stops_at_its_limit(ollama
 
     with pytest.raises(ModelRefused, match="not found"):
         asyncio.run(ask("no-such-model", "Hello", [1]))
+
+
+def test_a_prompt_that_ollama_cuts_is_never_a_vote_and_one_that_fits_raises_no_alarm(ollama_url, tmp_path):
+    small = {"model": "small-context", "from": MODEL, "parameters": {"num_ctx": 256}, "stream": False}
+    create = ollama_url.removesuffix("/v1") + "/api/create"
+    httpx.post(create, json=small, trust_env=False, timeout=300).raise_for_status()
+    budget = CallBudget(tmp_path / "calls.json", None)
+
+    def ask(*lengths, max_tokens=2):
+        async def run():
+            model = EndpointModel(parse_voter(f"small-context@{ollama_url}", max_tokens=max_tokens), budget)
+            prompts = ("apple " * length + "Tell a long story." for length in lengths)
+            try:
+                return [await model.sample(Question(0, bytes(32)), prompt, 1) for prompt in prompts]
+            finally:
+                await model.close()
+
+        return asyncio.run(run())
+
+    assert [reply.discard for reply in ask(10, 10, 50)] == [""] * 3
+    assert budget.used == 3
+    # Half the context, and nearly all of it. Ollama has each prompt cached the second time.
+    assert [reply.discard for reply in ask(116, 116, 238, 238)] == [""] * 4
+    for reply in ask(250, 250, 2000):
+        assert reply.discard == Discard.PROMPT_CUT and "OLLAMA_CONTEXT_LENGTH" in reply.text
+    assert ask(238, max_tokens=12)[0].discard == Discard.CONTEXT_FULL

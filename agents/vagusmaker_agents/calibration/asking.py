@@ -11,11 +11,12 @@ from typing import NamedTuple, TypeVar
 
 from vagusmaker.errors import VagusError
 from vagusmaker.kinds.base import Discard, Kind, Question
+from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer
 from vagusmaker_agents.calibration.replies import ReplyStore, TimedReply
 from vagusmaker_agents.models.base import Model, ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampling import TRIES, filter_reply, sample_seed
+from vagusmaker_agents.sampling import SERVER_CURES, TRIES, filter_reply, sample_seed
 
 T = TypeVar("T")
 
@@ -52,21 +53,29 @@ class Asker:
         # The model queues requests too, but time in a queue is no part of its latency.
         self._slots = asyncio.Semaphore(voter.concurrency)
         self._failure: ModelUnavailable | None = None
+        self._refusals: dict[str, TimedReply] = {}
 
     async def turn(self, kind: Kind, question: Question, number: int) -> Turn:
         """Sample until a reply passes the filter, or abstain."""
         prompt = kind.prompt(question)
         tries: list[Try] = []
         while len(tries) < TRIES:
-            reply, seconds = await self.reply(question, prompt, number, len(tries))
+            reply, seconds = await self._reply(question, prompt, number, len(tries))
             try:
                 answer = filter_reply(kind, question, reply, self.voter.max_tokens)
                 return Turn(answer, [*tries, Try(reply, seconds, None)])
             except Discard as discard:
                 tries.append(Try(reply, seconds, discard.reason))
+                if reply.refused:
+                    break
         return Turn(b"", tries)
 
-    async def reply(self, question: Question, prompt: str, number: int, tries: int = 0) -> TimedReply:
+    async def reply(self, question: Question, prompt: str, number: int) -> TimedReply:
+        """The model's own words, unfiltered. They are empty if the server gave an excuse in their place."""
+        reply, seconds = await self._reply(question, prompt, number, 0)
+        return TimedReply(reply._replace(text="") if reply.discard else reply, seconds)
+
+    async def _reply(self, question: Question, prompt: str, number: int, tries: int) -> TimedReply:
         seed = sample_seed(self._seed, question.step, 0, number, tries)
         if kept := self._store.get(self.voter, prompt, seed):
             return kept
@@ -74,6 +83,8 @@ class Asker:
             # The requests in the queue need not each wait out the same outage.
             if self._failure:
                 raise self._failure
+            if refusal := self._refusals.get(prompt):
+                return refusal
             started = time.monotonic()
             try:
                 timed = TimedReply(
@@ -83,6 +94,8 @@ class Asker:
                 self._failure = error
                 raise
         self.calls += 1
+        if timed.reply.refused:
+            self._refusals[prompt] = timed
         self._store.put(self.voter, prompt, seed, timed)
         return timed
 
@@ -140,9 +153,11 @@ async def sample_chain(
             on_row()
             answers = Counter(turn.answer for turns in rows[-1].turns for turn in turns if turn.answer)
             if not answers:
+                reply, _, reason = rows[-1].turns[0][0].tries[-1]
                 raise VagusError(
-                    f"every reply to step {question.step} was discarded, so the next cannot be asked; "
-                    "check the prompt and max_tokens, or give --gold"
+                    f"every reply to step {question.step} was discarded, so the next cannot be asked "
+                    f"(one was {quote(reply.text)}: {reason}); "
+                    f"{SERVER_CURES.get(reply.discard, 'check the prompt and max_tokens')}, or give --gold"
                 )
             question = after_answer(kind, question, answers.most_common(1)[0][0])
     return rows

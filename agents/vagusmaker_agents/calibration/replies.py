@@ -35,7 +35,8 @@ class TimedReply(NamedTuple):
 
 def voter_key(voter: VoterSettings) -> bytes:
     """A digest of all that shapes a voter's replies."""
-    return _digest(voter.model_dump_json(include={"name", "model", "url", "temperature", "max_tokens"}))
+    shaping = {"name", "model", "url", "temperature", "max_tokens", "reasoning_effort", "extra"}
+    return _digest(voter.model_dump_json(include=shaping))
 
 
 class ReplyStore:
@@ -60,7 +61,11 @@ class ReplyStore:
         return TimedReply(Reply(row[0], row[1], bool(row[2])), row[3]) if row else None
 
     def put(self, voter: VoterSettings, prompt: str, seed: int, timed: TimedReply) -> None:
-        row = (voter_key(voter), _digest(prompt), seed, *timed.reply, timed.seconds)
+        """What the server refused or cut is not kept, since the cure may be a change at the server."""
+        (text, tokens, truncated, discard), seconds = timed
+        if discard:
+            return
+        row = (voter_key(voter), _digest(prompt), seed, text, tokens, truncated, seconds)
         with self._explained():
             self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 

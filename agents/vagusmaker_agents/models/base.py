@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from vagusmaker.errors import VagusError
-from vagusmaker.kinds.base import Question
+from vagusmaker.kinds.base import Discard, Question
 
 
 class Reply(NamedTuple):
@@ -12,6 +12,13 @@ class Reply(NamedTuple):
     tokens: int
     # The model hit its token limit before it finished.
     truncated: bool = False
+    # One of `Discard`'s reasons, if the server gave no usable reply. `text` then holds the server's words.
+    discard: str = ""
+
+    @property
+    def refused(self) -> bool:
+        """Whether the seat should abstain on this question, and not ask it again."""
+        return self.discard in Discard.REFUSALS
 
 
 class ModelUnavailable(VagusError):

@@ -1,46 +1,51 @@
 """A model behind an OpenAI-compatible API."""
 
 import asyncio
+import json
 import os
-import random
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from typing import Any
+from weakref import WeakValueDictionary
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
-from vagusmaker.kinds.base import Question
+from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.retry import RetryPolicy, TryAgain
+from vagusmaker_agents.models import ollama
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.models.budget import CallBudget
-from vagusmaker_agents.models.completions import read_reply
-from vagusmaker_agents.models.voters import VoterSettings
-
-# Both are slow to import, so they wait until a model is used.
-if TYPE_CHECKING:
-    import httpx
-    import openai
+from vagusmaker_agents.models.completions import Completion
+from vagusmaker_agents.models.faults import Fault, read_fault
+from vagusmaker_agents.models.voters import AZURE_CURE, VoterSettings
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)
-LONGEST_WAIT_SECONDS = 120
+# A longer wait is a quota, and the user should hear of it.
+LONGEST_WAIT_SECONDS = 900
+SHORT_PROMPT = "Reply with the word OK."
 
+# Most rate limits are by the minute, so the pauses for one that states no wait must add up to more.
+_RATE_LIMIT_STRETCH = 6
+_ADAPTABLE = ("max_tokens", "temperature", "seed")
 # One thread, because the budget's file lock keeps no queue: with more, later requests could take the last calls.
 _COUNTING = ThreadPoolExecutor(1)
+
+_Outcome = tuple[Reply, Completion] | Fault
 
 
 class ModelRefused(ModelUnavailable):
     """Asking again will not help until a person changes something: the key, the model or the URL."""
 
 
-class _Outage(Exception):
-    """A failure that may pass."""
+@dataclass
+class _Prompt:
+    """Shared by the requests for one prompt, so that those still queued learn of its refusal."""
 
-    def __init__(self, cause: str, retry_after: float = 0) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after
+    refusal: Reply | None = None
 
 
 class EndpointModel:
@@ -52,35 +57,34 @@ class EndpointModel:
         budget: CallBudget | None = None,
         backoff: Sequence[float] = BACKOFF_SECONDS,
     ) -> None:
+        # It is slow to import, so it waits until a model is used.
         import httpx
-        import openai
 
         self._voter = settings
         self._budget = budget
-        self._backoff = backoff
+        self._retries = RetryPolicy(backoff)
         self._url = parse_url(settings.url)
         self._key = _read_key(settings)
         self._slots = asyncio.Semaphore(settings.concurrency)
-        self._limit_parameter = "max_tokens"
-        self._takes_seed = True
+        self._prompts: WeakValueDictionary[str, _Prompt] = WeakValueDictionary()
+        self._last_answered = SHORT_PROMPT
+        self._id = sha256(settings.model_dump_json(include={"model", "url"}).encode()).hexdigest()[:16]
+        # Kept with the count of calls, so that evidence is also true of replies from before a restart.
+        self._rejected = set(budget.rejected(self._id) if budget else ())
+        self._context = ollama.ContextCheck(settings.model, self._ollama_models, self._count_tokens)
+        headers = {"User-Agent": "vagusmaker", "Accept": "application/json"}
         try:
-            http_client = httpx.AsyncClient(
-                event_hooks={"request": [self._replace_headers]},
+            self._client = httpx.AsyncClient(
+                headers=headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
                 follow_redirects=False,
                 limits=httpx.Limits(max_connections=settings.concurrency),
+                timeout=None,
                 # Prompts for a local model must not leave through a proxy.
                 trust_env=not self._url.is_local,
             )
         except (ImportError, OSError, ValueError, httpx.InvalidURL):
             cure = "check SSL_CERT_FILE, and that ALL_PROXY and HTTPS_PROXY name an http proxy"
             raise BadInput(self._about(f"the network settings are unusable; {cure}")) from None
-        self._client = openai.AsyncOpenAI(
-            base_url=settings.url,
-            api_key="set by _replace_headers",
-            max_retries=0,
-            timeout=None,
-            http_client=http_client,
-        )
 
     @property
     def name(self) -> str:
@@ -88,128 +92,168 @@ class EndpointModel:
 
     @property
     def settings(self) -> Mapping[str, str | int | float]:
-        return self._voter.model_dump(include={"model", "temperature", "max_tokens"})
+        """What is really sent, so it changes when the server rejects a parameter."""
+        extra = self._voter.extra
+        return self._parameters(self._voter.max_tokens) | ({"extra": json.dumps(extra)} if extra else {})
 
     async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
-        waits = iter(self._backoff)
+        shared = self._prompts.setdefault(prompt, _Prompt())
         # The slot is kept while waiting, so that a rate limit slows the whole voter down.
         async with self._slots:
-            while True:
-                try:
-                    return await self._ask(prompt, seed)
-                except _Outage as outage:
-                    wait = next(waits, None)
-                    if wait is None or outage.retry_after > LONGEST_WAIT_SECONDS:
-                        raise ModelUnavailable(self._about(str(outage))) from None
-                    await asyncio.sleep(outage.retry_after + wait * random.uniform(0.75, 1.25))
+            try:
+                reply = shared.refusal or await self._reply(prompt.encode(errors="replace").decode(), seed)
+            except TryAgain as outage:
+                raise ModelUnavailable(self._about(str(outage))) from None
+            if reply.refused:
+                shared.refusal = reply
+            return reply
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._client.aclose()
 
-    async def _ask(self, prompt: str, seed: int) -> Reply:
-        import httpx
-        import openai
+    async def _reply(self, prompt: str, seed: int) -> Reply:
+        found = await self._ask(prompt, seed)
+        if isinstance(found, Fault) and not found.refusal(self._voter.max_tokens):
+            # The error does not say whether this prompt is at fault, or every request would fail.
+            if isinstance(await self._ask(self._last_answered, seed, is_control=True), Fault):
+                raise self._refusal_of_all(found)
+            found = await self._ask(prompt, seed)
+        if isinstance(found, Fault):
+            reason = found.refusal(self._voter.max_tokens) or Discard.PROMPT_REFUSED
+            return Reply(f"HTTP {found.status}: {self._server_says(found)}", 0, discard=reason)
+        reply, completion = found
+        if completion.system_fingerprint == ollama.FINGERPRINT:
+            reply = await self._context.checked(reply, prompt, completion.prompt_tokens)
+        if not reply.discard:
+            self._last_answered = prompt
+        return reply
 
-        body: dict[str, object] = {
-            "model": self._voter.model,
-            "messages": [{"role": "user", "content": prompt.encode(errors="replace").decode()}],
-            "temperature": self._voter.temperature,
-            self._limit_parameter: self._voter.max_tokens,
-        }
-        if self._takes_seed:
+    async def _ask(self, prompt: str, seed: int, max_tokens: int = 0, is_control: bool = False) -> _Outcome:
+        """A fault is returned if this prompt may be its cause. All others are retried or raised.
+
+        A control is a prompt that should work, so an empty answer to it is an outage.
+        """
+        attempt = partial(self._ask_once, prompt, seed, max_tokens or self._voter.max_tokens, is_control)
+        return await self._retries.call_async(attempt)
+
+    async def _ask_once(self, prompt: str, seed: int, max_tokens: int, is_control: bool) -> _Outcome:
+        body = (self._voter.extra or {}) | self._parameters(max_tokens)
+        body["messages"] = [{"role": "user", "content": prompt}]
+        if "seed" not in self._rejected:
             body["seed"] = seed
-        if self._budget:
-            await _in_turn(self._budget.spend)
+        status, headers, content = await self._post(body)
+        completion = Completion.read(content) if status == 200 else None
+        if completion and (reply := completion.reply(max_tokens)):
+            return reply, completion
+
+        fault = read_fault(status, headers, content, prompt)
+        if fault.refusal(max_tokens):
+            return fault
+        if completion and is_control:
+            raise TryAgain("its answers hold no message; check the server and the URL")
+        if completion:
+            return fault._replace(message="the answer holds no message")
+        if rejected := next((name for name in _ADAPTABLE if name in body and fault.rejects(name)), None):
+            self._rejected.add(rejected)
+            await self._count(lambda budget: budget.refund(self._id, rejected))
+            return await self._ask_once(prompt, seed, max_tokens, is_control)
+        if fault.status in (400, 403, 413, 422, 451) and not fault.is_quota_spent:
+            return fault
+        if fault.status in (402, 429):
+            await self._count(CallBudget.refund)
+        raise self._explain(fault)
+
+    def _parameters(self, max_tokens: int) -> dict[str, Any]:
+        sent = self._voter.model_dump(include={"model", "temperature", "reasoning_effort"} - self._rejected)
+        return sent | {
+            "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens": max_tokens
+        }
+
+    async def _post(self, body: Mapping[str, Any]) -> tuple[int, Mapping[str, str], bytes]:
+        import httpx
+
+        await self._count(CallBudget.spend)
         try:
             async with asyncio.timeout(self._voter.timeout):
-                # The library's typed call does not check what comes back, so `read_reply` takes the bytes.
-                response = await self._client.post("/chat/completions", body=body, cast_to=httpx.Response)
+                response = await self._client.post(f"{self._voter.url}/chat/completions", json=body)
         except TimeoutError:
-            raise _Outage(f"no reply within {self._voter.timeout:g} s; raise its timeout") from None
-        except openai.APIConnectionError as error:
-            if not isinstance(error.__cause__, httpx.ConnectError):
-                raise _Outage("the connection broke; check the server") from None
-            if self._budget:
-                await _in_turn(self._budget.refund)
-            raise _Outage("cannot connect; start the server, or check the URL and its certificate") from None
-        except openai.APIStatusError as error:
-            if not self._adapt(error, body):
-                raise self._explain(error) from None
-            return await self._ask(prompt, seed)
+            raise TryAgain(f"no reply within {self._voter.timeout:g} s; raise its timeout") from None
+        except (httpx.ConnectError, httpx.ProxyError, httpx.InvalidURL):
+            await self._count(CallBudget.refund)
+            raise TryAgain("cannot connect; start the server, or check the URL and its certificate") from None
+        except (httpx.HTTPError, OSError):
+            raise TryAgain("the connection broke; check the server") from None
+        return response.status_code, response.headers, response.content
+
+    async def _ollama_models(self) -> Any:
+        import httpx
+
         try:
-            return read_reply(response.content, self._voter.max_tokens)
-        except (ValueError, RecursionError):
-            raise _Outage("the answer is not a chat completion; check the server and the URL") from None
+            response = await self._client.get(f"{self._voter.url.removesuffix('/v1')}/api/ps", timeout=10)
+            return response.json()
+        except (httpx.HTTPError, OSError, ValueError):
+            return None
 
-    async def _replace_headers(self, request: "httpx.Request") -> None:
-        """Send these headers only. The library adds others from OPENAI_* variables, whoever the host is."""
-        request.headers.clear()
-        request.headers.update(
-            {
-                "Host": request.url.netloc.decode(),
-                "User-Agent": "vagusmaker",
-                "Accept": "application/json",
-                "Content-Type": "application/json",
-                "Content-Length": str(len(request.content)),
-            }
-        )
-        if self._key:
-            request.headers["Authorization"] = f"Bearer {self._key}"
+    async def _count_tokens(self, prompt: str) -> int:
+        found = await self._ask(prompt, 0, max_tokens=1)
+        return 0 if isinstance(found, Fault) else found[1].prompt_tokens
 
-    def _adapt(self, error: "openai.APIStatusError", sent: Mapping[str, object]) -> bool:
-        """Stop sending a parameter that this endpoint refuses, if that is the error."""
-        if error.status_code not in (400, 422):
-            return False
-        if "max_tokens" in sent and "max_completion_tokens" in error.message:
-            self._limit_parameter = "max_completion_tokens"
-        elif "seed" in sent and re.search(r"\bseed\b", error.message):
-            self._takes_seed = False
-        else:
-            return False
-        return True
+    async def _count(self, change: Callable[[CallBudget], None]) -> None:
+        if self._budget:
+            await asyncio.wrap_future(_COUNTING.submit(change, self._budget))
 
-    def _explain(self, error: "openai.APIStatusError") -> Exception:
-        status, variable = error.status_code, self._voter.key_env
-        if status == 402 or error.code == "insufficient_quota":
-            cause = "the account is out of credit; top it up"
-        elif status == 429:
-            cause = "it is rate-limited (HTTP 429); lower its concurrency or try later"
-            return _Outage(cause, _retry_after(error.response.headers))
-        elif status in (408, 409) or status >= 500:
-            cause = f"the server failed (HTTP {status}) with {self._server_says(error)}; try later"
-            return _Outage(cause, _retry_after(error.response.headers))
-        elif status in (401, 403):
-            # The server's own words are left out here, since they often quote part of the key.
-            cure = f"check the key in {variable}" if variable else "name its key's variable with key_env"
-            cause = f"access is refused (HTTP {status}); {cure}"
-        elif status in (404, 405):
+    def _explain(self, fault: Fault) -> Exception:
+        status, wait, words = fault.status, fault.wait, repr(self._server_says(fault))
+        if fault.is_quota_spent:
             cause = (
-                f"model {self._voter.model!r} was not found (HTTP {status}); "
-                "check its name, and that the URL is the API's base, which mostly ends in /v1"
+                f"its quota or credit is spent (HTTP {status}: {words}); top it up, or wait until it renews"
             )
+        elif wait is not None and wait > LONGEST_WAIT_SECONDS:
+            cause = f"it is rate-limited for another {wait / 60:,.0f} minutes (HTTP {status}); try again then"
+            return ModelUnavailable(self._about(cause))
+        elif status in (402, 429):
+            cause = f"it is rate-limited (HTTP {status}: {words}); lower its concurrency or try later"
+            if wait is None:
+                return TryAgain(cause, stretch=_RATE_LIMIT_STRETCH)
+            return TryAgain(cause, wait, free=True)
+        elif status in (408, 409) or status >= 500:
+            return TryAgain(f"the server failed (HTTP {status}) with {words}; try later", wait or 0)
+        elif status < 300:
+            cause = f"the answer is not a finished chat completion ({words}); check the server and the URL"
+            return TryAgain(cause, wait or 0)
         elif status < 400:
             cause = (
                 f"the URL redirects (HTTP {status}), and prompts go only where you say; give the final URL"
             )
+        elif status in (404, 405):
+            cure = "check its name, and that the URL is the API's base, which mostly ends in /v1"
+            is_azure = "/openai/deployments" in self._url.path or self._url.host.endswith(".azure.com")
+            cause = f"model {self._voter.model!r} was not found (HTTP {status}); {AZURE_CURE if is_azure else cure}"
         else:
-            cause = (
-                f"the request is refused (HTTP {status}) with {self._server_says(error)}; fix its settings"
-            )
+            return self._refusal_of_all(fault)
         return ModelRefused(self._about(cause))
 
-    def _server_says(self, error: "openai.APIStatusError") -> str:
-        words = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body)
-        private = [self._key, self._url.path, *(part for part in self._url.path.split("/") if len(part) > 3)]
-        for secret in filter(None, private):
+    def _refusal_of_all(self, fault: Fault) -> ModelUnavailable:
+        status, variable, words = fault.status, self._voter.key_env, repr(self._server_says(fault))
+        if status in (401, 403):
+            # The server's own words are left out here, since they often quote part of the key.
+            cure = f"check the key in {variable}" if variable else "name its key's variable with key_env"
+            return ModelRefused(self._about(f"access is refused (HTTP {status}); {cure}"))
+        cause = f"every request is refused (HTTP {status}) with {words}; fix its settings"
+        return ModelRefused(self._about(cause))
+
+    def _server_says(self, fault: Fault) -> str:
+        """One line that is fit to publish: no key, account or address."""
+        words, url = fault.message[:2000], self._url
+        for secret in filter(None, [self._key, url.path, *(p for p in url.path.split("/") if len(p) > 3)]):
             words = words.replace(secret, "...")
-        return ascii(words[:200])
+        private = rf"https?://|{re.escape(url.host)}[:/]|\*\*\*|\b(sk|org|proj|user)[-_]\w{{8}}"
+        private += f"|{re.escape(url.host)}" * ("." in url.host)
+        line = " ".join("..." if re.search(private, word) else word for word in words.split())
+        return "".join(filter(str.isprintable, line))[:300]
 
     def _about(self, cause: str) -> str:
         return f"voter {self.name} at {self._url.server}: {cause}"
-
-
-async def _in_turn(count: Callable[[], None]) -> None:
-    await asyncio.wrap_future(_COUNTING.submit(count))
 
 
 def _read_key(voter: VoterSettings) -> str:
@@ -220,13 +264,3 @@ def _read_key(voter: VoterSettings) -> str:
         fault = "holds a space or a character that no key has" if key else "is not set"
         raise BadInput(f"voter {voter.name}: {voter.key_env} {fault}; set it to the API key")
     return key
-
-
-def _retry_after(headers: Mapping[str, str]) -> float:
-    """The header gives either seconds or a date."""
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0, float(value))
-    with suppress(ValueError, OverflowError):
-        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
-    return 0

@@ -1,10 +1,12 @@
 """Which models vote, as people write it: `MODEL@URL`, or a voters file."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from vagusmaker.errors import BadInput
@@ -13,6 +15,16 @@ from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker.textfiles import load_yaml, quote
 
 _EXAMPLE = "llama3.2@http://127.0.0.1:11434/v1"
+AZURE_CURE = (
+    "for Azure, write https://RESOURCE.openai.azure.com/openai/v1, with the deployment's name as the model"
+)
+# Fields of a request that `extra` may not set.
+_RESERVED = {"model", "messages", "temperature", "max_tokens", "max_completion_tokens", "reasoning_effort"}
+_RESERVED |= {"seed", "stream", "n"}
+
+
+def _is_unset(value: object) -> bool:
+    return value is None
 
 
 class VoterSettings(BaseModel):
@@ -34,6 +46,13 @@ class VoterSettings(BaseModel):
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 120
     # Requests in flight at once.
     concurrency: Annotated[int, Field(ge=1, le=256)] = 4
+    # These two are dumped only when set, since stored hashes cover a voter's dump.
+    reasoning_effort: str | None = Field(None, min_length=1, max_length=40, exclude_if=_is_unset)
+    # More fields for the body of each request. Text is read as JSON.
+    extra: dict[str, Any] | None = Field(None, exclude_if=_is_unset)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.model, self.url))
 
     @model_validator(mode="before")
     @classmethod
@@ -54,6 +73,8 @@ class VoterSettings(BaseModel):
     @field_validator("url")
     @classmethod
     def _base_url(cls, url: str) -> str:
+        if "api-version=" in url:
+            raise ValueError(f"it must hold no query; {AZURE_CURE}")
         if "@" in url or "?" in url:
             raise ValueError(
                 "it must hold no password or query; put a key in the variable that key_env names"
@@ -61,6 +82,24 @@ class VoterSettings(BaseModel):
         parse_url(url)
         # Vendors' documentation shows the full address as often as the base.
         return url.rstrip("/").removesuffix("/chat/completions")
+
+    @field_validator("extra", mode="before")
+    @classmethod
+    def _request_fields(cls, extra: Any) -> Any:
+        if extra is None:
+            return None
+        try:
+            fields = json.loads(extra) if isinstance(extra, str) else extra
+            text = json.dumps(fields, sort_keys=True, allow_nan=False, ensure_ascii=False).encode()
+        except (TypeError, ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict) or len(text) > 100_000:
+            raise ValueError('it must be up to 100 kB of keys and values, such as {"top_p": 0.9}')
+        if reserved := sorted(fields.keys() & _RESERVED):
+            raise ValueError(
+                f"VagusMaker sets {reserved[0]} itself, or from a setting of its own; leave it out"
+            )
+        return json.loads(text) or None
 
     @field_validator("key_env")
     @classmethod
@@ -74,6 +113,16 @@ class VoterSettings(BaseModel):
 
 class _VotersFile(BaseModel):
     voters: list[VoterSettings]
+
+
+class _JsonScalars(yaml.BaseLoader):
+    """Servers mind types, so in `extra` an unquoted number, true, false or null is not text."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_typed = re.fullmatch(
+            r"(?i)true|false|null|-?(0|[1-9]\d{0,30})(\.\d+)?(e[-+]?\d+)?", node.value, re.ASCII
+        )
+        return json.loads(node.value.lower()) if is_typed and not node.style else node.value
 
 
 def parse_voter(text: str, **defaults: Any) -> VoterSettings:
@@ -98,6 +147,8 @@ def load_voters(path: Path, **defaults: Any) -> list[VoterSettings]:
             for index, entry in enumerate(entries):
                 if not isinstance(entry, dict):
                     raise file.error(("voters", index), "a voter needs the keys `model` and `url`")
+                if isinstance(entry.get("extra"), dict):
+                    entry["extra"] = yaml.load(path.read_bytes(), _JsonScalars)["voters"][index]["extra"]
                 entries[index] = _given(defaults) | entry
         case {"voters": _}:
             raise file.error(("voters",), "list the voters here, starting each with `- model:`")

@@ -47,6 +47,10 @@ def _share(text: str) -> float:
     help="A longer reply is discarded.  [default: 750]",
 )
 @click.option("--temperature", type=float, metavar="T", help="[default: 0.7]")
+@click.option(
+    "--reasoning-effort", metavar="LEVEL", help="How long the model thinks, such as none, low or high."
+)
+@click.option("--extra", metavar="JSON", help="More fields for each request. They are published in evidence.")
 @click.option("--concurrency", type=int, metavar="N", help="Model calls in flight at once.  [default: 4]")
 @max_calls_option
 @click.option(

@@ -2,18 +2,21 @@
 
 import asyncio
 import inspect
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from vagusmaker.chain.fees import Market
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import get_document, put_document
-from vagusmaker.kinds.base import Discard, Kind
+from vagusmaker.kinds.base import Discard, Kind, Question
 from vagusmaker.protocol.rule import ONE, fewest_rounds
+from vagusmaker_agents.models.base import Model
+from vagusmaker_agents.models.endpoint import SHORT_PROMPT
 from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.network.node_service import explain_discard
-from vagusmaker_agents.sampling import TRIES, filter_reply
+from vagusmaker_agents.sampling import SERVER_CURES, TRIES, filter_reply, questions_to_try
 from vagusmaker_cli.daemons.gas import show_coins
 from vagusmaker_cli.daemons.joining import Joined
 from vagusmaker_cli.output import Output
@@ -74,22 +77,36 @@ class Checks:
         return f"it proves to be the task's relay, {relay}"
 
     async def model(self) -> str:
-        kind, view = self._kind, self._view
-        if kind is None or view.status.ended:
-            raise VagusError("not tried, since there is no question to ask it")
-        question = self._task.question(kind, view.step, view.state)
+        kind = self._kind
         async with self._joined.endpoint() as endpoint:
-            model = endpoint or self._joined.simulated(kind)
-            for seed in range(TRIES):
-                reply = await model.sample(question, kind.prompt(question), seed)
-                try:
-                    filter_reply(kind, question, reply, self._joined.max_tokens)
-                    return f"{model.name} gave a valid answer to step {view.step:,}"
-                except Discard as discard:
-                    reason = discard.reason
-        raise VagusError(
-            f"all {TRIES} replies of {model.name} were discarded, the last as {explain_discard(reason)}"
-        )
+            if kind and not self._view.status.ended:
+                return await self._ask_the_task(endpoint or self._joined.simulated(kind), kind)
+            if endpoint is None:
+                raise VagusError("not tried, since the simulated model answers only the task's own questions")
+            reply = await endpoint.sample(Question(0, self._view.state), SHORT_PROMPT, 0)
+        if reason := reply.discard or (Discard.TOO_LONG if reply.truncated else ""):
+            raise VagusError(
+                f"the reply of {endpoint.name} to a test prompt was discarded as {_explain(reason)}"
+            )
+        return f"{endpoint.name} replied to a test prompt; there is no question of the task's to ask it"
+
+    async def _ask_the_task(self, model: Model, kind: Kind) -> str:
+        first = self._task.question(kind, self._view.step, self._view.state)
+        questions = deque(questions_to_try(kind, first, TRIES))
+        for seed in range(TRIES):
+            question = questions.popleft()
+            reply = await model.sample(question, kind.prompt(question), seed)
+            try:
+                filter_reply(kind, question, reply, self._joined.max_tokens)
+                return f"{model.name} gave a valid answer to step {question.step:,}"
+            except Discard as discard:
+                reason = discard.reason
+            if not reply.refused:
+                questions.append(question)
+            if not questions:
+                break
+        words = f" ({reply.text[:400]!r})" if reply.refused else ""
+        raise VagusError(f"every reply of {model.name} was discarded, the last{words} as {_explain(reason)}")
 
     def pay(self) -> tuple[dict[str, Any], str]:
         """A step's pay is shared among its right votes, and a unanimous step takes the fewest."""
@@ -121,6 +138,10 @@ async def check_node(joined: Joined, out: Output) -> None:
     )
     if failed:
         raise VagusError(f"the {failed[0]} check failed: {results[failed[0]]['detail']}")
+
+
+def _explain(reason: str) -> str:
+    return f'"{reason}": {SERVER_CURES[reason]}' if reason in SERVER_CURES else explain_discard(reason)
 
 
 async def _outcome(check: Callable[[], str | Awaitable[str]]) -> dict[str, Any]:

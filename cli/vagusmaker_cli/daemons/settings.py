@@ -15,8 +15,8 @@ from vagusmaker_cli.offers import require_publish
 FORMAT = 1
 FILE = "nodes"
 
-# One vendor's key must never reach another, so a new model inherits none of these.
-_OF_THE_MODEL = ("model", "simulate", "key_env")
+# One vendor's key must never reach another, nor its parameters, so a new model inherits none of these.
+_OF_THE_MODEL = ("model", "simulate", "key_env", "reasoning_effort", "extra")
 
 
 class NodeSettings(BaseModel):
@@ -40,13 +40,18 @@ class NodeSettings(BaseModel):
     max_tokens: int | None = None
     temperature: float | None = None
     concurrency: int | None = None
+    reasoning_effort: str | None = None
+    # As JSON.
+    extra: str | None = None
     max_calls: int | None = None
     gas_budget: Decimal | None = None
 
     @property
     def voter(self) -> VoterSettings | None:
         """None for the simulated model."""
-        defaults = self.model_dump(include={"key_env", "max_tokens", "temperature", "concurrency"})
+        names = {"key_env", "max_tokens", "temperature", "concurrency", "reasoning_effort", "extra"}
+        # An empty flag undoes what the home remembers.
+        defaults = {name: value for name, value in self.model_dump(include=names).items() if value != ""}
         return None if self.model is None else parse_voter(self.model, **defaults)
 
     @property

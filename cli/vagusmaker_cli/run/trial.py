@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampling import filter_reply
+from vagusmaker_agents.sampling import SERVER_CURES, filter_reply, questions_to_try
 
 # A voter none of whose replies can be used would leave every step undecided.
 MOST_REPLIES = 8
@@ -27,7 +28,8 @@ SLACK = 4
 
 
 class _Trial(NamedTuple):
-    seconds: float
+    # None if no reply was usable.
+    seconds: float | None
     # Each discarded reply, with the reason.
     discards: list[tuple[str, str]]
     failure: ModelUnavailable | None = None
@@ -51,18 +53,22 @@ def try_voters(
         return await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
 
     trials = asyncio.run(try_all())
+    # A voter that refuses all of a very short task leaves it to the others, if any of them can answer.
+    is_hopeless = all(trial.seconds is None and not trial.failure for trial in trials)
     for voter, (_, discards, _) in zip(roster, trials, strict=True):
-        if not discards:
+        if not (discards and need_answer):
             continue
         text, reason = discards[-1]
-        why = f"(the last was {quote(text)}: {reason}); {_cure(voter, kind, reason)}"
-        if len(discards) == MOST_REPLIES:
-            raise BadInput(f"voter {voter.name} gave no answer in {MOST_REPLIES} replies {why}")
+        shown = repr(text) if reason in Discard.REFUSALS and len(text) < 400 else quote(text)
+        why = f"(the last was {shown}: {reason}); {_cure(voter, kind, reason)}"
+        if len(discards) == MOST_REPLIES or is_hopeless:
+            replies = "its only reply" if len(discards) == 1 else f"{len(discards)} replies"
+            raise BadInput(f"voter {voter.name} gave no answer in {replies} {why}")
         say(f"Discarded {len(discards)} of the replies of {voter.name} {why}.")
     for trial in trials:
         if trial.failure:
             raise trial.failure
-    return _with_timeouts(roster, [trial.seconds for trial in trials])
+    return _with_timeouts(roster, [trial.seconds or 0 for trial in trials])
 
 
 async def _try(
@@ -72,29 +78,35 @@ async def _try(
         voter = voter.model_copy(update={"timeout": TRIAL_SECONDS})
     model = EndpointModel(voter, budget, BACKOFF_SECONDS)
     discards: list[tuple[str, str]] = []
+    # One awkward row is no reason to refuse a voter.
+    questions = deque(questions_to_try(kind, question, MOST_REPLIES))
     try:
-        while len(discards) < MOST_REPLIES:
-            started = time.monotonic()
+        while questions and len(discards) < MOST_REPLIES:
+            question, started = questions.popleft(), time.monotonic()
             reply = await model.sample(question, kind.prompt(question), random.getrandbits(31))
             try:
-                if need_answer:
+                # A refusal comes at once, so it says nothing of the model's speed.
+                if need_answer or reply.refused:
                     filter_reply(kind, question, reply, voter.max_tokens)
                 return _Trial(time.monotonic() - started, discards)
             except Discard as discard:
                 discards.append((reply.text, discard.reason))
-            # One awkward row is no reason to refuse a voter.
-            if kind.independent:
-                question = question._replace(step=(question.step + 1) % kind.steps)
+            if not reply.refused:
+                questions.append(question)
     except ModelUnavailable as error:
-        return _Trial(0, discards, error)
+        return _Trial(None, discards, error)
     finally:
         await model.close()
-    return _Trial(0, discards)
+    return _Trial(None, discards)
 
 
 def _cure(voter: VoterSettings, kind: Kind, reason: str) -> str:
+    if reason in SERVER_CURES:
+        return SERVER_CURES[reason]
     if reason == Discard.TOO_LONG:
-        return f"raise max_tokens above {voter.max_tokens:,}, or ask for a shorter reply"
+        return (
+            f"raise max_tokens above {voter.max_tokens:,}, lower reasoning_effort, or ask for a shorter reply"
+        )
     if not isinstance(kind, Rows):
         return "use another model"
     if kind.choices:

@@ -27,6 +27,16 @@ class Discard(Exception):
     ILLEGAL = "illegal"
     WRONG_NEXT_STATE = "next state does not follow"
     TOO_LONG = "too long"
+    UNFINISHED = "reply did not end normally"
+    REPLY_FILTERED = "reply stopped by a content filter"
+    CONTEXT_FULL = "reply overflowed the context"
+
+    PROMPT_TOO_LONG = "prompt too long for the model"
+    PROMPT_CUT = "prompt cut by the server"
+    PROMPT_FILTERED = "prompt refused by a content filter"
+    PROMPT_REFUSED = "prompt refused"
+    # The prompt itself is the cause, so asking again would not help.
+    REFUSALS = frozenset({PROMPT_TOO_LONG, PROMPT_CUT, PROMPT_FILTERED, PROMPT_REFUSED})
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)

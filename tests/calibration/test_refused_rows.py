@@ -1,0 +1,30 @@
+import pytest
+
+from tests.support.model_server import failure
+from vagusmaker.kinds.base import Discard
+
+FILTERED = failure(400, "The prompt was filtered", "content_filter")
+
+
+@pytest.mark.parametrize("gold", [True, False])
+def test_calibrate_goes_on_when_the_first_row_is_refused(desk, gold):
+    desk.write(30)
+    desk.server.script = lambda request: FILTERED if "Row 0?" in request.prompt else desk.answer(request)
+    found = desk.json("calibrate", ["a", "b", "c"], "--rounds", 6, *["--gold", desk.gold] * gold)
+    assert found["complete"]
+    assert list(found["voters"][0]["red_flags"]) == [Discard.PROMPT_FILTERED]
+    # Only the requests that were already in flight.
+    assert sum("Row 0?" in request.prompt for request in desk.server.requests) <= 3 * 4
+
+
+def test_tune_never_takes_a_refusal_for_a_lesson(desk):
+    def script(request):
+        is_row = request.prompt.strip().startswith("Row") and "Right answer" not in request.prompt
+        return desk.answer(request) if is_row and "Row 0?" not in request.prompt else FILTERED
+
+    desk.write(400)
+    desk.chance = lambda model, prompt: 0.6
+    desk.server.script = script
+    assert desk.json("tune", ["a"], "--gold", desk.gold)["lessons"] == []
+    assert any("Right answer" in request.prompt for request in desk.server.requests)
+    assert not any(request.prompt.startswith("HTTP 400") for request in desk.server.requests)
