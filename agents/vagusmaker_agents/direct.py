@@ -1,19 +1,17 @@
 """Voting without a relay: a node sends each of its turns in a transaction of its own."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.sending import Receipt
 from vagusmaker.chain.task import TaskView
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.rule import has_quorum
 from vagusmaker.protocol.window import MAX_RIVALS
 from vagusmaker_agents.node import Node
-from vagusmaker_agents.sending import RACES, keep_checkpoint, send_with_gas
+from vagusmaker_agents.sending import RACES, Spending, keep_checkpoint, send_with_gas
 
 # How long a seat waits for the rest of a round before it starts the next.
 PATIENCE_SECONDS = 3
@@ -29,9 +27,6 @@ REPUTATION_GAS = 90_000
 _LOST_RACES = RACES | {"NotSeatsTurn", "NotSplitYet", "CapabilityExpired"}
 _LOST_RACES |= {"AlreadyDirect", "RelayNotSilent", "WrongStatus", "TooFewSeats", "TooManyAnswers"}
 
-# Wraps the sending of a transaction that takes at most so much gas. It may refuse, by raising.
-Spending = Callable[[int], AbstractContextManager[None]]
-
 
 def vote_gas(seats: int, max_rounds: int, rules_gas: int, answer: bytes) -> int:
     turns = seats * max_rounds
@@ -40,7 +35,7 @@ def vote_gas(seats: int, max_rounds: int, rules_gas: int, answer: bytes) -> int:
 
 
 class DirectVoter:
-    def __init__(self, node: Node, spending: Spending = lambda _: nullcontext()) -> None:
+    def __init__(self, node: Node, spending: Spending = nullcontext) -> None:
         self._node = node
         self._spending = spending
         self._task = node.task
@@ -110,7 +105,9 @@ class DirectVoter:
 
     async def _send(self, call: Call, gas: int) -> bool:
         try:
-            receipt = await asyncio.to_thread(self._pay, call, gas)
+            receipt = await asyncio.to_thread(
+                send_with_gas, self._node.sender, call, gas, spending=self._spending
+            )
         except Reverted as error:
             if error.name not in _LOST_RACES:
                 raise
@@ -118,7 +115,3 @@ class DirectVoter:
         self.moved_task = any(event.name in ("Settled", "EpochAdvanced") for event in receipt.events)
         await asyncio.to_thread(keep_checkpoint, self._task, receipt, self._node.store)
         return True
-
-    def _pay(self, call: Call, gas: int) -> Receipt:
-        with self._spending(gas):
-            return send_with_gas(self._node.sender, call, gas)

@@ -34,7 +34,7 @@ class Upkeep:
         self._lapsed = self._broke = False
         # The block at which the capability was last found fresh, and until when by the wall clock it stays so.
         self._fresh = (-1, 0.0)
-        self._take(*self._read(node.task.chain.safe_head()))
+        self._take(*node.task.at_one_block(node.task.chain.safe_head, self._read))
         node.journal.forget_before(self.settled)
 
     @property
@@ -120,14 +120,13 @@ class Upkeep:
 
     def _read_news(self) -> tuple[TaskView, Any, list[Event]] | None:
         task, last = self._node.task, self.view
-        block = task.chain.safe_head()
-        if block == last.block:
+        if task.chain.safe_head() == last.block:
             return None
-        view, capability = self._read(block)
+        view, capability = task.at_one_block(task.chain.safe_head, self._read)
         moved = (view.settlements, view.epoch) != (last.settlements, last.epoch)
         # A node that holds no answers has nothing to count, however long it was away.
         names = ["RelaySet", "WindowSubmitted"] if self._node.journal.entries else ["RelaySet"]
-        return view, capability, list(task.events(last.block + 1, block, names)) if moved else []
+        return view, capability, list(task.events(last.block + 1, view.block, names)) if moved else []
 
     def _take(self, view: TaskView, capability: Any) -> None:
         self.view = view

@@ -104,3 +104,15 @@ def test_a_read_at_the_newest_block_never_shows_the_next(proxy, sender, probe, b
 
     proxy.intercept(as_anvil_does_while_it_mines, "eth_call", times=1)
     assert (seen.read("count", block=head), seen.read("count")) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "lag",
+    ["block not found", "block 0x9 not found", "BlockOutOfRangeError: block height is 8 but requested was 9"],
+)
+def test_a_read_that_lags_is_asked_again(proxy, probe, lag):
+    seen = Contract(Chain(proxy.url), probe.artifact, probe.address)
+    proxy.refuse(lag, "eth_call", times=2)
+    assert seen.read("count", block=seen.chain.head()) == 0
+    proxy.refuse("BlockOutOfRangeError: block height is 9 but requested was 8", "eth_call", times=2)
+    assert seen.read("count") == 0

@@ -216,3 +216,9 @@ def test_a_reorg_before_the_confirmation_depth(chain, proxy, sender, probe, nonc
     receipt = add_once(Sender(Chain(proxy.url, confirmations=2), sender.account, stuck_after=0.3), probe)
     assert receipt.block > int(undone[0]["blockNumber"], 16)
     assert chain.head() >= receipt.block + 2
+
+
+def test_an_account_that_may_have_one_transaction_in_flight_waits_and_sends_again(proxy, sender, probe):
+    proxy.refuse("in-flight transaction limit reached for delegated accounts", SEND, times=3)
+    add_once(Sender(Chain(proxy.url), sender.account, stuck_after=1000), probe)
+    assert proxy.calls[SEND] == 4

@@ -106,3 +106,15 @@ def test_a_cursor_never_sees_what_a_shallow_reorg_undid(chain, funder, probe):
     funder.send(probe.call("add", 2))
     chain.request("anvil_mine", [2])
     assert [event.args.task_id for event in cursor.poll()] == [2]
+
+
+def test_a_cursor_finds_the_limit_and_notices_when_it_is_lifted(chain, proxy, probe):
+    first = chain.head()
+    chain.request("anvil_mine", [300])
+    cursor = LogCursor(Chain(proxy.url), [probe], first)
+    proxy.cap_log_range(3)
+    assert list(cursor.poll(first + 149)) == []
+    assert proxy.calls["eth_getLogs"] <= 50 + 7
+    proxy.heal()
+    assert list(cursor.poll(first + 299)) == []
+    assert proxy.calls["eth_getLogs"] <= 50 + 7 + 20

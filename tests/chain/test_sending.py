@@ -3,12 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from eth_account import Account
 
+from tests.support.proxy import error, result
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import OutOfGasMoney, Refused, Reverted
 from vagusmaker.chain.sending import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import dev_account
+from vagusmaker_agents.sending import send_with_gas
 
 every_program = pytest.mark.parametrize("program", ["anvil", "ganache", "hardhat"])
 
@@ -116,6 +118,28 @@ def test_a_call_that_gets_dearer_after_its_estimate_lands(
     proxy.rewrite_result("eth_estimateGas", make_dearer, times=1)
     Sender(Chain(proxy.url), sender.account).send(probe.call("add", 1), extra_gas=extra_gas)
     assert (probe.read("count"), proxy.calls["eth_sendRawTransaction"]) == (1, transactions)
+
+
+@pytest.mark.parametrize("guess", [100, 30_000])
+@pytest.mark.parametrize(("client", "transactions"), [("anvil", 2), ("Geth", 1)])
+def test_a_guess_that_is_too_low_gives_way_to_the_estimate(proxy, sender, probe, client, transactions, guess):
+    proxy.rewrite_result("web3_clientVersion", lambda _: client)
+    send_with_gas(Sender(Chain(proxy.url, confirmations=0), sender.account), probe.call("add", 1), guess)
+    assert (probe.read("count"), proxy.calls["eth_sendRawTransaction"]) == (1, transactions)
+
+
+def test_an_estimate_above_ethereums_cap_keeps_its_margin(proxy, sender, probe):
+    def as_hardhat_under_amsterdam(request, _):
+        if "gas" in request["params"][0]:
+            return result(request, hex(20_000_000))
+        return error(request, "Transaction ran out of gas")
+
+    proxy.intercept(as_hardhat_under_amsterdam, "eth_estimateGas")
+    distant = Sender(Chain(proxy.url), sender.account)
+    assert distant.estimate(probe.call("add", 1)) == 25_000_000
+    proxy.refuse("Transaction gas limit exceeds transaction gas cap of 16777216", "eth_sendRawTransaction")
+    with pytest.raises(Reverted, match="transactionGasCap: false"):
+        send_with_gas(distant, probe.call("add", 1), 100_000)
 
 
 def test_a_call_that_turns_bad_after_its_estimate_is_sent_once(proxy, funder, sender, probe):

@@ -229,6 +229,12 @@ def test_rules_that_need_more_gas_than_guessed_cost_one_failed_transaction(world
     assert crew.settle() is Result.SETTLED
     assert_sound(crew.task, 6)
 
+    # The guess comes down again, and with it the gas that a window is sent with.
+    world.chain.request("anvil_setCode", [crew.task.terms.rules, f"0x{world.chain.code(sound).hex()}"])
+    assert [crew.settle(), crew.settle()] == [Result.SETTLED] * 2
+    *_, last = crew.task.events(names=["WindowSubmitted"])
+    assert int(world.chain.request("eth_getTransactionByHash", [last.tx_hash])["gas"], 16) < 1_500_000
+
 
 @pytest.mark.parametrize("fault", [1, 2, 3], ids=["reverts", "burns gas", "returns nothing"])
 def test_rules_that_always_fail_cost_one_transaction_however_often_the_relay_tries(world, hire, fault):

@@ -163,10 +163,17 @@ class Relay:
             await self._recover(view, error)
             return Result.AGAIN
         self._doubtful = False
+        self._learn_gas(cut, receipt.gas_used)
         self._unsigned.clear()
         await asyncio.to_thread(keep_checkpoint, task, receipt, self._store)
         log.info("window settled", first_step=window.first_step, steps=len(cut.steps), gas=receipt.gas_used)
         return Result.SETTLED
+
+    def _learn_gas(self, cut: Cut, used: int) -> None:
+        """Move the guess for the rules, up or down, to where this window would have had a quarter to spare."""
+        change = (used * 5 // 4 - cut.gas) // max(sum(step.answers for step in cut.steps), 1)
+        if change < 0 or used > cut.gas:
+            self._rules_gas = max(self._rules_gas + change, self._kind.rules_gas)
 
     async def _recover(self, view: TaskView, error: Reverted) -> None:
         if error.name == "CapabilityExpired":
@@ -175,8 +182,8 @@ class Relay:
                 self._strike(holder, "its capability has lapsed")
         elif error.name not in RACES:
             self._doubtful = True
-            # Rules that run out of gas revert with no data.
-            if error.name in ("OutOfGas", "Unknown") and not error.arguments and self._rules_gas < MOST_GAS:
+            # No transaction can hold this window, so the next is cut smaller.
+            if error.may_lack_gas and self._rules_gas < MOST_GAS:
                 self._rules_gas = max(4 * self._rules_gas, Kind.rules_gas)
                 return
             self._rules_gas = self._kind.rules_gas

@@ -19,7 +19,7 @@ from vagusmaker.audit.snapshot import Snapshot, take_snapshot
 from vagusmaker.audit.sources import Sources
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import ChainUnavailable, Refused
-from vagusmaker.chain.logs import Event, read_logs
+from vagusmaker.chain.logs import Event, read_logs, shared_pages
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import Store
@@ -27,7 +27,8 @@ from vagusmaker.evidence.store import Store
 
 def audit_task(task: Task, store: Store, on_decided: OnDecided | None = None) -> AuditReport:
     """Audit the task as it stands at the newest confirmed block. It may be running meanwhile."""
-    return _Audit(task, Sources.of(store), on_decided).run()
+    with shared_pages(task.chain, task.deployment.contracts, task.deployment.first_block):
+        return _Audit(task, Sources.of(store), on_decided).run()
 
 
 class _Audit:

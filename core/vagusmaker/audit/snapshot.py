@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from vagusmaker.chain import state
 from vagusmaker.chain.deployment import NOBODY, SYSTEM
-from vagusmaker.chain.errors import Refused, Reverted
+from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput
 
-ATTEMPTS = 4
 _T = TypeVar("_T")
 
 
@@ -34,17 +34,12 @@ class Snapshot:
 
 
 def at_one_block(task: Task, read: Callable[[int], _T]) -> _T:
-    """`read` of the newest confirmed block. A node keeps only recent state, so a busy chain can outrun it."""
+    """`read` of the newest confirmed block. Reputation and the escrow change with other tasks too."""
 
-    def attempt() -> _T:
-        return read(max(task.chain.safe_head(), task.created_block))
+    def newest() -> int:
+        return max(task.chain.safe_head(), task.created_block)
 
-    for _ in range(ATTEMPTS - 1):
-        try:
-            return attempt()
-        except Refused:
-            continue
-    return attempt()
+    return state.at_one_block(task.chain, newest, read, task.deployment.contracts)
 
 
 def take_snapshot(task: Task) -> Snapshot:

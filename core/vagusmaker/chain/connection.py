@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 from vagusmaker.chain.endpoint import Endpoint
-from vagusmaker.chain.errors import ChainUnavailable, Refused
+from vagusmaker.chain.errors import ChainUnavailable, Refused, StateGone
 from vagusmaker.errors import BadInput
 
 DEVNET_IDS = (1337, 31337)
@@ -25,6 +26,27 @@ T = TypeVar("T")
 
 _turns: dict[tuple[int, str], threading.RLock] = {}
 _checking: ContextVar[tuple["Chain", int] | None] = ContextVar("checking", default=None)
+
+
+class Reads(Enum):
+    """Which state answers a read that names a block."""
+
+    RECENT = auto()  # that block's, or the newest if the node has dropped it
+    EXACT = auto()  # that block's, or else StateGone is raised
+    NEWEST = auto()
+
+
+_reads: ContextVar[Reads] = ContextVar("reads", default=Reads.RECENT)
+
+
+@contextmanager
+def reading(reads: Reads) -> Iterator[None]:
+    """Of nested choices, the outermost holds."""
+    outer = _reads.set(reads if _reads.get() is Reads.RECENT else _reads.get())
+    try:
+        yield
+    finally:
+        _reads.reset(outer)
 
 
 class Chain:
@@ -93,6 +115,21 @@ class Chain:
             raise ChainUnavailable(f"the chain at {self.label} has no block {number} yet; try again later")
         return block
 
+    def read_state(self, block: int | None, ask: Callable[[str], T]) -> T:
+        """`ask` with the tag of the state that answers for `block`: see `Reads`."""
+        if block is not None and _reads.get() is not Reads.NEWEST:
+            try:
+                return self.as_of(block, lambda: ask(hex(block)))
+            except StateGone:
+                if _reads.get() is Reads.EXACT:
+                    raise
+        return ask("latest")
+
+    def newest_state_block(self) -> int:
+        """No read so far has seen the state of a later block. anvil's state can be a block ahead of its head."""
+        head = self.head()
+        return head + 1 if self.dev_client == "anvil" and self._is_mined_past(head) else head
+
     def as_of(self, block: int | None, read: Callable[[], T]) -> T:
         """`read` of the state at `block`. Asked for its newest block while it mines, anvil answers for the next.
 
@@ -102,6 +139,7 @@ class Chain:
             self.dev_client != "anvil"
             or block is None
             or block < self._head
+            or _reads.get() is Reads.NEWEST
             or _checking.get() == (self, block)
         ):
             return read()

@@ -6,7 +6,7 @@ from typing import Any
 
 from vagusmaker.chain.abi import Abi, Undecodable, checksummed
 from vagusmaker.chain.artifacts import Artifact
-from vagusmaker.chain.connection import Chain, block_tag, from_hex
+from vagusmaker.chain.connection import Chain, from_hex
 from vagusmaker.chain.reverts import execute
 from vagusmaker.errors import BadInput
 
@@ -32,10 +32,14 @@ class Contract:
         return f"{self.artifact.name}({self.address})"
 
     def read(self, function: str, *args: Any, block: int | None = None) -> Any:
-        """One output comes bare. Structs and several outputs are namedtuples with snake_case fields."""
+        """One output comes bare. Structs and several outputs are namedtuples with snake_case fields.
+
+        A node that has dropped the state of `block` answers from its newest, except within `at_one_block`.
+        """
         request = {"to": self.address, "data": "0x" + self.call(function, *args).data.hex()}
-        params = [request, block_tag(block)]
-        answer = self.chain.as_of(block, lambda: execute(self.chain, "eth_call", params, self.abi))
+        answer = self.chain.read_state(
+            block, lambda tag: execute(self.chain, "eth_call", [request, tag], self.abi)
+        )
         try:
             outputs = self.abi.function(function, len(args)).outputs.decode(from_hex(answer))
         except Undecodable:

@@ -13,7 +13,7 @@ from eth_account.signers.local import LocalAccount
 
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call
-from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Refused
+from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, OverGasCap, Refused
 from vagusmaker.chain.fees import Fees, Market
 
 TRANSFER_GAS = 21_000
@@ -23,7 +23,12 @@ NO_MONEY = re.compile(r"insufficient (funds|balance)|enough funds", re.IGNORECAS
 CURABLE = re.compile(
     r"nonce|\bknown|already|underpriced|replace|base ?fee|too low|pool is full", re.IGNORECASE
 )
-TOO_LITTLE_GAS = re.compile(r"intrinsic gas", re.IGNORECASE)
+TOO_MUCH_GAS = re.compile(r"transaction gas cap|gas limit too high", re.IGNORECASE)
+# An EIP-7702 account may have one transaction in the pool, and a node can be slow to see that it has left.
+ONE_AT_A_TIME = re.compile(r"in-?flight|delegated", re.IGNORECASE)
+TOO_LITTLE_GAS = re.compile(
+    r"intrinsic gas|gas floor|floor data gas|requires at least \d+ gas", re.IGNORECASE
+)
 
 
 def next_nonce(chain: Chain, address: str) -> int:
@@ -89,7 +94,7 @@ class Delivery:
             self._broadcast()
         if receipt := self._receipt():
             return receipt if self._is_confirmed(receipt) else None
-        if self._refusal and not self._may_be_pooled:
+        if self._refusal and not self._may_be_pooled and not self._unsent:
             self._raise_if_fatal(self._refusal)
 
         chain, address = self._chain, self._account.address
@@ -112,6 +117,7 @@ class Delivery:
             self._chain.request("eth_sendRawTransaction", [self._raw], attempts=1)
         except Refused as refusal:
             self._refusal = refusal  # not final: Hardhat refuses a transaction that it mined if it reverted
+            self._unsent = bool(ONE_AT_A_TIME.search(str(refusal)))
             return
         except ChainUnavailable:
             self._unsent = True
@@ -126,6 +132,8 @@ class Delivery:
     def _raise_if_fatal(self, refusal: Refused) -> None:
         if NO_MONEY.search(str(refusal)):
             raise no_money(self._chain, self._account.address)
+        if TOO_MUCH_GAS.search(str(refusal)):
+            raise OverGasCap(self._chain.label, self.gas)
         if TOO_LITTLE_GAS.search(str(refusal)) or not CURABLE.search(str(refusal)):
             raise refusal
 

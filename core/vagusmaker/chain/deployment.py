@@ -59,6 +59,10 @@ class Deployment:
     def chain(self) -> Chain:
         return self.manager.chain
 
+    @property
+    def contracts(self) -> list[Contract]:
+        return [getattr(self, part) for part in PARTS]
+
     @cached_property
     def first_block(self) -> int:
         return int(self.manager.read("deployedBlock"))

@@ -15,7 +15,7 @@ from requests.adapters import HTTPAdapter
 from web3 import HTTPProvider
 from web3.types import RPCEndpoint
 
-from vagusmaker.chain.errors import ChainUnavailable, Refused
+from vagusmaker.chain.errors import ChainUnavailable, Refused, StateGone
 from vagusmaker.errors import BadInput
 
 MAX_ANSWER_BYTES = 32 << 20
@@ -26,9 +26,17 @@ LONGEST_PAUSE = 5.0
 # Providers share no error codes, so the wording is all that marks a passing fault.
 PASSING = re.compile(
     r"rate.?limit|too many requests|request (rate|count|limit)|per second|header not found|unknown block"
-    r"|indexing is in progress|temporarily unavailable",
+    r"|indexing is in progress|temporarily unavailable|block (\S+ )?not found|header for hash not found"
+    r"|could not find block|beyond current head|invalid block tag|BlockOutOfRange",
     re.IGNORECASE,
 )
+PRUNED = re.compile(
+    r"missing trie node|historical state|state .*(is pruned|not available|unavailable)|no state available"
+    r"|due to pruning",
+    re.IGNORECASE,
+)
+# anvil says this both of a block that it has yet to mine and of one whose state it has dropped.
+OUT_OF_RANGE = re.compile(r"block height is (\d+) but requested was (\d+)")
 
 
 class Endpoint:
@@ -80,7 +88,7 @@ class Endpoint:
             status = error.response.status_code
             if status in (408, 429) or status >= 500:
                 raise self._unavailable(f"answered HTTP {status}") from None
-            raise self._failure(method, f"HTTP {status} {error.response.text}") from None
+            raise self._failure(method, params, f"HTTP {status} {error.response.text}") from None
         except (requests.ReadTimeout, urllib3.exceptions.ReadTimeoutError):
             raise self._unavailable("timed out") from None
         except (requests.RequestException, urllib3.exceptions.HTTPError):
@@ -91,20 +99,29 @@ class Endpoint:
 
         match answer:
             case {"error": {"message": str(message)} as fault}:
-                raise self._failure(method, message, fault.get("data")) from None
+                raise self._failure(method, params, message, fault.get("data")) from None
             case {"result": result}:
                 return result
             case {"error": fault}:
-                raise self._failure(method, str(fault)) from None
+                raise self._failure(method, params, str(fault)) from None
         raise self._unavailable("does not answer in JSON-RPC")
 
-    def _failure(self, method: str, message: str, data: Any = None) -> ChainUnavailable | Refused:
+    def _failure(
+        self, method: str, params: Sequence[Any], message: str, data: Any = None
+    ) -> ChainUnavailable | Refused:
         for secret in self._secrets:
             message = message.replace(secret, "...")
         message = "".join(letter if letter.isprintable() else " " for letter in message[:300]).strip()
-        if PASSING.search(message) and "revert" not in message:
-            return self._unavailable(f"is busy ({message})")
-        return Refused(f"the chain at {self.label} refused {method}: {message}", data)
+        refusal = f"the chain at {self.label} refused {method}: {message}"
+        if "revert" not in message:
+            blocks = OUT_OF_RANGE.search(message)
+            pruned = PRUNED.search(message) or (blocks and int(blocks[2]) < int(blocks[1]))
+            # The latest state is gone only if a block was mined in the middle of the request.
+            if pruned and "latest" not in params and "pending" not in params:
+                return StateGone(refusal)
+            if pruned or PASSING.search(message):
+                return self._unavailable(f"is busy ({message})")
+        return Refused(refusal, data)
 
     def _unavailable(self, cause: str) -> ChainUnavailable:
         return ChainUnavailable(

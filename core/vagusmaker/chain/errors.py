@@ -17,6 +17,10 @@ class Refused(VagusError):
         self.data = data
 
 
+class StateGone(Refused):
+    """The node has the block, and no longer its state."""
+
+
 class Reverted(VagusError):
     """A contract rejected a call.
 
@@ -29,11 +33,30 @@ class Reverted(VagusError):
         self.name = name
         self.arguments = arguments
 
+    @property
+    def may_lack_gas(self) -> bool:
+        """When an inner call runs out of gas, its caller reverts with no data."""
+        return self.name in ("OutOfGas", "Unknown") and not self.arguments
+
     def __str__(self) -> str:
         shown = ", ".join(
             f"0x{value.hex()}" if isinstance(value, bytes) else repr(value) for value in self.arguments
         )
         return f"the call reverted with {self.name}({shown[:300]})"
+
+
+class OverGasCap(Reverted):
+    """The call needs more gas than the chain allows one transaction."""
+
+    def __init__(self, label: str, gas: int) -> None:
+        super().__init__("OutOfGas")
+        self._message = (
+            f"the chain at {label} does not allow a transaction of {gas:,} gas; use another chain, "
+            "or on Hardhat set `transactionGasCap: false` for the network"
+        )
+
+    def __str__(self) -> str:
+        return self._message
 
 
 class OutOfGasMoney(BadInput):

@@ -1,8 +1,14 @@
 """Reading events in chain order, a page at a time, from endpoints that limit what they serve."""
 
+import json
+import os
+import tempfile
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from vagusmaker.chain.abi import Abi, Undecodable, checksummed
 from vagusmaker.chain.connection import Chain, Json, from_hex
@@ -13,7 +19,9 @@ from vagusmaker.errors import VagusError
 FIRST_SPAN = 64
 PAGE_BYTES = 4 << 20
 LOG_OVERHEAD = 600  # bytes of JSON around each log's data
-PAGES_BEFORE_PROBING = 16
+PAGES_BEFORE_PROBING = 64
+# Where ranges this wide are refused, requests cost more than the logs that a filter would spare.
+NARROW_SPAN = 1024
 
 Topic = int | str | bytes
 
@@ -38,6 +46,41 @@ def decode_log(log: Json, abi: Abi) -> Event | None:
     return Event(kind.name, args, checksummed(log["address"]), *_position(log), log["transactionHash"])
 
 
+class _Span:
+    """How many blocks to ask for. It closes in on the endpoint's limit, and now and then tries beyond it."""
+
+    def __init__(self) -> None:
+        self.width = FIRST_SPAN
+        # The widest range that was served, and the narrowest that was refused.
+        self._served = 0
+        self._refused: int | None = None
+        self._pages = 0
+
+    @property
+    def is_narrow(self) -> bool:
+        return self._refused is not None and self._refused <= NARROW_SPAN
+
+    def refuse(self, span: int) -> None:
+        self._refused = span
+        if self._served >= span:
+            self._served = 0
+        self.width = (self._served + span) // 2
+
+    def serve(self, span: int, size: int) -> None:
+        self._served, self._pages = max(self._served, span), self._pages + 1
+        if self._refused and span >= self._refused:
+            self._refused = None
+        if size > PAGE_BYTES:
+            self.width = max(span * PAGE_BYTES // size, 1)
+        elif size < PAGE_BYTES // 2:
+            if self._refused is None:
+                self.width = max(self.width, span * 2)
+            elif self._pages % PAGES_BEFORE_PROBING:
+                self.width = min(self.width * 2, (self._served + self._refused) // 2)
+            else:
+                self.width = self._refused
+
+
 class LogCursor:
     """Follows the contracts' events from block `first`. Save `next_block` to go on after a restart.
 
@@ -59,8 +102,7 @@ class LogCursor:
         self._abis = {contract.address.lower(): contract.abi for contract in contracts}
         self._topics = _topic_filter(contracts, names, topic1)
         self._last_given = (-1, -1)
-        self._span = FIRST_SPAN
-        self._hold = 0  # pages to read before trying a wider range again
+        self._span = _Span()
 
     def poll(self, last: int | None = None) -> Iterator[Event]:
         """The events not yet given, up to block `last`, which defaults to the safe head."""
@@ -81,8 +123,15 @@ class LogCursor:
         """The logs of as many blocks as the endpoint will serve, and the last block that they cover."""
         if not self._abis or [] in self._topics:
             return [], last  # to a node, an empty list means "any"
+        shared = _shared.get()
+        if shared and not shared.covers(self):
+            shared = None
         while True:
-            span = min(self._span, last - self.next_block + 1)
+            if shared and (shared.in_use or self._span.is_narrow):
+                logs, end = shared.page(self.next_block)
+                end = min(end, last)
+                return [log for log in logs if self._wants(log, end)], end
+            span = min(self._span.width, last - self.next_block + 1)
             end = self.next_block + span - 1
             query = {
                 "address": list(self._abis),
@@ -97,20 +146,22 @@ class LogCursor:
                 if span == 1:
                     raise
                 self._chain.head()  # raises if the chain is simply down
-                self._span, self._hold = span // 2, PAGES_BEFORE_PROBING
+                self._span.refuse(span)
                 continue
             if not isinstance(logs, list):
                 raise ChainUnavailable(f"the chain at {self._chain.label} sent no list of logs; try again")
-            self._adapt(span, size=sum(len(log["data"]) + LOG_OVERHEAD for log in logs))
+            self._span.serve(span, size=sum(len(log["data"]) + LOG_OVERHEAD for log in logs))
             return [log for log in logs if self.next_block <= _position(log)[0] <= end], end
 
-    def _adapt(self, span: int, size: int) -> None:
-        if size > PAGE_BYTES:
-            self._span = max(span * PAGE_BYTES // size, 1)
-        elif self._hold:
-            self._hold -= 1
-        elif size < PAGE_BYTES // 2:
-            self._span = max(self._span, span * 2)
+    def _wants(self, log: Json, end: int) -> bool:
+        """The filter that a node would have applied."""
+        topics = log["topics"]
+        return (
+            self.next_block <= _position(log)[0] <= end
+            and log["address"].lower() in self._abis
+            and len(topics) >= len(self._topics)
+            and all(topic in wanted for topic, wanted in zip(topics, self._topics, strict=False))
+        )
 
     def _decode(self, log: Json) -> Event | None:
         abi = self._abis.get(log["address"].lower())
@@ -120,6 +171,55 @@ class LogCursor:
             raise VagusError(
                 f"a {error} log in block {_position(log)[0]} is malformed; try another RPC URL"
             ) from None
+
+
+class _SharedPages:
+    """All the logs of some contracts up to the safe head, fetched once and kept in a file."""
+
+    def __init__(self, source: LogCursor, file: IO[bytes]) -> None:
+        self._source = source
+        self._file = file
+        self._blocks = range(source.next_block, source._chain.safe_head() + 1)
+        # Each page's last block, and where it starts in the file.
+        self._pages: list[tuple[int, int]] = []
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._pages)
+
+    def covers(self, cursor: LogCursor) -> bool:
+        source = self._source
+        return (
+            cursor is not source
+            and cursor._chain is source._chain
+            and cursor._abis.keys() <= source._abis.keys()
+            and cursor.next_block in self._blocks
+        )
+
+    def page(self, block: int) -> tuple[list[Json], int]:
+        """The logs of the page that holds this block, and its last block."""
+        while self._source.next_block <= block:
+            logs, end = self._source._page(self._blocks[-1])
+            self._pages.append((end, self._file.seek(0, os.SEEK_END)))
+            self._file.write(json.dumps(logs).encode() + b"\n")
+            self._source.next_block = end + 1
+        end, offset = self._pages[bisect_left(self._pages, (block, 0))]
+        self._file.seek(offset)
+        return json.loads(self._file.readline()), end
+
+
+_shared: ContextVar[_SharedPages | None] = ContextVar("shared", default=None)
+
+
+@contextmanager
+def shared_pages(chain: Chain, contracts: Sequence[Contract], first: int) -> Iterator[None]:
+    """For several passes over the same blocks. If the endpoint allows only narrow ranges, each is fetched once."""
+    with tempfile.TemporaryFile() as file:
+        outer = _shared.set(_SharedPages(LogCursor(chain, contracts, first), file))
+        try:
+            yield
+        finally:
+            _shared.reset(outer)
 
 
 def read_logs(

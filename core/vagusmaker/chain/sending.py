@@ -68,6 +68,27 @@ class Sender:
         """Runs the call without sending it, and gives its output. Raises Reverted."""
         return from_hex(self._try_out("eth_call", call, gas))
 
+    def estimate(self, call: Call, extra_gas: int = 0) -> int:
+        """The gas to send the call with: the chain's estimate, and a margin. Raises Reverted."""
+        market = self._read_market()
+        # Ganache estimates far more slowly than it calls, and gas that is not used is not paid for.
+        if self.chain.dev_client == "ganache" and not call.value and top_up(self.chain, self.address, market):
+            self._try_out("eth_call", call, market.gas_limit)
+            return market.gas_limit
+        try:
+            needed = int(self._try_out("eth_estimateGas", call), 16)
+        except Reverted as error:
+            if not error.may_lack_gas:
+                raise
+            # Under Amsterdam new state may take gas beyond the cap, but Hardhat looks there only when told to.
+            try:
+                needed = int(self._try_out("eth_estimateGas", call, market.gas_limit), 16)
+            except Refused:
+                raise error from None
+        # An estimate above the cap shows that this chain allows more.
+        most = TRANSACTION_GAS_CAP if needed <= TRANSACTION_GAS_CAP else market.gas_limit
+        return min(needed * 5 // 4 + extra_gas, most, market.gas_limit)
+
     def send(self, call: Call, gas: int | None = None, *, extra_gas: int = 0) -> Receipt:
         """Raises Reverted: before anything is sent, unless `gas` is given, which skips the trial run."""
         receipt = self._transact(call, gas, extra_gas)
@@ -135,7 +156,7 @@ class Sender:
         if self._unfinished and self._unfinished.call == call:
             return self._unfinished
         market = self._read_market()
-        gas = gas or self._estimate(call, extra_gas, market)
+        gas = min(gas, market.gas_limit) if gas else self.estimate(call, extra_gas)
         return Delivery(self.chain, self.account, call, gas, market, self._stuck_after)
 
     def _finish(self, delivery: Delivery) -> Json:
@@ -153,14 +174,6 @@ class Sender:
         if self._market is None or not self._market.is_fresh:
             self._market = Market.read(self.chain)
         return self._market
-
-    def _estimate(self, call: Call, extra_gas: int, market: Market) -> int:
-        # Ganache estimates far more slowly than it calls, and gas that is not used is not paid for.
-        if self.chain.dev_client == "ganache" and not call.value and top_up(self.chain, self.address, market):
-            self._try_out("eth_call", call)
-            return market.gas_limit
-        needed = int(self._try_out("eth_estimateGas", call), 16)
-        return min(needed * 5 // 4 + extra_gas, max(needed, TRANSACTION_GAS_CAP), market.gas_limit)
 
     def _try_out(self, method: str, call: Call, gas: int | None = None) -> str:
         params = [self._request(call) | ({"gas": hex(gas)} if gas else {}), "latest"]

@@ -1,14 +1,16 @@
 """One task on chain: where it stands, and its logs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from vagusmaker.chain.deployment import NOBODY, Deployment
+from vagusmaker.chain.connection import Reads, reading
+from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.logs import Event, LogCursor
+from vagusmaker.chain.state import at_one_block
 from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.cids import from_digest
@@ -19,6 +21,8 @@ from vagusmaker.protocol.answers import is_hashed, to_word
 from vagusmaker.protocol.rule import Rule
 
 DEADLINES_PER_STALL = 5
+
+T = TypeVar("T")
 
 
 class Status(IntEnum):
@@ -123,8 +127,16 @@ class Task:
         return self.terms.stall_time // DEADLINES_PER_STALL
 
     def view(self, block: int | None = None) -> TaskView:
-        block = self.chain.head() if block is None else block
-        return self.chain.as_of(block, lambda: self._view(block))
+        if block is None:
+            return self.at_one_block(self.chain.head, self.view)
+        with reading(Reads.EXACT):
+            return self.chain.as_of(block, lambda: self._view(block))
+
+    def at_one_block(self, pick: Callable[[], int], read: Callable[[int], T]) -> T:
+        """`read` of the task's view and capabilities, at a block that `pick` names."""
+        parts = self.deployment
+        contracts = [parts.manager, parts.capabilities, parts.ans]
+        return at_one_block(self.chain, pick, read, contracts, topic1=[self.id, SYSTEM])
 
     def _view(self, block: int) -> TaskView:
         parts = self.deployment
