@@ -1,6 +1,7 @@
 """YAML files that people type: every scalar stays text, and every fault gets its line."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -138,14 +139,19 @@ def load_yaml(path: Path) -> YamlFile:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(
-            f"{path}{line}: not valid YAML ({error.problem}); "
-            "indent with spaces, and put text with a colon, brace or backslash in 'single quotes'"
-        ) from None
+        raise BadInput(f"{path}{line}: not valid YAML ({error.problem}); {_yaml_cure(content)}") from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise BadInput(f"{path} is not plain UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply; flatten it") from None
+
+
+def _yaml_cure(content: bytes) -> str:
+    if re.search(rb"(?m)^(?:\xef\xbb\xbf)?```", content):
+        return "delete the lines that start with ```"
+    if re.search(rb"(?m)^[ -]*(?:\w+:)?\xc2\xa0", content):
+        return "the file has no-break spaces, as text copied from a web page may; type ordinary spaces there"
+    return "indent with spaces, and put text with a colon, brace or backslash in 'single quotes'"
 
 
 def _field_names(annotation: Any) -> Iterator[str]:

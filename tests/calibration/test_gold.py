@@ -36,6 +36,7 @@ def test_answers_match_choices_as_replies_do(read):
 
 def test_rows_are_named_by_number_without_an_id_column_or_on_request(read):
     assert read("id,answer\n2,yes\n", rows="text\none\ntwo\n") == [("two", b"yes")]
+    assert read("id,answer\n2.0,yes\n", rows="id,text\n2,two\n") == [("two", b"yes")]
     assert read("id,answer\nrow 2,yes\n") == [("two", b"yes")]
 
 

@@ -108,6 +108,11 @@ def test_a_total_or_row_of_units_is_asked_only_on_request(make_task, data, numbe
     assert number in asked(make_task(ASK + "totals_and_units: ask\n", data).kind)
 
 
+def test_a_total_with_empty_prompt_cells_is_named_and_stops_nothing(make_task):
+    kind = make_task(data="id,text,cost\n1,soup,4\nTotal,,4\n").kind
+    assert list(kind.notes) == ["Row 2 ('Total, 4') looks like a total, and is skipped."]
+
+
 @pytest.mark.parametrize(
     "data",
     [

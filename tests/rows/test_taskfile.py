@@ -37,6 +37,8 @@ BAD_FILES = [
     ("a: 1\npattern: Answer: (.+)\n", "line 2: not valid YAML.*quotes"),
     ("a: café".encode("cp1252"), "save it as UTF-8"),
     ('a: "\\ud800"', "half a character"),
+    ("```yaml\na: 1\n```\n", "delete the lines that start with"),
+    ("a:\xa01\nb: 2\n", "no-break spaces"),
     ("a: &a [*a]", "nested too deeply"),
     (ALIASES, "over 100,000 values"),
     ("#" * (2**20 + 1), "over 1 MiB"),

@@ -91,13 +91,16 @@ def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label]) -> dict[int,
     """The labels by step. Those of skipped rows are left out."""
     source = kind.source if isinstance(kind, Rows) else None
     skipped, row_number = (kind.skipped, kind.row_number) if isinstance(kind, Rows) else (0, (1).__add__)
+    # pandas writes whole numbers as 12.0 in a column that has a gap.
+    plain = {name: re.sub(r"^([0-9]+)\.0+$", r"\1", name) for name in labels}
     numbers = {}
     for name in labels:
-        typed = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", name)
+        typed = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", plain[name])
         if typed and 1 <= int(typed[1]) <= kind.steps + skipped:
             numbers[name] = int(typed[1])
     if isinstance(kind, Rows) and source:
-        numbers |= _rows_by_id(kind, source, labels)
+        rows = _rows_by_id(kind, source, {*labels, *plain.values()})
+        numbers |= {name: row for name in labels if (row := rows.get(name) or rows.get(plain[name]))}
         _refuse_blank_rows(path, kind.table(source), numbers)
 
     if unknown := [name for name in labels if name not in numbers]:

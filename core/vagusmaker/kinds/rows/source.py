@@ -61,10 +61,8 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
     notes: list[str] = []
     found = 0
     for number, looks_like, cells in totals_and_units(table) if settings.totals_and_units != "ask" else ():
-        if is_empty(cells):
-            continue
         row = f"{number:,} ({quote(', '.join(filter(None, map(str.strip, cells))))})"
-        if settings.totals_and_units is None:
+        if settings.totals_and_units is None and not is_empty(cells):
             raise BadInput(
                 f"{table.path}: row {row} looks like {looks_like}; delete it, or add a line to the task file: "
                 "`totals_and_units: skip` to ask nobody about it, or `totals_and_units: ask` if it is data"
