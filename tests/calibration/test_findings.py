@@ -52,7 +52,13 @@ def sample(voters, rows=150, gold=True, seed=0):
 
 
 def findings(voters, independent=True, prices=None, **options):
-    kind = SimpleNamespace(steps=1000, independent=independent, prompt=lambda _: "x" * 400, show=bytes.decode)
+    kind = SimpleNamespace(
+        row_number=lambda step: step + 1,
+        steps=1000,
+        independent=independent,
+        prompt=lambda _: "x" * 400,
+        show=bytes.decode,
+    )
     task = TaskFile(Path(), kind, TaskSettings(bounty=Decimal(25)))
     roster = [VoterSettings(model=f"m{seat}", url="http://127.0.0.1/v1") for seat in range(len(voters))]
     found = calibrate(task, roster, sample(voters, **options), prices or {})

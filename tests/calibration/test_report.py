@@ -11,6 +11,7 @@ from tests.support.chains import private_chain
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
+from vagusmaker.kinds.rows import Rows
 from vagusmaker_agents.calibration.failures import DESIGN, DISAGREEMENT, VERIFICATION, FailureReport
 from vagusmaker_agents.calibration.gold import read_gold
 from vagusmaker_cli.commands._report import report_command
@@ -67,6 +68,23 @@ def test_failures_are_grouped_by_cause_under_three_headings(world, tmp_path):
 def test_an_undecided_row_is_a_split_and_a_vote_left_out_is_an_absence(world):
     found = causes(world, scenes.rows(world))
     assert {key[1]: steps for key, (_, steps) in found.items()} == {"split": [1], "absence": [2]}
+
+
+def test_exported_gold_counts_skipped_rows(world, tmp_path, monkeypatch):
+    (source := tmp_path / "input.csv").write_text(
+        "id,key,text\n0,gap,\n" + "".join(f"0,r{n},row {n}\n" for n in range(4))
+    )
+
+    def rows(count, **settings):
+        return Rows.from_settings(
+            {"input": source.name, "pattern": "say (.+)"} | settings, tmp_path, world.store
+        )
+
+    monkeypatch.setattr(world, "rows", rows)
+    task, gold = scenes.direct(world), tmp_path / "gold.csv"
+    for words, name in [((), "row 3,"), (("--input", source, "--id-column", "key"), "r1,")]:
+        report(world, task, "--gold", gold, "--force", *words)
+        assert gold.read_text().splitlines()[1].startswith(name)
 
 
 def test_resolved_steps_export_as_gold_that_reads_back(world, tmp_path):

@@ -57,6 +57,7 @@ REFUSED = [
     ("a.xlsx", b"PK", "is a workbook"),
     ("a.csv", "", "has no header"),
     ("a.csv", "id,text\n", "has no rows"),
+    ("a.jsonl", "{}\n", "has no rows; add"),
     ("a.csv", "1,good\n2,bad\n", "If line 1 is data, the header is missing"),
     ("a.tsv", 'text\n"good\nbad\nbad 5"\ngood\n', "line 2: .* closes on line 4"),
     ("a.tsv", 'id\ttext\r\n1\t"good\r\n2\tbad\r\n3\tbad 5"\r\n', "line 2: .* one row or several"),

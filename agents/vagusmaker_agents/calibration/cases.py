@@ -41,7 +41,7 @@ def random_cases(kind: Kind, count: int, seed: int) -> list[Case] | None:
 def step_ids(kind: Kind, steps: list[int]) -> list[str]:
     """What a gold file calls these steps."""
     if not (steps and isinstance(kind, Rows) and kind.source):
-        return [str(kind.row_number(step) if isinstance(kind, Rows) else step + 1) for step in steps]
+        return [str(kind.row_number(step)) for step in steps]
     wanted = set(steps)
     ids = {step: name for step, name in enumerate(kind.row_ids(kind.source)) if step in wanted}
     return [ids[step] for step in steps]

@@ -90,13 +90,12 @@ def _unguarded(cell: str) -> str:
 def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label]) -> dict[int, _Label]:
     """The labels by step. Those of skipped rows are left out."""
     source = kind.source if isinstance(kind, Rows) else None
-    skipped, row_number = (kind.skipped, kind.row_number) if isinstance(kind, Rows) else (0, (1).__add__)
     # pandas writes whole numbers as 12.0 in a column that has a gap.
     plain = {name: re.sub(r"^([0-9]+)\.0+$", r"\1", name) for name in labels}
     numbers = {}
     for name in labels:
         typed = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", plain[name])
-        if typed and 1 <= int(typed[1]) <= kind.steps + skipped:
+        if typed and 1 <= int(typed[1]) <= kind.steps + kind.skipped:
             numbers[name] = int(typed[1])
     if isinstance(kind, Rows) and source:
         rows = _rows_by_id(kind, source, {*labels, *plain.values()})
@@ -111,11 +110,11 @@ def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label]) -> dict[int,
     uses = Counter(numbers.values())
     if same := [name for name in labels if uses[numbers[name]] > 1]:
         raise BadInput(f"{path} names one row twice, with {_some(same)}; keep one")
-    steps = {name: bisect_left(range(kind.steps), row, key=row_number) for name, row in numbers.items()}
+    steps = {name: bisect_left(range(kind.steps), row, key=kind.row_number) for name, row in numbers.items()}
     return {
         step: labels[name]
         for name, step in steps.items()
-        if step < kind.steps and row_number(step) == numbers[name]
+        if step < kind.steps and kind.row_number(step) == numbers[name]
     }
 
 

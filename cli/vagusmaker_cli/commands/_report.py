@@ -108,10 +108,7 @@ def _export(
     from vagusmaker.tables import write_records
     from vagusmaker_agents.calibration.gold import COLUMNS, PREVIOUS, row_number_id
 
-    ids = {
-        each.step: row_number_id(kind.row_number(each.step) if isinstance(kind, Rows) else each.step + 1)
-        for each in report.resolved
-    }
+    ids = {each.step: row_number_id(kind.row_number(each.step)) for each in report.resolved}
     if source and isinstance(kind, Rows):
         kind.id_column = id_column
         ids = {step: name for step, name in enumerate(kind.row_ids(source)) if step in ids}

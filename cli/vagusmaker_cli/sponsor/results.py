@@ -11,7 +11,6 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note, output_file
 from vagusmaker.history import decided_steps
 from vagusmaker.kinds.base import Kind
-from vagusmaker.kinds.rows import Rows
 from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.session import Session
@@ -33,7 +32,7 @@ def print_results(session: Session, task: Task, out: Output, file: Path | None, 
             "To give each row its line, add --gateway or --ipfs, or import the task's evidence."
         )
     answers, lines = _answers(task, view, kind), view.step
-    if isinstance(kind, Rows) and kind.skipped:
+    if kind and kind.skipped:
         lines = kind.row_number(view.step) - 1 if view.step < kind.steps else kind.steps + kind.skipped
         answers = _with_skipped_rows(answers, kind, lines)
     if file:
@@ -77,7 +76,7 @@ def _answers(task: Task, view: TaskView, kind: Kind | None) -> Iterator[str | No
         raise logs_incomplete(task)
 
 
-def _with_skipped_rows(answers: Iterable[str | None], kind: Rows, rows: int) -> Iterator[str | None]:
+def _with_skipped_rows(answers: Iterable[str | None], kind: Kind, rows: int) -> Iterator[str | None]:
     """One for each of the table's first `rows` rows."""
     last = 0
     for step, answer in enumerate(answers):

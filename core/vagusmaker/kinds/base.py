@@ -68,6 +68,8 @@ class Kind(ABC):
     steps: int
     # Independent steps share one state, so they are asked many at a time and a split does not pause them.
     independent: bool = False
+    # How many rows of the task's input are no steps, because nobody is asked about them.
+    skipped: int = 0
 
     @classmethod
     @abstractmethod
@@ -107,6 +109,10 @@ class Kind(ABC):
     def describe(self, question: Question) -> str:
         """The step as a person who must decide it needs to see it."""
         return self.prompt(question)
+
+    def row_number(self, step: int) -> int:
+        """A step's place in the task's input, from 1, with skipped rows counted."""
+        return step + 1
 
     @classmethod
     def rules(cls) -> Artifact:

@@ -33,7 +33,7 @@ class Table:
             raise BadInput(f"{path} has over {MAX_ROWS:,} rows; split it into several files")
         if len(self.columns) > MAX_COLUMNS:
             raise BadInput(f"{path} has over {MAX_COLUMNS:,} columns; delete some")
-        if not found:
+        if not found or not self.columns:
             raise BadInput(f"{path} has no rows; add some")
 
     def __iter__(self) -> Iterator[list[str]]:
