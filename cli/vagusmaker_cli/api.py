@@ -15,6 +15,8 @@ import structlog
 from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.embedded import EmbeddedStore
+from vagusmaker.files import kept_note
+from vagusmaker.history import results
 from vagusmaker.tables import check_output
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents.models.voters import VoterSettings
@@ -23,7 +25,7 @@ from vagusmaker_cli.logs import configure_logs
 from vagusmaker_cli.offers import require_publish
 from vagusmaker_cli.options import DEFAULT_HOME
 from vagusmaker_cli.progress import Pulse
-from vagusmaker_cli.run.answers import write_output
+from vagusmaker_cli.run.answers import ResultsCopy, write_output
 from vagusmaker_cli.run.job import Job, Progress
 from vagusmaker_cli.run.report import RunResult, report
 from vagusmaker_cli.session import connect
@@ -82,21 +84,30 @@ def run(
         require_publish(session.chain, ipfs, publish)
         if ipfs:
             file = load_task(path, session.store, limit)
+            plan = file.plan(len(roster))
         session.deploy_if_needed()
 
         job = Job(session, file, plan, roster, max_calls, say)
         task = job.obtain(stack, ipfs)
+        copy = stack.enter_context(closing(ResultsCopy(task, folder.path)))
         try:
-            work = job.work(task, progress)
+            copy.catch_up()
+            work = job.work(task, progress, copy.catch_up)
+            kept = write_output(results(task), file, answers)
         except BaseException:
             # The first failure is the one to report.
             with suppress(VagusError):
-                write_output(task, file, answers)
-                say(f"What is decided so far is in {answers}. The same command goes on from there.")
+                kept = write_output(copy, file, answers)
+                say(
+                    f"What is decided so far is in {answers}. The same command goes on from there.{kept_note(kept)}"
+                )
             raise
-        write_output(task, file, answers)
+        if kept:
+            say(kept_note(kept).strip())
         flags = ["--ipfs", ipfs] if ipfs else []
-        return report(session, task, work, job.names(task), answers, job.budget(task).used, flags)
+        return report(
+            session, task, file.kind, work, job.names(task), answers, kept, job.budget(task).used, flags
+        )
 
 
 def audit(

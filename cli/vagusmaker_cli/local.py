@@ -70,14 +70,18 @@ class LocalNetwork:
             self._relay = Relay(task, kind, session.sender("relay"), self._transport, session.store, need_all)
             self.close = stack.pop_all().close
 
-    async def run(self, on_pulse: Callable[[Pulse], None] = lambda _: None) -> Stop:
+    async def run(
+        self,
+        on_pulse: Callable[[Pulse], None] = lambda _: None,
+        on_settled: Callable[[], None] = lambda: None,
+    ) -> Stop:
         # After a long break the oracle has been silent and the capabilities have lapsed.
         await self._tend()
         try:
             async with asyncio.TaskGroup() as group:
                 chores = [group.create_task(upkeep.run(UPKEEP_SECONDS)) for upkeep in self._upkeeps]
                 chores += [group.create_task(self._watch()), group.create_task(self._report(on_pulse))]
-                absent = await self._work()
+                absent = await self._work(on_settled)
                 for chore in chores:
                     chore.cancel()
         except ExceptionGroup as errors:
@@ -88,7 +92,7 @@ class LocalNetwork:
         on_pulse(self._pulse())
         return Stop(self._view, absent)
 
-    async def _work(self) -> dict[str, str]:
+    async def _work(self, on_settled: Callable[[], None]) -> dict[str, str]:
         """Until the task takes no more votes, or stalls. Returns the absences behind a stall."""
         voters = [(node.address, DirectVoter(node)) for node in self.nodes]
         moved, roster = time.monotonic(), self._view.voters
@@ -102,6 +106,7 @@ class LocalNetwork:
                         voter: absences.get(voter, "no node here holds its seat")
                         for voter in self._relay.absent
                     }
+                await asyncio.to_thread(on_settled)
                 if self._need_all:
                     # Real model calls cost money, so a pause must come before the next window's.
                     await asyncio.to_thread(self._read_tone)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 from filelock import FileLock, Timeout
 
@@ -25,6 +25,12 @@ def end_with_devnet(session: Session) -> None:
 
     if devnet.status().url == session.chain.url:
         session.chain.when_unreachable(check)
+
+
+class Note(NamedTuple):
+    task: int
+    created: str
+    variant: str | None
 
 
 class Unfinished:
@@ -51,24 +57,30 @@ class Unfinished:
         self._lock.release()
 
     def note(self, task: Task, variant: str | None = None) -> None:
-        record = {"task": task.id, "created": task.created_hash, "variant": variant}
-        self._session.home.write_json(self._name, record)
+        self._session.home.write_json(self._name, Note(task.id, task.created_hash, variant)._asdict())
 
     def latest(self, variant: str | None = None) -> Task | None:
         """The task that was last noted, in any state. A `variant` of None matches any."""
-        session = self._session
-        match session.home.read_json(self._name):
+        noted, session = self.noted(), self._session
+        # A devnet that lost its latest blocks may lack the task, or hold another under its number.
+        if (
+            not noted
+            or variant not in (None, noted.variant)
+            or noted.task > session.deployment.manager.read("taskCount")
+        ):
+            return None
+        task = session.task(noted.task)
+        return task if task.created_hash == noted.created else None
+
+    def noted(self) -> Note | None:
+        """What was last noted, whether or not the chain still has that task."""
+        home = self._session.home
+        match home.read_json(self._name):
             case None:
                 return None
-            case {"task": int(task_id), "created": str(created), "variant": noted}:
-                # A devnet that lost its latest blocks may lack the task, or hold another under its number.
-                if variant not in (None, noted) or task_id > session.deployment.manager.read("taskCount"):
-                    return None
-                task = session.task(task_id)
-                return task if task.created_hash == created else None
-        raise BadInput(
-            f"{session.home.path / self._name}.json is damaged; restore it, or delete it to start anew"
-        )
+            case {"task": int(task_id), "created": str(created), "variant": variant}:
+                return Note(task_id, created, variant)
+        raise BadInput(f"{home.path / self._name}.json is damaged; restore it, or delete it to start anew")
 
     def find(self, variant: str | None = None) -> Task | None:
         """That task, if it can still be finished."""

@@ -175,9 +175,14 @@ def direct_rounds(votes: Sequence[Event], seats: int) -> list[list[Turn]]:
     return rounds
 
 
-def decided_steps(task: Task, events: Iterable[Event] | None = None) -> Iterator[tuple[Settlement, int]]:
-    """Each settlement that moved the task on, and how many of its steps it decided."""
-    history = History(task)
+def decided_steps(
+    task: Task, events: Iterable[Event] | None = None, history: History | None = None
+) -> Iterator[tuple[Settlement, int]]:
+    """Each settlement that moved the task on, and how many of its steps it decided.
+
+    With a `history`, the events go on from those that it has seen.
+    """
+    history = history or History(task)
     # A transaction at a time, since a settlement's red flags come last.
     for _, transaction in groupby(task.events() if events is None else events, lambda event: event.tx_hash):
         decided = []

@@ -45,7 +45,7 @@ class PacedModel:
         question = self._questions[request.prompt]
         self.reached = max(self.reached, question.step)
         if question.step >= self.limit:
-            return failure(400)
+            return failure(401)
         self.seeds[request.body["model"]].append(request.body["seed"])
         wrong = self._model.wrong_moves(question, legal_only=False)
         chance = random.Random(request.body["seed"])

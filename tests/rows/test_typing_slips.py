@@ -29,6 +29,7 @@ def keys(line):
         ("{Q1: wy?}", "Q1: why"),
         ("{text:.200}x{text:>9}", "text"),
         ('{"text"}', "text"),
+        ("{text", "text"),
     ],
 )
 def test_a_miswritten_placeholder_is_refused_with_the_nearest_column(make_task, typed, meant):

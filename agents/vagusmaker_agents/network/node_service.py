@@ -12,13 +12,14 @@ from vagusmaker_agents.network.relay_service import waiting_reason
 from vagusmaker_agents.network.transport import GRACE_SECONDS
 from vagusmaker_agents.network.troubles import Troubles, until_first
 from vagusmaker_agents.node import Node
+from vagusmaker_agents.sampling import SERVER_CURES
 from vagusmaker_agents.upkeep import Upkeep
 
 # Discards are judged on at least this many new replies, with older ones fading.
 FEWEST_REPLIES = 8
 _FADE = 0.8
 
-_CURES = {
+_CURES = SERVER_CURES | {
     Discard.TOO_LONG: "the model reaches its token limit before it answers, so raise --max-tokens",
     Discard.MALFORMED: "the model does not answer in the form that the prompt asks for, so try another",
 }

@@ -67,7 +67,7 @@ class Tuner:
         self.failures = [
             Failure(case, turn)
             for case, turn in zip(self.proposer_rows, turns, strict=True)
-            if turn.answer != case.right or len(turn.tries) > 1
+            if (turn.answer != case.right or len(turn.tries) > 1) and not turn.tries[-1].reply.refused
         ]
         known = [lesson.text for lesson in self.kept]
         for text in await propose(proposer, kind, self._template, self.failures, self._new_lessons, known):

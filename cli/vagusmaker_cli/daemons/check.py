@@ -16,7 +16,7 @@ from vagusmaker_agents.models.endpoint import SHORT_PROMPT
 from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.network.node_service import explain_discard
-from vagusmaker_agents.sampling import SERVER_CURES, TRIES, filter_reply, questions_to_try
+from vagusmaker_agents.sampling import TRIES, filter_reply, questions_to_try
 from vagusmaker_cli.daemons.gas import show_coins
 from vagusmaker_cli.daemons.joining import Joined
 from vagusmaker_cli.output import Output
@@ -86,7 +86,7 @@ class Checks:
             reply = await endpoint.sample(Question(0, self._view.state), SHORT_PROMPT, 0)
         if reason := reply.discard or (Discard.TOO_LONG if reply.truncated else ""):
             raise VagusError(
-                f"the reply of {endpoint.name} to a test prompt was discarded as {_explain(reason)}"
+                f"the reply of {endpoint.name} to a test prompt was discarded as {explain_discard(reason)}"
             )
         return f"{endpoint.name} replied to a test prompt; there is no question of the task's to ask it"
 
@@ -106,7 +106,9 @@ class Checks:
             if not questions:
                 break
         words = f" ({reply.text[:400]!r})" if reply.refused else ""
-        raise VagusError(f"every reply of {model.name} was discarded, the last{words} as {_explain(reason)}")
+        raise VagusError(
+            f"every reply of {model.name} was discarded, the last{words} as {explain_discard(reason)}"
+        )
 
     def pay(self) -> tuple[dict[str, Any], str]:
         """A step's pay is shared among its right votes, and a unanimous step takes the fewest."""
@@ -138,10 +140,6 @@ async def check_node(joined: Joined, out: Output) -> None:
     )
     if failed:
         raise VagusError(f"the {failed[0]} check failed: {results[failed[0]]['detail']}")
-
-
-def _explain(reason: str) -> str:
-    return f'"{reason}": {SERVER_CURES[reason]}' if reason in SERVER_CURES else explain_discard(reason)
 
 
 async def _outcome(check: Callable[[], str | Awaitable[str]]) -> dict[str, Any]:

@@ -1,24 +1,48 @@
-"""The output file: every decided step, read from the chain."""
+"""The output file: every decided step, as the chain records it."""
 
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import msgpack
+
 from vagusmaker.chain.task import Task
-from vagusmaker.history import results
+from vagusmaker.history import History, StepResult, decided_steps
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.tables import RowResult, write_answers, write_records
 from vagusmaker.taskfile import TaskFile
 
 
-def write_output(task: Task, file: TaskFile, out: Path) -> None:
+class ResultsCopy:
+    """A task's decided steps, copied to disk as they settle, so that there is an output even if the chain dies."""
+
+    def __init__(self, task: Task, folder: Path) -> None:
+        self._task = task
+        self._history, self._cursor = History(task), task.cursor()
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def catch_up(self) -> None:
+        for settlement, count in decided_steps(self._task, self._cursor.poll(), self._history):
+            self._file.writelines(msgpack.packb(settlement.result(index)) for index in range(count))
+
+    def __iter__(self) -> Iterator[StepResult]:
+        self._file.seek(0)
+        return map(StepResult._make, msgpack.Unpacker(self._file))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def write_output(results: Iterable[StepResult], file: TaskFile, out: Path) -> Path | None:
+    """Returns where an old file of that name was kept, if writing would have lost any of it."""
     kind = file.kind
     rows = (
         RowResult(
             kind.show(each.answer) if each.answer else "", each.status, each.votes_for, each.votes_against
         )
-        for each in results(task)
+        for each in results
     )
     if isinstance(kind, Rows) and kind.source:
-        write_answers(kind, kind.source, out, rows, file.inputs)
-    else:
-        records = ((step, *row) for step, row in enumerate(rows))
-        write_records(out, ["step", *RowResult._fields], records, file.inputs)
+        return write_answers(kind, kind.source, out, rows, file.inputs)
+    records = ((step, *row) for step, row in enumerate(rows))
+    return write_records(out, ["step", *RowResult._fields], records, file.inputs)

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.registry import put_spec
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.taskfile import LONGEST_STALL, TaskFile
+from vagusmaker_agents.calibration.replies import ReplyStore
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.voters import VoterSettings
@@ -32,9 +33,10 @@ from vagusmaker_cli.signals import uninterrupted
 Progress = Callable[[int, int], AbstractContextManager[Callable[[Pulse], None]]]
 
 
-def _opinion(voter: VoterSettings) -> tuple[str, float, int]:
+def _opinion(voter: VoterSettings) -> tuple[str | float, ...]:
     """The settings that shape a voter's answers. The others can change while a task is under way."""
-    return voter.model, voter.temperature, voter.max_tokens
+    extras = voter.model_dump_json(include={"reasoning_effort", "extra"})
+    return voter.model, voter.temperature, voter.max_tokens, *([extras] if extras != "{}" else [])
 
 
 class Job:
@@ -54,7 +56,7 @@ class Job:
         self._say = say
         self._tried = False
         # Sorted, so that the order in which voters are named does not matter.
-        self.roster = sorted(roster, key=lambda voter: (*_opinion(voter), voter.url))
+        self.roster = sorted(roster, key=lambda voter: (_opinion(voter), voter.url))
 
         token = session.token()
         self._offer = make_offer(file, plan, token, [], session.account("relay").address)
@@ -74,6 +76,11 @@ class Job:
         anywhere = stack.enter_context(Unfinished(session, request))
         here = Unfinished(session, exact)
 
+        name = hashlib.sha256(json.dumps(request).encode()).hexdigest()[:32]
+        self._replies = stack.enter_context(
+            closing(ReplyStore(session.home.path / "runs" / f"{name}.sqlite"))
+        )
+
         task = here.latest()
         if task and task.view().status in (Status.COMPLETED, Status.FAILED):
             self._say(f"Task {task.id} has finished already, so no model is asked.")
@@ -81,7 +88,8 @@ class Job:
         if task := anywhere.find():
             self._say(f"Going on with task {task.id} from step {task.view().step:,}.")
         else:
-            trial_calls = self._calls_file(hashlib.sha256(json.dumps(request).encode()).hexdigest()[:32])
+            trial_calls = self._calls_file(name)
+            self._leave_behind(anywhere, trial_calls)
             self._prepare(CallBudget(trial_calls, self._max_calls), ipfs)
             with uninterrupted():
                 task = session.create_task(session.sender("sponsor"), self._offer)
@@ -99,7 +107,7 @@ class Job:
         senders = first_seated(self._session, task, len(self.roster))
         return {sender.address: voter.name for sender, voter in zip(senders, self.roster, strict=True)}
 
-    def work(self, task: Task, progress: Progress) -> Work:
+    def work(self, task: Task, progress: Progress, on_settled: Callable[[], None]) -> Work:
         session, kind, budget = self._session, self._file.kind, self.budget(task)
         view = task.view()
         if view.status is not Status.OPEN or view.safety is not Safety.SAFE:
@@ -128,7 +136,22 @@ class Job:
             return mend_roster(session, task, names, self._say)
 
         with progress(view.step, kind.steps) as on_pulse:
-            return asyncio.run(work(session, task, kind, voters, budget, on_pulse, mend))
+            return asyncio.run(
+                work(session, task, kind, voters, budget, self._replies, on_pulse, on_settled, mend)
+            )
+
+    def _leave_behind(self, unfinished: Unfinished, trial_calls: Path) -> None:
+        """A new task asks afresh after one that ended. After one that the chain lost, it takes over its replies."""
+        if unfinished.latest():
+            for voter in self.roster:
+                self._replies.forget(voter)
+        elif lost := unfinished.noted():
+            self._say(
+                f"The chain no longer has task {lost.task}, so a new task takes its place. "
+                "The replies that were paid for are used again, and their calls still count."
+            )
+            with suppress(FileNotFoundError):
+                self._calls_file(f"{lost.task}-{lost.created[2:18]}").replace(trial_calls)
 
     def _prepare(self, budget: CallBudget, ipfs: str | None) -> None:
         """Tell the user the plan, and refuse what cannot work."""

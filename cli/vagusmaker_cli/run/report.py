@@ -1,18 +1,17 @@
 """How a run stands when it stops, and what a person can do about it."""
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
-from vagusmaker.history import decided_steps
-from vagusmaker.protocol.answers import NO_ANSWER
+from vagusmaker.kinds.base import Kind
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
+from vagusmaker_cli.run.undecided import UndecidedSteps
 from vagusmaker_cli.run.working import Work
 from vagusmaker_cli.safety.causes import find_cause
 from vagusmaker_cli.session import Session
@@ -40,9 +39,11 @@ class RunResult:
 def report(
     session: Session,
     task: Task,
+    kind: Kind,
     work: Work,
     names: Mapping[str, str],
     out: Path,
+    kept: Path | None,
     calls: int,
     flags: list[str],
 ) -> RunResult:
@@ -60,7 +61,12 @@ def report(
         outcome, reason, steps = "failed", "the audit failed", [["audit", task.id, *flags]]
     commands = [session.command(*words) for words in steps]
 
-    notes = [_odd_ones_out(task, names)] if undecided else []
+    causes = (
+        UndecidedSteps(task, kind, session.store, names) if undecided or view.status is Status.SPLIT else None
+    )
+    notes = causes.lines() if causes else []
+    if kind.skipped:
+        notes.append(f"Rows skipped because the cells that the prompt uses are empty: {kind.skipped:,}.")
     if excess:
         notes.append(f"{excess}.")
     lines = [summary.text, "", *notes, f"{calls:,} model calls so far. The answers are in {out}."]
@@ -77,7 +83,10 @@ def report(
         "reason": reason,
         "next": commands,
         "out": str(out),
+        "kept": kept and str(kept),
         "calls": calls,
+        "skipped": kind.skipped,
+        "unusable": list(map(asdict, causes.unusable.values())) if causes else [],
     }
     return RunResult(task.id, outcome, reason, commands, out, calls, data, "\n".join(lines))
 
@@ -121,22 +130,3 @@ def _beyond_chance(task: Task, undecided: int) -> bool:
     terms = task.terms
     tone = Tone(Expected(terms.steps, terms.error_rate, terms.max_undecided), undecided=undecided)
     return undecided == terms.steps or reading(tone, 0, 0, terms.stall_time, split=False).vti >= DANGER
-
-
-def _odd_ones_out(task: Task, names: Mapping[str, str]) -> str:
-    """Undecided steps move no reputation, so nothing on chain singles out a voter that causes them."""
-    turns: Counter[str] = Counter()
-    apart: Counter[str] = Counter()
-    for settlement, count in decided_steps(task):
-        for step in settlement.steps[:count]:
-            if step.answer != NO_ANSWER:
-                continue
-            votes = Counter(turn for _, _, turn in step.dissents if turn)
-            most = max(votes, key=votes.__getitem__, default=None)
-            agreeing = Counter(seat for _, seat, turn in step.dissents if turn and turn == most)
-            for seat in settlement.signers:
-                if name := names.get(settlement.voters[seat] or ""):
-                    turns[name] += step.rounds
-                    apart[name] += step.rounds - agreeing[seat]
-    shares = ", ".join(f"{name} {apart[name] / turns[name]:.0%}" for name in turns)
-    return f"In undecided steps, turns that were not for the most frequent answer: {shares}."

@@ -3,7 +3,6 @@
 A key is derived from its voter's settings, which are easy to guess, so it is used only on a devnet.
 """
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
@@ -22,7 +21,7 @@ def accounts_for(home: Home, roster: Sequence[VoterSettings]) -> list[LocalAccou
     copies: Counter[str] = Counter()
     accounts = []
     for voter in roster:
-        identity = json.dumps([voter.model, voter.url, voter.temperature])
+        identity = voter.model_dump_json(include={"model", "url", "temperature", "reasoning_effort", "extra"})
         copies[identity] += 1
         name = sha256(f"{identity} {copies[identity]}".encode()).hexdigest()
         accounts.append(_account(name))

@@ -60,7 +60,7 @@ def try_voters(
             continue
         text, reason = discards[-1]
         shown = repr(text) if reason in Discard.REFUSALS and len(text) < 400 else quote(text)
-        why = f"(the last was {shown}: {reason}); {_cure(voter, kind, reason)}"
+        why = f"(the last was {shown}: {reason}); {discard_cure(voter, kind, reason)}"
         if len(discards) == MOST_REPLIES or is_hopeless:
             replies = "its only reply" if len(discards) == 1 else f"{len(discards)} replies"
             raise BadInput(f"voter {voter.name} gave no answer in {replies} {why}")
@@ -100,7 +100,7 @@ async def _try(
     return _Trial(None, discards)
 
 
-def _cure(voter: VoterSettings, kind: Kind, reason: str) -> str:
+def discard_cure(voter: VoterSettings, kind: Kind, reason: str) -> str:
     if reason in SERVER_CURES:
         return SERVER_CURES[reason]
     if reason == Discard.TOO_LONG:

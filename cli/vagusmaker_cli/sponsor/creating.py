@@ -10,7 +10,7 @@ from vagusmaker.evidence.cids import from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.taskfile import load_task
 from vagusmaker_cli.acting import print_calls
-from vagusmaker_cli.offers import describe_plan, make_offer, plan_figures, require_publish
+from vagusmaker_cli.offers import describe_plan, describe_weights, make_offer, plan_figures, require_publish
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.refusals import explain
 from vagusmaker_cli.session import Session
@@ -60,7 +60,8 @@ def create_task(session: Session, out: Output, request: Request) -> None:
     offer = replace(
         make_offer(file, plan, named_token or session.token(), voters, relay), planned_seats=seats
     )
-    out.say(describe_plan(offer, plan, seats, request.ipfs))
+    weights = describe_weights(deployment, {voter: voter for voter in voters})
+    out.say(describe_plan(offer, plan, seats, request.ipfs, weights=weights))
     if sponsor is None:
         terms = offer.terms(_rules(session, out, offer.kind, request.key), session.store)
         approval = offer.token.call("approve", deployment.manager.address, offer.bounty)

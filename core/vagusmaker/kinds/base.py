@@ -1,7 +1,7 @@
 """What a kind of task must provide. A kind knows legality and the goal, never the right answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -68,6 +68,8 @@ class Kind(ABC):
     steps: int
     # Independent steps share one state, so they are asked many at a time and a split does not pause them.
     independent: bool = False
+    # Sentences about the task's input, to show in the plan before the task is funded.
+    notes: Sequence[str] = ()
     # How many rows of the task's input are no steps, because nobody is asked about them.
     skipped: int = 0
 

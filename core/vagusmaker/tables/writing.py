@@ -5,11 +5,9 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, repeat
 from pathlib import Path
-from typing import TextIO
 
 from pydantic import TypeAdapter
 
@@ -84,7 +82,9 @@ def _has_every_cell(delimiter: str | None, new: Path, old: Path) -> bool:
     try:
         return starts_with(new, old) or all(
             new_row.get(column) == cell or cell in ("", None) or (column, cell) == PENDING_CELL
-            for old_row, new_row in zip_longest(_rows(old, delimiter), _rows(new, delimiter), fillvalue={})
+            for old_row, new_row in zip(
+                _rows(old, delimiter), chain(_rows(new, delimiter), repeat({})), strict=False
+            )
             for column, cell in old_row.items()
         )
     except (ValueError, csv.Error, RecursionError):
@@ -97,12 +97,7 @@ def _rows(path: Path, delimiter: str | None) -> Iterator[dict[str, object]]:
         if delimiter:
             rows = csv.reader(file, delimiter=delimiter, strict=True)
             columns = unique_names(next(rows, []))
-            yield from (dict(zip(columns, row, strict=True)) for row in chain([columns], rows))
+            for row in chain([columns], rows):
+                yield dict(zip(columns, row, strict=True))
         else:
             yield from map(JSON_ROW.validate_json, file)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    with output_file(path) as output, output.draft.open("w", encoding="utf-8", newline="") as file:
-        yield file

@@ -43,7 +43,6 @@ class Rows(Kind):
         # The input is no part of the spec, so only a task built from its task file has these.
         self._table = table
         self.source = table.path if table else None
-        # Sentences about the input, to show before the task is funded.
         self.notes = notes
         # The input's column that a gold file names rows by, if it has such a column.
         self.id_column = "id"

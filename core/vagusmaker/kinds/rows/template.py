@@ -9,6 +9,7 @@ from vagusmaker.tables.columns import column_key
 PREVIOUS = "previous"
 # A name in doubled braces, or a name in single ones.
 BRACES = re.compile(r"\{(\{[^{}\n]+\})\}|\{([^{}\n]+)\}")
+UNCLOSED = re.compile(r"\{(\w+)\b(?! *[:=,])")
 # What sets JSON, code and sets apart from a name. An apostrophe within a word does not.
 PUNCTUATION = re.compile(r"""[":,;=|<>\\]|(?<!\w)'|'(?![\w ])""")
 # What stands between a key and its value, or between alternatives.
@@ -50,6 +51,9 @@ def miswritten(prompt: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]
             meant = "" if key in used else key
         if meant in names:
             yield match[0], names[meant]
+    for match in UNCLOSED.finditer(BRACES.sub(" ", prompt)):
+        if (key := column_key(match[1])) in names and key not in used:
+            yield match[0], names[key]
 
 
 def _nearest(key: str, names: Mapping[str, str]) -> str:
