@@ -49,6 +49,7 @@ def test_a_given_gas_limit_skips_the_trial_run(proxy, sender, probe):
 
 @every_program
 def test_an_account_without_money_is_told_so(proxy, funder, probe):
+    proxy.hide_accounts()
     poor = Sender(Chain(proxy.url), Account.create())
     call = probe.call("add", 1)
     for attempt in (
@@ -75,8 +76,8 @@ def test_a_devnet_gives_gas_money_to_whoever_sends(chain, probe):
     assert probe.read("count") == 2
 
 
-def test_gas_money_comes_from_the_next_account_when_one_is_dry_or_locked(chain, proxy, probe):
-    proxy.accounts = [Account.create().address] * 8 + chain.request("eth_accounts")[6:]
+def test_gas_money_comes_from_the_next_account_when_one_is_dry_or_locked(proxy, probe):
+    proxy.rewrite_result("eth_accounts", lambda own: [Account.create().address] * 8 + own[6:])
     proxy.refuse("authentication needed: password or unlock", "eth_sendTransaction", times=1)
     Sender(Chain(proxy.url), Account.create()).send(probe.call("add", 1))
     assert (probe.read("count"), proxy.calls["eth_sendTransaction"]) == (1, 2)

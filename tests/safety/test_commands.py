@@ -183,6 +183,7 @@ def test_the_daemon_outlasts_an_outage_and_an_empty_purse_and_stops_cleanly(worl
             proxy.heal()
             wait_for("the chain answers again")
 
+            proxy.hide_accounts()
             world.chain.request("anvil_setBalance", [address, "0x0"])
             for task in tasks:
                 world.settle(task, script=divide)

@@ -50,7 +50,6 @@ class FaultyProxy:
     def __init__(self, upstream):
         self.upstream = upstream
         self.calls = Counter()  # requests received, by method
-        self.accounts = []  # like a provider it lists none, so a devnet behind it gives no gas money
         self._faults = []
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -144,6 +143,10 @@ class FaultyProxy:
 
         self.intercept(hook, "eth_getLogs")
 
+    def hide_accounts(self):
+        """As a devnet that signs for nobody, and so gives no gas money."""
+        self.rewrite_result("eth_accounts", lambda _: [])
+
     def answer(self, request):
         with self._lock:
             self.calls[request["method"]] += 1
@@ -160,8 +163,6 @@ class FaultyProxy:
                 fault = None
         if fault:
             return fault.hook(request, forward)
-        if request["method"] == "eth_accounts":
-            return result(request, self.accounts)
         try:
             return self._pool.request("POST", self.upstream, json=request).json()
         except urllib3.exceptions.HTTPError:
