@@ -36,9 +36,6 @@ def has(ans, role, account):
 
 
 def test_deploy_checks_everything_before_it_sends(desk):
-    poor = desk.new_key("poor")
-    desk.session().sender("sponsor").transfer(poor, 10**9)
-    desk.refuses("deploy", "--key", "poor", cause="deploying may take")
     desk.refuses("deploy", "--token", A, cause="not an ERC-20")
     desk.refuses("deploy", "--governor", "0x" + "0" * 40, cause="zero address")
     desk.refuses("deploy", "--governor", "", cause="not an address")

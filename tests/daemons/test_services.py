@@ -107,7 +107,8 @@ async def test_a_stall_names_who_is_absent_and_ends_when_they_return(network, mo
 
 
 @in_event_loop
-async def test_work_waits_through_a_pause_an_outage_and_a_lapse_without_gas_money(network):
+async def test_work_waits_through_a_pause_an_outage_and_a_lapse_without_gas_money(network, monkeypatch):
+    monkeypatch.setattr("vagusmaker.chain.sending.top_up", lambda *_: False)
     session, task = network.session, network.create()
     chain, ans, poor = session.chain, task.deployment.ans, network.address(0)
     session.sender("guardian").send(ans.call("pause", task.id))

@@ -201,3 +201,17 @@ def test_no_command_funds_a_kind_that_stops_short_of_its_goal(session, swaps, mo
             assert (result.returncode, result.stdout) == (2, ""), result.stderr
             assert "nothing was funded: isGoal(2, " in result.stderr
     assert session.deployment.manager.read("taskCount") == tasks
+
+
+def test_a_false_goal_that_funding_missed_ends_the_run_with_the_way_out(
+    session, swaps, monkeypatch, tmp_path
+):
+    entry = EntryPoint("swaps", "vagusmaker_swaps:Swaps", "vagusmaker.kinds")
+    monkeypatch.setattr("vagusmaker.kinds.registry.entry_points", lambda group: EntryPoints([entry]))
+    monkeypatch.setattr("vagusmaker.chain.funding.spot_check_rules", lambda *_: None)
+    monkeypatch.setattr(swaps, "is_goal", lambda self, done, state: done == 2)
+    with ModelServer(lambda _: "swap 1 2") as server:
+        voters = [f"--voter={name}@{server.url}" for name in "xyz"]
+        words = ["run", EXAMPLES / "swaps/swaps.yaml", "--out", tmp_path / "out.csv", *voters]
+        result = invoke(*words, "--home", session.home.path, "--rpc", session.chain.url)
+    assert result.returncode == 2 and "vagusmaker task cancel" in result.stderr, result.stderr

@@ -47,7 +47,7 @@ class Checks:
     def gas(self) -> str:
         chain, address = self._task.chain, self._joined.sender.address
         balance, needed = chain.balance(address), _RENEWALS_GAS * Market.read(chain).fees().cap
-        if balance < needed:
+        if balance < needed and not chain.is_devnet:  # a devnet gives gas money as it is needed
             raise VagusError(
                 f"{address} has {show_coins(balance)} of the chain's coin; "
                 f"send it at least {show_coins(needed)}, to renew its capability for a day"

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from vagusmaker.chain.connection import Reads, reading
+from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.logs import Event, LogCursor
@@ -200,6 +201,8 @@ class Task:
 
     def question(self, kind: Kind, step: int, state: bytes) -> Question:
         """The question at `state`, with the last answer's text from the logs if the state holds only its hash."""
+        if 0 < step < kind.steps and kind.is_goal(step, state):
+            self._require_goal(kind, step, state)
         if not (kind.state_is_answer and is_hashed(state)):
             return Question(step, state)
         last, span = self.chain.head(), 8
@@ -211,3 +214,13 @@ class Task:
                         return Question(step, state, text)
             last, span = first - 1, span * 4
         raise BadInput(f"the logs of task {self.id} lack the answer before step {step}; try another RPC URL")
+
+    def _require_goal(self, kind: Kind, step: int, state: bytes) -> None:
+        """Nodes answer nothing past their kind's goal, so the task would stall for good."""
+        rules = Contract(self.chain, kind.rules(), self.terms.rules)
+        if not rules.read("isGoal", self.terms.params, step, state):
+            raise BadInput(
+                f"after {step:,} steps of task {self.id}, the {kind.name} kind's `is_goal` says that it is done, "
+                "but its rules contract does not; correct the kind and start again, or take the bounty back "
+                f"with `vagusmaker task cancel {self.id}` and, 10 minutes later, `vagusmaker claim`"
+            )
