@@ -14,7 +14,7 @@ from brownie.network.state import _add_deployment
 
 from tools.build import MOCKS
 from tools.node import prepare
-from vagusmaker_cli.devnet import Devnet
+from vagusmaker_runner.devnet import Devnet
 
 
 def brownie_load_source(path: Path, source: str) -> str:

@@ -20,13 +20,13 @@ from pathlib import Path
 
 import psutil
 
-from vagusmaker.chain.funding import Offer
+from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Task
 from vagusmaker_cli.demo.scenario import Scenario
-from vagusmaker_cli.devnet.process import choose_port
-from vagusmaker_cli.invites import Invite
-from vagusmaker_cli.session import Session, connect
 from vagusmaker_cli.summary import summarize
+from vagusmaker_runner.devnet.process import choose_port
+from vagusmaker_runner.invites import Invite
+from vagusmaker_runner.session import Session, connect
 
 SEATS = 7
 

@@ -22,8 +22,8 @@ from timeline import Span, watch
 
 from vagusmaker.audit.step import explain_step
 from vagusmaker_cli.demo.scenario import Scenario
-from vagusmaker_cli.devnet import Devnet
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.session import connect
 
 SCENARIOS = {
     "paper": Scenario(voters=3, error_rate=0.0022, errors="colliding", k=1, lead=3),

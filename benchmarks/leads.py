@@ -18,8 +18,8 @@ from vagusmaker.history import results
 from vagusmaker_agents.grader import wrong_steps
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
-from vagusmaker_cli.logs import configure_logs
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.logs import configure_logs
+from vagusmaker_runner.session import connect
 
 ERROR_RATE = 0.2
 LEADS = (1, 2, 3, 4, 5)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import click
 import yaml
 
-from vagusmaker_cli.session import Session, connect
+from vagusmaker_runner.session import Session, connect
 
 
 class Measured(NamedTuple):

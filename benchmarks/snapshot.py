@@ -17,8 +17,8 @@ from vagusmaker.chain.task import Task
 from vagusmaker.history import decided_steps
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
-from vagusmaker_cli.logs import configure_logs
-from vagusmaker_cli.session import Session, connect
+from vagusmaker_runner.logs import configure_logs
+from vagusmaker_runner.session import Session, connect
 
 SNAPSHOT = Path(__file__).with_suffix(".json")
 SCENARIOS: dict[str, Scenario] = runpy.run_path(str(Path(__file__).with_name("hanoi.py")))["SCENARIOS"]

@@ -16,7 +16,7 @@ import psutil
 
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker_agents.grader import true_state
-from vagusmaker_agents.sampling import MAX_TOKENS, filter_reply
+from vagusmaker_agents.sampler import MAX_TOKENS, filter_reply
 from vagusmaker_cli.demo.scenario import Scenario
 
 LOOP_STEPS = 1_024

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.stats import binom
 
 from vagusmaker.tables import write_records
-from vagusmaker_agents.tuning.gate import FALSE_ACCEPTANCE, GAIN, Gate, Verdict
+from vagusmaker_agents.tuning.gate import FALSE_ACCEPTANCE, GAIN, Gate, LessonVerdict
 from vagusmaker_agents.tuning.tuner import BATCH
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "reviews" / "reviews.yaml"
@@ -30,7 +30,7 @@ def trial(base: float, gain: float, rows: int, lessons: int, chance: random.Rand
     verdict = None
     while not verdict and gate.rows < rows:
         verdict = gate.add(chance.random() < base, chance.random() < base + gain)
-    return verdict is Verdict.KEPT, 2 * BATCH * math.ceil(gate.rows / BATCH)
+    return verdict is LessonVerdict.KEPT, 2 * BATCH * math.ceil(gate.rows / BATCH)
 
 
 def fixed_hoeffding_calls(level: float, power: float) -> int:

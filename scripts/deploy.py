@@ -7,7 +7,7 @@ from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.deployment import PARTS, Deployment, deploy
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import dev_account
 

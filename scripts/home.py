@@ -13,9 +13,9 @@ from scripts.deploy import EXTRAS, load
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.devnet import Devnet
-from vagusmaker_cli.options import DEFAULT_HOME
-from vagusmaker_cli.session import RULES, Session, connect
+from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.home import DEFAULT_HOME
+from vagusmaker_runner.session import RULES, Session, connect
 
 
 def main(home: str | None = None) -> None:

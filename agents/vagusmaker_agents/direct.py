@@ -11,7 +11,7 @@ from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.rule import has_quorum
 from vagusmaker.protocol.window import MAX_RIVALS
 from vagusmaker_agents.node import Node
-from vagusmaker_agents.sending import RACES, Spending, keep_checkpoint, send_with_gas
+from vagusmaker_agents.submission import RACES, Spending, keep_checkpoint, send_with_gas
 
 # How long a seat waits for the rest of a round before it starts the next.
 PATIENCE_SECONDS = 3

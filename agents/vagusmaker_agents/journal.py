@@ -19,7 +19,7 @@ from zlib import crc32
 import msgpack
 from filelock import FileLock, Timeout
 
-from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.errors import BadInput, VagusError, require_format
 from vagusmaker.evidence.bundles import Sample
 
 FORMAT = 1
@@ -181,8 +181,7 @@ def _whole_batches(path: Path) -> Iterator[bytes]:
     heading = re.match(_HEADING + rb"([0-9]{1,9})\n", data)
     if heading is None:
         return
-    if int(heading[1]) > FORMAT:
-        raise BadInput(f"{path} was written by a newer VagusMaker; upgrade to read it")
+    require_format(path, int(heading[1]), FORMAT)
     end = heading.end()
     while (start := end + _BATCH.size) < len(data):
         length, checksum = _BATCH.unpack_from(data, end)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Bundle, Sample, put_bundle
@@ -28,7 +28,7 @@ from vagusmaker.protocol.window import (
 )
 from vagusmaker_agents.journal import Entry, Journal, Key
 from vagusmaker_agents.models.base import Model, Reply
-from vagusmaker_agents.sampling import CHARACTERS_PER_TOKEN, MAX_TOKENS, TRIES, filter_reply, sample_seed
+from vagusmaker_agents.sampler import CHARACTERS_PER_TOKEN, MAX_TOKENS, TRIES, filter_reply, sample_seed
 
 # Far more than any honest relay leaves unsettled.
 MAX_OPEN_QUESTIONS = 100_000

@@ -7,7 +7,7 @@ What cannot work raises `BadInput`, and any other expected failure `VagusError`.
 import logging
 import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import structlog
@@ -19,25 +19,19 @@ from vagusmaker.files import kept_note
 from vagusmaker.history import results
 from vagusmaker.tables import check_output
 from vagusmaker.taskfile import load_task
-from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_cli.home import Home
-from vagusmaker_cli.logs import configure_logs
-from vagusmaker_cli.offers import require_publish
-from vagusmaker_cli.options import DEFAULT_HOME
-from vagusmaker_cli.progress import Pulse
-from vagusmaker_cli.run.answers import ResultsCopy, write_output
-from vagusmaker_cli.run.job import Job, Progress
-from vagusmaker_cli.run.report import RunResult, report
-from vagusmaker_cli.session import connect
-from vagusmaker_cli.voter_options import read_roster
+from vagusmaker_agents.models.voters import VoterSettings, read_roster
+from vagusmaker_runner.home import Home, home_path
+from vagusmaker_runner.logs import configure_logs
+from vagusmaker_runner.offers import require_publish
+from vagusmaker_runner.progress import Progress, no_progress
+from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.run.output import ResultsCopy, write_output
+from vagusmaker_runner.run.result import RunResult, report
+from vagusmaker_runner.session import connect
 
 __all__ = ["AuditReport", "BadInput", "RunResult", "VagusError", "VoterSettings", "audit", "run"]
 
 PathLike = str | os.PathLike[str]
-
-
-def _no_progress(first: int, total: int) -> AbstractContextManager[Callable[[Pulse], None]]:
-    return nullcontext(lambda _: None)
 
 
 def run(
@@ -54,7 +48,7 @@ def run(
     ipfs: str | None = None,
     publish: bool = False,
     say: Callable[[str], None] = lambda _: None,
-    progress: Progress = _no_progress,
+    progress: Progress = no_progress,
 ) -> RunResult:
     """Put a task to its voters, or go on with it, and write what is decided to `out`.
 
@@ -63,7 +57,7 @@ def run(
     if rpc and chain:
         raise BadInput("--chain picks the home's own devnet, and --rpc another chain; give one of them")
     _keep_logs_off_stdout()
-    path, folder = Path(task_file), _home(home)
+    path, folder = Path(task_file), Home(home_path(home))
     answers = Path(f"{path.stem}-answers.csv" if out is None else out)
     roster_file = None if voters_file is None else Path(voters_file)
 
@@ -75,7 +69,7 @@ def run(
         plan = file.plan(len(roster))
         check_output(answers, [*file.inputs, roster_file])
 
-        session = stack.enter_context(connect(folder.path, rpc, chain=chain, ipfs=ipfs))
+        session = stack.enter_context(connect(folder.path, rpc, chain=chain, ipfs=ipfs, say=say))
         if not session.chain.is_devnet:
             raise BadInput(
                 f"`run` plays every role with a devnet's funded accounts, and {session.chain.label} is none; "
@@ -121,12 +115,8 @@ def audit(
 ) -> AuditReport:
     """Check a task from its chain's logs, and against whatever evidence is at hand."""
     _keep_logs_off_stdout()
-    with connect(_home(home).path, rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session:
+    with connect(home_path(home), rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session:
         return audit_task(session.task(task), session.store)
-
-
-def _home(home: PathLike | None) -> Home:
-    return Home(Path(home or os.environ.get("VAGUSMAKER_HOME") or DEFAULT_HOME).expanduser())
 
 
 def _keep_logs_off_stdout() -> None:

@@ -14,7 +14,7 @@ import click
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_cli.options import home_option, json_option
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.signals import termination_unwinds
+from vagusmaker_runner.signals import termination_unwinds
 
 COMMANDS = Path(__file__).parent / "commands"
 CURES = {

@@ -22,8 +22,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.logs import configure_logs
-from vagusmaker_cli.output import Output, one_line
+from vagusmaker_cli.output import Output
+from vagusmaker_runner.logs import configure_logs
+from vagusmaker_runner.text import one_line
 
 # How long a stop waits for a thread that is stuck on the network. All that a daemon stores survives a kill.
 STOP_SECONDS = 10
@@ -32,8 +33,8 @@ STOP_SECONDS = 10
 _URL = re.compile(r"\b([a-z]+://)(?:[^\s/]*@)?([^\s/?#]+)\S*", re.IGNORECASE)
 
 # One number, or one for each value of the metric's label.
-Reading = Callable[[], float | Mapping[str, float]]
-Outcome = TypeVar("Outcome")
+MetricReader = Callable[[], float | Mapping[str, float]]
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -52,16 +53,18 @@ class Monitor:
         self.name = name
         # What is wrong just now, by topic. The daemon is healthy when it is empty.
         self.troubles: Callable[[], Mapping[str, str]] = lambda: {"start": "it is still starting"}
-        self._metrics: list[tuple[type[GaugeMetricFamily | CounterMetricFamily], str, str, Reading, str]] = []
+        self._metrics: list[
+            tuple[type[GaugeMetricFamily | CounterMetricFamily], str, str, MetricReader, str]
+        ] = []
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
         self.gauge("healthy", "1 if /health reports no trouble", lambda: not self.troubles())
 
-    def gauge(self, name: str, meaning: str, read: Reading, label: str = "") -> None:
+    def gauge(self, name: str, meaning: str, read: MetricReader, label: str = "") -> None:
         self._metrics.append((GaugeMetricFamily, name, meaning, read, label))
 
-    def counter(self, name: str, meaning: str, read: Reading, label: str = "") -> None:
+    def counter(self, name: str, meaning: str, read: MetricReader, label: str = "") -> None:
         self._metrics.append((CounterMetricFamily, name, meaning, read, label))
 
     def collect(self) -> Iterable[Metric]:
@@ -72,10 +75,10 @@ class Monitor:
                 metric.add_metric([key] if label else [], float(number))
             yield metric
 
-    def run(self, work: Coroutine[Any, Any, Outcome]) -> Outcome:
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run the daemon's event loop. A signal cancels `work`, and then ends the `daemon` block."""
 
-        async def until_signalled() -> Outcome:
+        async def until_signalled() -> T:
             task = asyncio.ensure_future(work)
 
             def stop() -> None:

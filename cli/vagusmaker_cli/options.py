@@ -1,16 +1,14 @@
 """Options that many commands share."""
 
 import functools
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.home import DEFAULT_HOME, home_path
 
-DEFAULT_HOME = "~/.vagusmaker"
 HOME_KEY = "vagusmaker.home"
 
 
@@ -48,8 +46,8 @@ def common(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def command(*args: Any, **kwargs: Any) -> Any:
         context = click.get_current_context()
-        home = context.meta.get(HOME_KEY) or os.environ.get("VAGUSMAKER_HOME") or DEFAULT_HOME
-        return function(*args, home=Path(home).expanduser(), out=context.ensure_object(Output), **kwargs)
+        home = home_path(context.meta.get(HOME_KEY))
+        return function(*args, home=home, out=context.ensure_object(Output), **kwargs)
 
     return home_option(json_option(command))
 

@@ -1,7 +1,6 @@
 """All that a command prints. Text from users and models stays text: no markup, no escape codes."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,17 +10,7 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-# Control characters other than tab and newline, marks that reorder text, and lone surrogates.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """The text, with whatever a terminal would obey spelled out."""
-    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def one_line(text: str) -> str:
-    return printable(re.sub(r"\s*[\n\t]\s*", " ", text.strip()))
+from vagusmaker_runner.text import one_line, printable
 
 
 class Output:

@@ -4,21 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from vagusmaker_runner.progress import Pulse
+
 # Where there is no terminal to redraw, a line is printed this often.
 SECONDS_BETWEEN_LINES = 10
-
-
-class Pulse(NamedTuple):
-    """`step` includes the steps of the window in hand, which are not on chain yet."""
-
-    step: int
-    vti: int
-    allowance: int
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from typing import Any
 
 from vagusmaker.audit.race import show_weight
 from vagusmaker.audit.step import StepDetail
-from vagusmaker_cli.output import Output, one_line
+from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import one_line
 
 Json = dict[str, Any]
 LONGEST_ANSWER = 40

@@ -11,7 +11,8 @@ from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.models.simulated import SimulatedModel
-from vagusmaker_cli.output import Output, one_line
+from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import one_line
 
 LONGEST_NAME = 40
 COMMONEST_REASONS = 3

@@ -1,16 +1,10 @@
-"""The options that name a command's voters, and the roster that they make."""
+"""The options that name a command's voters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-from vagusmaker.errors import BadInput
-
-if TYPE_CHECKING:
-    from vagusmaker.taskfile import TaskSettings
-    from vagusmaker_agents.models.voters import VoterSettings
 
 voter_option = click.option(
     "--voter",
@@ -37,21 +31,3 @@ max_calls_option = click.option(
 def voter_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Pass a command `voters: tuple[str, ...]`, `voters_file: Path | None` and `max_calls: int | None`."""
     return voter_option(voters_file_option(max_calls_option(function)))
-
-
-def read_roster(
-    voters: "Sequence[str | VoterSettings]", voters_file: Path | None, settings: "TaskSettings"
-) -> "list[VoterSettings]":
-    """The file's voters and then the others. What a voter leaves unset comes from the task."""
-    from vagusmaker_agents.models.voters import check_roster, load_voters, parse_voter
-
-    defaults = settings.model_dump(include={"max_tokens", "temperature"}, exclude_none=True)
-    roster = load_voters(voters_file, **defaults) if voters_file else []
-    for voter in voters:
-        if isinstance(voter, str):
-            roster.append(parse_voter(voter, **defaults))
-        else:
-            roster.append(voter.model_validate(defaults | voter.model_dump(exclude_unset=True)))
-    if not roster:
-        raise BadInput("no voter is named; give --voter MODEL@URL once for each seat, or --voters FILE")
-    return check_roster(roster)

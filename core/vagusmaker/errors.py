@@ -17,3 +17,11 @@ class Paused(VagusError):
     """The work waits for a person."""
 
     exit_code = 3
+
+
+def require_format(what: object, found: int, newest: int, error: type[VagusError] = BadInput) -> None:
+    """Refuse something that was saved in a later format than the `newest` that this release reads."""
+    if found > newest:
+        raise error(
+            f"{what} was saved by a newer VagusMaker, in format version {found}; upgrade VagusMaker to read it"
+        )

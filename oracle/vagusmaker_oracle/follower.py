@@ -9,10 +9,10 @@ from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.history import History
 from vagusmaker.protocol.tone import Expected, Reading, Settled, Tone, after_settlement, reading
 from vagusmaker_oracle.clock import Clock
-from vagusmaker_oracle.counting import count_turns
+from vagusmaker_oracle.turn_counts import count_turns
 
 
-class Held(NamedTuple):
+class SafetyRecord(NamedTuple):
     """What `ANSState` holds for one scope."""
 
     state: Safety
@@ -25,7 +25,7 @@ class Held(NamedTuple):
     resumed_block: int
 
     @classmethod
-    def read(cls, deployment: Deployment, scope: int, block: int | None = None) -> "Held":
+    def read(cls, deployment: Deployment, scope: int, block: int | None = None) -> "SafetyRecord":
         tone = deployment.ans.read("toneOf", scope, block=block)
         return cls(
             Safety(tone.state),
@@ -38,8 +38,8 @@ class Held(NamedTuple):
         )
 
 
-class Standing(NamedTuple):
-    held: Held
+class TaskCondition(NamedTuple):
+    held: SafetyRecord
     split: bool
     cancelled: bool
     # When the stall clock started. None while it does not run.
@@ -55,7 +55,7 @@ class Follower:
         self._cursor = task.cursor()
         self._seated_block: int | None = None
         self._flagged_block: int | None = None
-        self.standing: Standing
+        self.standing: TaskCondition
 
     def catch_up(self, block: int, between_events: Callable[[], None]) -> bool:
         """Says whether there is still anything to follow. After an outage it goes on where it stopped."""
@@ -64,7 +64,7 @@ class Follower:
         status = Status(stored.progress.status)
         if status.ended:
             return False
-        held = Held.read(parts, task.id, block)
+        held = SafetyRecord.read(parts, task.id, block)
         if held.state is Safety.SHUTDOWN:
             return False
 
@@ -81,10 +81,10 @@ class Follower:
             idle_since = parts.manager.read("idleSince", task.id, block=block)
             if not stored.settlements:  # until the work starts, the sponsor may still be gathering voters
                 idle_since = max(idle_since, task.chain.block_time(self._seated_block))
-        self.standing = Standing(held, status is Status.SPLIT, bool(stored.closes_at), idle_since)
+        self.standing = TaskCondition(held, status is Status.SPLIT, bool(stored.closes_at), idle_since)
         return True
 
-    def reading(self, now: int, clock: Clock, system: Held) -> Reading:
+    def reading(self, now: int, clock: Clock, system: SafetyRecord) -> Reading:
         held, split, _, since = self.standing
         # Nothing can settle in a pause, so the stall clock stands still.
         until = min([now, *(each.paused_at for each in (held, system) if each.state is Safety.DANGER)])

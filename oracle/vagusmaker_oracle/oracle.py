@@ -9,7 +9,7 @@ import structlog
 
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused, Reverted
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.cids import to_digest
@@ -18,7 +18,7 @@ from vagusmaker.evidence.store import Block, Store
 from vagusmaker.protocol.brake import DANGER, band
 from vagusmaker.protocol.tone import Reading
 from vagusmaker_oracle.clock import Clock
-from vagusmaker_oracle.follower import Held
+from vagusmaker_oracle.follower import SafetyRecord
 from vagusmaker_oracle.heartbeats import HEARTBEAT_SECONDS, latest_heartbeats
 from vagusmaker_oracle.ration import Ration
 from vagusmaker_oracle.survey import Survey
@@ -94,7 +94,7 @@ class Oracle:
         now, self._looked = self._clock.look(), time.monotonic()
         if now >= self._heartbeat_due:
             block = self._deployment.chain.safe_head()
-            held = Held.read(self._deployment, SYSTEM)
+            held = SafetyRecord.read(self._deployment, SYSTEM)
             self._heartbeat_due = held.read_at + HEARTBEAT_SECONDS
             if now >= self._heartbeat_due and held.state is not Safety.SHUTDOWN:
                 self._post(SYSTEM, Reading(held.vti, "heartbeat", "The oracle is running.", {}), block)
@@ -127,7 +127,7 @@ class Oracle:
     def _post_if_news(self, scope: int, reading: Reading) -> bool:
         self._breathe()
         # The survey trails the chain by its confirmations, and another oracle may have been quicker.
-        news = _is_news(reading, Held.read(self._deployment, scope))
+        news = _is_news(reading, SafetyRecord.read(self._deployment, scope))
         if not (news and self._post(scope, reading, self._survey.block)):
             return False
         log.info("reading posted", task=scope or "system", vti=reading.vti, why=reading.words)
@@ -166,6 +166,6 @@ class Oracle:
         )
 
 
-def _is_news(reading: Reading, held: Held) -> bool:
+def _is_news(reading: Reading, held: SafetyRecord) -> bool:
     """A paused scope keeps the reading that paused it."""
     return held.state is Safety.SAFE and band(reading.vti) != band(held.vti)

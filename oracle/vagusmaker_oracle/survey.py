@@ -12,7 +12,7 @@ from vagusmaker.chain.task import Safety, Task
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.tone import HIGHEST, Reading
 from vagusmaker_oracle.clock import Clock
-from vagusmaker_oracle.follower import Follower, Held
+from vagusmaker_oracle.follower import Follower, SafetyRecord
 
 log = structlog.get_logger()
 
@@ -46,7 +46,7 @@ class Survey:
         self._news: LogCursor | None = None
         self._block_hash = ""
         self.block = 0
-        self.system: Held
+        self.system: SafetyRecord
 
     def read(self, now: int, between_events: Callable[[], None] = lambda: None) -> dict[int, Reading]:
         """Each task's reading as of `self.block`, and under SYSTEM the system's, if it can be judged."""
@@ -69,7 +69,7 @@ class Survey:
             readings[SYSTEM] = self._judge_system(readings)
         return readings
 
-    def held(self, scope: int) -> Held:
+    def held(self, scope: int) -> SafetyRecord:
         """What the chain held at `self.block`, for a scope that has a reading."""
         return self.system if scope == SYSTEM else self._followers[scope].standing.held
 
@@ -84,7 +84,7 @@ class Survey:
                 log.warning("the chain has changed its past, so it is read afresh", block=self.block)
             self._start(block)
         if SYSTEM in self._changed:
-            self.system = Held.read(self._deployment, SYSTEM, block)
+            self.system = SafetyRecord.read(self._deployment, SYSTEM, block)
             self._changed.remove(SYSTEM)
         self.block, self._block_hash = block, block_hash
 

@@ -16,7 +16,7 @@ from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.kubo import KuboStore
 from vagusmaker_cli import summary
 from vagusmaker_cli.main import main
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import connect
 
 DESIGN_KEYS = (
     "contract task steps votes dissenting_votes red_flags undecided state bounty paid refunded gas_used"

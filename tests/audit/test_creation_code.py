@@ -7,7 +7,7 @@ from vagusmaker.audit.findings import Check
 from vagusmaker.chain import deployment
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.keys import dev_account
 
 

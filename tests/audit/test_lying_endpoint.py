@@ -14,7 +14,7 @@ from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.report import Totals
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.logs import read_logs
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.keys import dev_account
 from vagusmaker.kinds.hanoi import Hanoi

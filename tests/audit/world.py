@@ -8,8 +8,8 @@ from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment, deploy
-from vagusmaker.chain.funding import Offer, create_task
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.offer import Offer, create_task
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.chain.tokens import Token
 from vagusmaker.evidence.bundles import Bundle, put_bundle

@@ -14,12 +14,12 @@ from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.protocol.settlement import first_confirmation
 from vagusmaker.taskfile import TaskFile, TaskSettings
-from vagusmaker_agents.calibration.asking import Row, Try, Turn
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.calibration.costs import Price
 from vagusmaker_agents.calibration.findings import calibrate
 from vagusmaker_agents.calibration.intervals import share
-from vagusmaker_agents.calibration.replaying import under_rules
+from vagusmaker_agents.calibration.replay import under_rules
+from vagusmaker_agents.calibration.samples import Row, Try, Turn
 from vagusmaker_agents.calibration.team import pick_team
 from vagusmaker_agents.calibration.votes import PLAYS, Votes
 from vagusmaker_agents.models.base import Reply

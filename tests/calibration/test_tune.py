@@ -9,10 +9,10 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.rows.settings import Lesson
 from vagusmaker.textfiles import load_yaml
 from vagusmaker_agents.calibration.gold import read_gold
-from vagusmaker_agents.tuning.gate import Gate, Verdict, rows_needed
-from vagusmaker_agents.tuning.proposing import as_lesson
+from vagusmaker_agents.tuning.gate import Gate, LessonVerdict, rows_needed
+from vagusmaker_agents.tuning.proposer import as_lesson
 from vagusmaker_agents.tuning.split import split_gold
-from vagusmaker_agents.tuning.writing import tuned_task
+from vagusmaker_agents.tuning.tuned_file import tuned_task
 from vagusmaker_cli.commands._sampling import off_chain
 
 USEFUL = "Mind {text} and {previous}: \"even\" # means 'yes'."
@@ -24,13 +24,13 @@ def run_gate(base, gain, seed, rows=1000):
     for _ in range(rows):
         if verdict := gate.add(chance.random() < base, chance.random() < base + gain):
             return verdict, gate.rows
-    return Verdict.UNPROVEN, rows
+    return LessonVerdict.UNPROVEN, rows
 
 
 def test_the_gate_keeps_few_useless_lessons_and_most_useful_ones_and_stops_early():
     useless, useful = ([run_gate(0.7, gain, seed) for seed in range(200)] for gain in (0, 0.1))
-    assert fmean(verdict is Verdict.KEPT for verdict, _ in useless) <= 0.05 / 3 + 0.01
-    assert fmean(verdict is Verdict.KEPT for verdict, _ in useful) >= 0.8
+    assert fmean(verdict is LessonVerdict.KEPT for verdict, _ in useless) <= 0.05 / 3 + 0.01
+    assert fmean(verdict is LessonVerdict.KEPT for verdict, _ in useful) >= 0.8
     assert max(fmean(rows for _, rows in each) for each in (useless, useful)) < rows_needed(0.1, 3)
 
 

@@ -4,7 +4,7 @@ from eth_account import Account
 from tests.support.proxy import FaultyProxy
 from tools.build import mock_artifact
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.keys import dev_account
 
 

@@ -11,9 +11,9 @@ from tools.build import mock_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.keys import dev_account
-from vagusmaker_cli.devnet.lifecycle import Devnet
+from vagusmaker_runner.devnet.lifecycle import Devnet
 
 SEND = "eth_sendRawTransaction"
 every_program = pytest.mark.parametrize("program", ["anvil", "ganache", "hardhat"])

@@ -7,10 +7,10 @@ from tests.support.proxy import error, result
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import OutOfGasMoney, Refused, Reverted
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import dev_account
-from vagusmaker_agents.sending import send_with_gas
+from vagusmaker_agents.submission import send_with_gas
 
 every_program = pytest.mark.parametrize("program", ["anvil", "ganache", "hardhat"])
 

@@ -13,9 +13,9 @@ from eth_account import Account
 
 from tests.support.command import Result
 from vagusmaker_agents.models.base import Reply
-from vagusmaker_cli.local import LocalNetwork, Seat
 from vagusmaker_cli.main import main
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.local_network import LocalNetwork, Seat
+from vagusmaker_runner.session import connect
 
 PASSWORD = "correct horse"
 HANOI = "kind: hanoi\ndisks: 3\nbounty: 70\n"

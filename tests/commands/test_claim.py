@@ -6,7 +6,7 @@ from tests.commands.desk import HANOI, THREE, follow, invoke
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Call, Contract
 from vagusmaker.keys import dev_account
-from vagusmaker_cli.invites import Invite
+from vagusmaker_runner.invites import Invite
 
 
 def test_on_a_devnet_everyone_is_paid_and_the_escrow_empties(desk, solvers):

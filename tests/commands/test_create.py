@@ -7,8 +7,8 @@ import pytest
 from tests.commands.desk import HANOI, THREE, invoke
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.keys import dev_account
-from vagusmaker_cli.invites import Invite
 from vagusmaker_cli.sponsor.deploying import deployment_gas
+from vagusmaker_runner.invites import Invite
 
 A, B, C = (f"0x{digit * 40}" for digit in "123")
 

@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.invites import Invite, parse_relay_url
+from vagusmaker_runner.invites import Invite, parse_relay_url
 
 INVITE = Invite(
     chain_id=8453,

@@ -9,8 +9,8 @@ from tests.commands.desk import HANOI, THREE, invoke
 from tests.daemons.processes import Daemon
 from tests.support.command import cli
 from vagusmaker.chain.delivery import next_nonce
-from vagusmaker.chain.sending import Sender
-from vagusmaker_cli.home import Home
+from vagusmaker.chain.sender import Sender
+from vagusmaker_runner.home import Home
 
 
 def test_commands_that_start_together_wait_for_each_other(desk):

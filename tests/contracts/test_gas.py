@@ -21,9 +21,9 @@ from vagusmaker.protocol.reputation import HELD_STEPS
 from vagusmaker.protocol.rule import MAX_SEATS, MAX_TURNS, MAX_WINDOW, ONE
 from vagusmaker.protocol.window import ABSTAINED
 from vagusmaker_agents import direct
-from vagusmaker_agents.relay.cutting import Cut, cut_window
 from vagusmaker_agents.relay.poll import Poller
-from vagusmaker_cli.devnet.programs import BLOCK_GAS_LIMIT
+from vagusmaker_agents.relay.window_builder import WindowBuilder, cut_window
+from vagusmaker_runner.devnet.programs import BLOCK_GAS_LIMIT
 
 MAX_TRANSACTION_BYTES = 128 * 1024
 
@@ -44,7 +44,7 @@ def send_largest_window(bench, script, seats=MAX_SEATS, disks=None, independent=
         seats, steps=MAX_WINDOW, bounty=10**30 // 2, disks=disks, independent=independent, **rule
     )
     kind = Hanoi(disks) if disks else OpenRules(int.from_bytes(task.terms.params))
-    view, cut = task.view, Cut(seats, Kind.rules_gas)
+    view, cut = task.view, WindowBuilder(seats, Kind.rules_gas)
     poller = Poller(kind, task.rule, view, Scripted(script), left_out=(), need_all=False)
     asyncio.run(cut_window(cut, kind, poller, Question(0, view.state), MAX_WINDOW, float("inf"), 1))
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.daemons.network import Network
-from vagusmaker_agents.network import client, limits, server, transport, troubles
-from vagusmaker_cli.session import connect
+from vagusmaker_agents.network import client, health, limits, server, transport
+from vagusmaker_runner.session import connect
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def session(anvil_url, tmp_path_factory):
 
 @pytest.fixture
 def network(session, tmp_path, monkeypatch):
-    monkeypatch.setattr(troubles, "RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(health, "RETRY_SECONDS", 0.2)
     monkeypatch.setattr(transport, "PROBE_SECONDS", 0.1)
     monkeypatch.setattr(client, "LONGEST_PAUSE", 0.4)
     # A slow machine must not pass for a slow peer. The tests of these limits set their own.

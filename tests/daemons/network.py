@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, closing, suppress
 
 import uvloop
 
-from vagusmaker.chain.funding import Offer
+from vagusmaker.chain.offer import Offer
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.remote import GatewayStore, Layered
@@ -17,12 +17,12 @@ from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.network.client import dial
 from vagusmaker_agents.network.handshake import greet_relay
 from vagusmaker_agents.network.node_service import NodeService
+from vagusmaker_agents.network.public_blocks import PublicBlocks
 from vagusmaker_agents.network.relay_service import RelayService
-from vagusmaker_agents.network.shelf import Shelf
 from vagusmaker_agents.node import Node
 from vagusmaker_cli.daemons.settings import NodeSettings
-from vagusmaker_cli.devnet.process import choose_port
 from vagusmaker_oracle.oracle import Oracle
+from vagusmaker_runner.devnet.process import choose_port
 
 PATIENCE = 120
 INTERVAL = 0.2
@@ -104,7 +104,7 @@ class Network(AsyncExitStack):
 
     async def relay(self, port=0, work=True, key="relay"):
         """Without `work` it only listens, and the test drives `transport` or `relay`."""
-        shelf = self.enter_context(closing(Shelf(self.folder / "shelf", self.session.store)))
+        shelf = self.enter_context(closing(PublicBlocks(self.folder / "shelf", self.session.store)))
         shelf.stock(from_digest(self.task.terms.spec))
         service = RelayService(self.task, self.kind, self.session.sender(key), shelf, INTERVAL)
         if work:

@@ -19,11 +19,11 @@ from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.grader import best_move, true_state
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.simulated import SimulatedModel
-from vagusmaker_agents.sampling import sample_seed
-from vagusmaker_cli.devnet import Devnet, process
-from vagusmaker_cli.invites import Invite
-from vagusmaker_cli.session import connect
+from vagusmaker_agents.sampler import sample_seed
 from vagusmaker_cli.summary import summarize
+from vagusmaker_runner.devnet import Devnet, process
+from vagusmaker_runner.invites import Invite
+from vagusmaker_runner.session import connect
 
 SEED = int(os.environ.get("VAGUSMAKER_TEST_SEED", "1"))
 HANOI = Hanoi(5)

@@ -19,7 +19,7 @@ from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.node import Refusal
 from vagusmaker_agents.relay.relay import Result
-from vagusmaker_agents.upkeep import Upkeep
+from vagusmaker_agents.seat_keeper import SeatKeeper
 
 RULE = Rule(2 * ONE, ONE, 20)
 
@@ -35,7 +35,7 @@ async def five_nodes(network, victim_model):
         view = replace(task.view(), max_steps=steps)
         while await relay.relay.settle_window(view) is not Result.SETTLED:
             pass
-        await nodes[0].upkeep.follow()
+        await nodes[0].keeper.follow()
 
     return relay, nodes[0], settle
 
@@ -97,10 +97,10 @@ async def test_a_costly_ballot_is_not_signed_ahead_of_the_chain(network):
         votes = StepVotes(2, to_word(best_move(state)), [(1, 0, to_word(b"\1\1\1")), (2, 0, ABSENT)])
         return Window(task.id, 1, 0, step, state, *pack_steps([votes]))
 
-    upkeep = Upkeep(node)
-    await upkeep.check_window(window(0), 0)
+    keeper = SeatKeeper(node)
+    await keeper.check_window(window(0), 0)
     with pytest.raises(Refusal, match="not settled yet"):
-        await upkeep.check_window(window(3), 0)
+        await keeper.check_window(window(3), 0)
 
 
 @pytest.mark.parametrize("lapse", ["model outage", "broken connection", "suspension"])
@@ -114,7 +114,7 @@ async def test_a_nodes_own_lapses_accuse_nobody(network, lapse):
     async def lapse_and_sign(voters, window):
         if 0 in voters:
             if lapse == "suspension":
-                victim.upkeep._followed_at -= 1000
+                victim.keeper._followed_at -= 1000
             elif lapse == "broken connection":
                 link = seat.link
                 link.close("")

@@ -12,8 +12,8 @@ from pathlib import Path
 from tests.daemons.network import free_port
 from tests.support.needs import need
 from vagusmaker.keys import Keystore
-from vagusmaker_cli.devnet import Devnet
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.session import connect
 
 PAGE = Path(__file__).parents[2] / "docs/operator.md"
 

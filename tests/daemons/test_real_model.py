@@ -9,8 +9,8 @@ from tests.support.ollama import MODEL
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
-from vagusmaker_cli.invites import Invite
 from vagusmaker_cli.summary import summarize
+from vagusmaker_runner.invites import Invite
 
 
 def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(

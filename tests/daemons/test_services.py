@@ -19,7 +19,7 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.taskfile import load_task
-from vagusmaker_agents import upkeep
+from vagusmaker_agents import seat_keeper
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.endpoint import EndpointModel
@@ -27,7 +27,7 @@ from vagusmaker_agents.models.voters import parse_voter
 from vagusmaker_agents.network import node_service, transport
 from vagusmaker_agents.network.messages import Answers, Ask
 from vagusmaker_cli.daemons.gas import GasBudget
-from vagusmaker_cli.home import Home
+from vagusmaker_runner.home import Home
 
 REVIEWS = Path(__file__).parents[2] / "examples/reviews/reviews.yaml"
 
@@ -108,7 +108,7 @@ async def test_a_stall_names_who_is_absent_and_ends_when_they_return(network, mo
 
 @in_event_loop
 async def test_work_waits_through_a_pause_an_outage_and_a_lapse_without_gas_money(network, monkeypatch):
-    monkeypatch.setattr("vagusmaker.chain.sending.top_up", lambda *_: False)
+    monkeypatch.setattr("vagusmaker.chain.sender.top_up", lambda *_: False)
     session, task = network.session, network.create()
     chain, ans, poor = session.chain, task.deployment.ans, network.address(0)
     session.sender("guardian").send(ans.call("pause", task.id))
@@ -130,7 +130,7 @@ async def test_work_waits_through_a_pause_an_outage_and_a_lapse_without_gas_mone
         proxy.heal()
         await says(nodes[0], "capability", "cannot pay")
         chain.request("anvil_setBalance", [poor, hex(balance)])
-        await until(lambda: all(node.upkeep.expires_at > chain.now() for node in nodes))
+        await until(lambda: all(node.keeper.expires_at > chain.now() for node in nodes))
 
         session.sender("governor").send(ans.call("resume", task.id))
         oracle_of(session, task).tick()
@@ -141,14 +141,14 @@ async def test_work_waits_through_a_pause_an_outage_and_a_lapse_without_gas_mone
 @in_event_loop
 async def test_on_an_idle_chain_a_capability_is_left_alone_until_it_is_due(network, monkeypatch):
     chain = network.create().chain
-    keeper = upkeep.Upkeep(await network.bare_node(0))
+    keeper = seat_keeper.SeatKeeper(await network.bare_node(0))
     await keeper.tick()
-    expiry, seconds = keeper.expires_at, keeper.expires_at - chain.now() - upkeep.RENEW_AHEAD + 10
+    expiry, seconds = keeper.expires_at, keeper.expires_at - chain.now() - seat_keeper.RENEW_AHEAD + 10
     chain.request("evm_increaseTime", [seconds])
     await keeper.keep_seat()
     assert keeper.expires_at == expiry
 
-    monkeypatch.setattr(upkeep, "time", SimpleNamespace(time=lambda: time.time() + seconds))
+    monkeypatch.setattr(seat_keeper, "time", SimpleNamespace(time=lambda: time.time() + seconds))
     await keeper.keep_seat()
     assert keeper.expires_at > expiry
 
@@ -226,4 +226,4 @@ async def test_a_relay_that_still_asks_is_not_switched_off(network, monkeypatch)
     assert task.view().relay
 
     await network.stop(relay)
-    await until(lambda: node.upkeep.relay is None)
+    await until(lambda: node.keeper.relay is None)

@@ -15,8 +15,8 @@ from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import get_bundle
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker_cli.devnet import Devnet
-from vagusmaker_cli.home import Home
+from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.home import Home
 
 LONG = ("demo", "--disks", 13, "--voters", 1, "--error-rate", 0, "--lead", 1, "--json")
 

@@ -15,10 +15,10 @@ from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.relay import relay
 from vagusmaker_agents.relay.relay import Result
-from vagusmaker_agents.upkeep import Upkeep
-from vagusmaker_cli import local
-from vagusmaker_cli.local import LocalNetwork, Seat
-from vagusmaker_cli.session import Session
+from vagusmaker_agents.seat_keeper import SeatKeeper
+from vagusmaker_runner import local_network
+from vagusmaker_runner.local_network import LocalNetwork, Seat
+from vagusmaker_runner.session import Session
 
 DEPTH = 2
 SEND = "eth_sendRawTransaction"
@@ -46,7 +46,7 @@ def assert_finished(world, task, model):
 @pytest.fixture(params=["relayed", "direct"])
 def task(request, world, monkeypatch):
     monkeypatch.setattr(relay, "WINDOW_SECONDS", 0)  # a window for each step
-    monkeypatch.setattr(local, "UPKEEP_SECONDS", 0.5)
+    monkeypatch.setattr(local_network, "KEEPER_SECONDS", 0.5)
     direct = request.param == "direct"
     return world.task(disks=2 if direct else 3, direct=direct, rule=RULE)
 
@@ -106,12 +106,12 @@ def test_a_node_keeps_its_answers_until_they_are_buried_and_no_reorg_flags_it(wo
     world.chain.request("anvil_mine", [DEPTH])
     for node in crew.nodes:
         node.task = reaching(world, world.chain.url, depth).task(crew.task.id)
-    upkeeps = [Upkeep(node) for node in crew.nodes]
+    keepers = [SeatKeeper(node) for node in crew.nodes]
 
     def mine_and_follow(blocks):
         world.chain.request("anvil_mine", [blocks])
-        for upkeep in upkeeps:
-            asyncio.run(upkeep.follow())
+        for keeper in keepers:
+            asyncio.run(keeper.follow())
 
     snapshot = world.chain.request("evm_snapshot")
     assert crew.settle() is Result.SETTLED

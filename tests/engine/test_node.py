@@ -32,9 +32,9 @@ from vagusmaker_agents.grader import best_move, true_state
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.node import Node, Refusal
-from vagusmaker_agents.sampling import MAX_TOKENS, TRIES
-from vagusmaker_cli.home import Home
-from vagusmaker_cli.session import Session, open_store
+from vagusmaker_agents.sampler import MAX_TOKENS, TRIES
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.session import Session, open_store
 
 HANOI = Hanoi(4)
 QUESTIONS = [Question(step, true_state(HANOI, step)) for step in range(HANOI.steps)]

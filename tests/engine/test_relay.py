@@ -20,7 +20,7 @@ from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.protocol.window import Ballot, ballot_digest, hash_window
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.node import Refusal, SignedBallot
-from vagusmaker_agents.relay import cutting, relay
+from vagusmaker_agents.relay import relay, window_builder
 from vagusmaker_agents.relay.relay import Result
 
 ROOMY = Rule(lead=2 * ONE, k=ONE, max_rounds=12)
@@ -32,7 +32,7 @@ def clock(monkeypatch):
     """The relay's clock, which moves only when a test moves it."""
     clock = SimpleNamespace(now=time.monotonic())
     clock.monotonic = lambda: clock.now
-    monkeypatch.setattr(cutting, "time", clock)
+    monkeypatch.setattr(window_builder, "time", clock)
     monkeypatch.setattr(relay, "time", clock)
     return clock
 

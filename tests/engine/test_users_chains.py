@@ -13,7 +13,7 @@ from vagusmaker.audit import audit_task
 from vagusmaker.chain import state
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import connect
 
 
 def follow(call, url, paused):

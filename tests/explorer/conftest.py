@@ -4,7 +4,7 @@ import pytest
 
 from tests.explorer.world import create_reviews, exploring, hanoi, label
 from tests.support.chains import private_chain, take_back
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import connect
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.history import results
 from vagusmaker_cli.commands.explore import command
 from vagusmaker_cli.explorer import pages
-from vagusmaker_cli.explorer.index import Reading
+from vagusmaker_cli.explorer.index import PostedReading
 from vagusmaker_cli.explorer.safety import MAX_POINTS, peaks
 from vagusmaker_cli.explorer.server import STATIC
 
@@ -182,7 +182,7 @@ def test_a_silent_oracle_is_named_as_the_cause_of_the_brake(world, undo, tmp_pat
 
 
 def test_thinning_the_readings_keeps_a_lone_spike_and_the_last():
-    readings = [Reading(block, 95 if block == 54_321 else block % 7, b"") for block in range(100_000)]
+    readings = [PostedReading(block, 95 if block == 54_321 else block % 7, b"") for block in range(100_000)]
     kept = peaks(readings)
     assert len(kept) <= MAX_POINTS + 1
     assert {readings[54_321], readings[-1]} <= set(kept)

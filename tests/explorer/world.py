@@ -4,7 +4,7 @@ import asyncio
 import threading
 from contextlib import closing, contextmanager
 
-from vagusmaker.chain.funding import Offer
+from vagusmaker.chain.offer import Offer
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.models.base import Reply
@@ -12,8 +12,8 @@ from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
 from vagusmaker_cli.explorer.pages import Pages, for_browser
 from vagusmaker_cli.explorer.server import Explorer
-from vagusmaker_cli.local import LocalNetwork, Seat
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.local_network import LocalNetwork, Seat
+from vagusmaker_runner.session import connect
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>"
 LONG_WORD = "w" * 400

@@ -16,7 +16,7 @@ from vagusmaker_agents.node import Node
 from vagusmaker_agents.relay.relay import Relay
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
-from vagusmaker_cli.session import DEV_ROLES, connect
+from vagusmaker_runner.session import DEV_ROLES, connect
 
 FOLDER = Path(__file__).parent
 FINISHED = Scenario(disks=3, voters=3)

@@ -9,7 +9,7 @@ import pytest
 from tests.formats.save_home import FOLDER, KEY, PASSWORD, UNFINISHED, WINDOW
 from tests.safety.conftest import call  # noqa: F401
 from vagusmaker_agents.models.simulated import SimulatedModel
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import connect
 
 HOMES = sorted(FOLDER.glob("home-*.tar.xz"))
 STALE = "if this release is not out yet, run `python -m tests.formats.save_home`"

@@ -12,13 +12,13 @@ import psutil
 import pytest
 
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker_cli.devnet import Devnet, install, process
+from vagusmaker_runner.devnet import Devnet, install, process
 
 FIRST_ACCOUNT = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266"
 EMIT_A_LOG = "0x60006000a0"
 USER = """
 import sys, pathlib
-from vagusmaker_cli.devnet import Devnet, process
+from vagusmaker_runner.devnet import Devnet, process
 with Devnet(pathlib.Path(sys.argv[1])).running("anvil") as url:
     try:
         print(url, flush=True)

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.home import Home
+from vagusmaker_runner.home import Home
 
 
 def test_the_first_write_makes_an_owner_only_folder(tmp_path):

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import command
 from vagusmaker.errors import BadInput, Paused, VagusError
-from vagusmaker_cli.devnet import Devnet
 from vagusmaker_cli.main import COMMANDS, main, vagusmaker
+from vagusmaker_runner.devnet import Devnet
 
 
 @pytest.fixture

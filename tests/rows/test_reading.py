@@ -1,7 +1,7 @@
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables import lines, read_table, reading, write_records
+from vagusmaker.tables import lines, read_table, reader, write_records
 
 ROWS = [["1", "Good, cheap; hot"], ["2", 'Un "café"\n好']]
 CLEAN = 'id,text\n1,"Good, cheap; hot"\n2,"Un ""café""\n好"\n'
@@ -112,7 +112,7 @@ def test_reading_stops_at_a_flood_of_blank_rows(save, monkeypatch, name, top, bl
 
 
 def test_a_file_that_changes_while_it_is_read_is_read_again(save, monkeypatch):
-    path, snapshot = save("a.csv", "text\na\n"), reading.Snapshot
+    path, snapshot = save("a.csv", "text\na\n"), reader.TableCopy
     versions = ["Title\nid,text\n1,b\n2,c\n"]
 
     def copy_while_it_changes(rows):
@@ -120,7 +120,7 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(save, monkeypatch):
             path.write_text(versions.pop())
         return snapshot(rows)
 
-    monkeypatch.setattr(reading, "Snapshot", copy_while_it_changes)
+    monkeypatch.setattr(reader, "TableCopy", copy_while_it_changes)
     assert list(read_table(path, ["text"])) == [["1", "b"], ["2", "c"]]
     versions[:] = ["text\n" + "a\n" * rows for rows in range(1, 5)]
     with pytest.raises(BadInput, match="keeps changing"):
@@ -135,7 +135,7 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 
 
 def test_too_many_rows_are_refused_unless_limited(save, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_ROWS", 3)
+    monkeypatch.setattr(reader, "MAX_ROWS", 3)
     path = save("a.csv", "text\na\nb\nc\nd\n")
     for limit in (None, 4):
         with pytest.raises(BadInput, match="over 3 rows"):

@@ -4,7 +4,7 @@ import pytest
 
 from vagusmaker_agents.relay import relay
 from vagusmaker_cli import api
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import connect
 
 
 @pytest.fixture(scope="session")

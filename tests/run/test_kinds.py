@@ -12,7 +12,7 @@ import pytest
 from tests.commands.desk import invoke
 from tests.support.model_server import ModelServer
 from tests.support.needs import need
-from vagusmaker.chain.funding import Offer
+from vagusmaker.chain.offer import Offer
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.checking import RulesMismatch, check_rules
 from vagusmaker.kinds.hanoi import MAX_DISKS, Hanoi, peg_sets
@@ -208,7 +208,7 @@ def test_a_false_goal_that_funding_missed_ends_the_run_with_the_way_out(
 ):
     entry = EntryPoint("swaps", "vagusmaker_swaps:Swaps", "vagusmaker.kinds")
     monkeypatch.setattr("vagusmaker.kinds.registry.entry_points", lambda group: EntryPoints([entry]))
-    monkeypatch.setattr("vagusmaker.chain.funding.spot_check_rules", lambda *_: None)
+    monkeypatch.setattr("vagusmaker.chain.offer.spot_check_rules", lambda *_: None)
     monkeypatch.setattr(swaps, "is_goal", lambda self, done, state: done == 2)
     with ModelServer(lambda _: "swap 1 2") as server:
         voters = [f"--voter={name}@{server.url}" for name in "xyz"]

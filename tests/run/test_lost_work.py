@@ -10,7 +10,7 @@ from tests.run.support import column, parity, row_of, voters, write_task
 from tests.support.command import command_line
 from tests.support.model_server import ModelServer
 from vagusmaker_cli import api
-from vagusmaker_cli.devnet import Devnet
+from vagusmaker_runner.devnet import Devnet
 
 
 def kill(pid):

@@ -10,7 +10,7 @@ from tests.run.support import column, parity, row_of, voters, write_task
 from tests.support.command import command_line
 from tests.support.model_server import ModelServer, failure
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_cli.run import trial
+from vagusmaker_runner.run import trial
 
 SEQUENTIAL = {"prompt": "{previous}|Row {n}", "initial": "odd"}
 

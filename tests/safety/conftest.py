@@ -8,11 +8,11 @@ from tests.support.command import Result
 from tests.support.proxy import FaultyProxy
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.chain.sending import Sender
-from vagusmaker_cli.home import Home
+from vagusmaker.chain.sender import Sender
 from vagusmaker_cli.main import main
-from vagusmaker_cli.session import Session, open_store
 from vagusmaker_oracle.oracle import Oracle
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.session import Session, open_store
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from vagusmaker.protocol import brake
 from vagusmaker.protocol.planning import plan
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.models.simulated import SimulatedModel
-from vagusmaker_cli.local import LocalNetwork, Seat
+from vagusmaker_runner.local_network import LocalNetwork, Seat
 
 
 def network(world, task, error_rate, need_all=False):

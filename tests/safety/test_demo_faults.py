@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 from vagusmaker.chain.logs import read_logs
-from vagusmaker_cli.devnet import Devnet
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.session import connect
 
 DEMO = ("demo", "--disks", 4, "--json")
 

@@ -1,8 +1,8 @@
 """A deployment with the real oracle, and tasks whose every vote a test chooses."""
 
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.funding import Offer
 from vagusmaker.chain.logs import read_logs
+from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Safety
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import NO_ANSWER, to_word

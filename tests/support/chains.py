@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from vagusmaker_cli.devnet import Devnet, process
-from vagusmaker_cli.devnet.install import NODE, install
+from vagusmaker_runner.devnet import Devnet, process
+from vagusmaker_runner.devnet.install import NODE, install
 
 
 @contextmanager

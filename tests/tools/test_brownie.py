@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tools.node import BUILD, ROOT
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import connect
 
 # Brownie files a live network's contracts in the checkout, under the chain id that it was told.
 UNUSED_CHAIN_ID = 987654321

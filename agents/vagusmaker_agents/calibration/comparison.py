@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vagusmaker_agents.calibration.intervals import Estimate, mean
-from vagusmaker_agents.calibration.replaying import Outcome, by_plurality
+from vagusmaker_agents.calibration.replay import ReplayResult, by_plurality
 from vagusmaker_agents.calibration.votes import Votes
 
 # Voting is worth its calls if it surely removes errors, and about this share of them or more.
@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
     voting_worth_it: bool | None
 
 
-def compare(names: Sequence[str], team: Votes, outcome: Outcome, independent: bool) -> Comparison:
+def compare(names: Sequence[str], team: Votes, outcome: ReplayResult, independent: bool) -> Comparison:
     reference = team.reference()
     right = team.right(reference).mean(2)
     best = int(right.mean(0).argmax())

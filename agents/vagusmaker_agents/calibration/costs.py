@@ -10,7 +10,7 @@ from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.taskfile import TaskFile
 from vagusmaker.textfiles import quote, suggest
 from vagusmaker_agents.calibration.profiles import Profile
-from vagusmaker_agents.calibration.replaying import Outcome
+from vagusmaker_agents.calibration.replay import ReplayResult
 from vagusmaker_agents.calibration.votes import Votes
 from vagusmaker_agents.models.voters import VoterSettings
 
@@ -65,7 +65,7 @@ def task_costs(
     task: TaskFile,
     seats: Sequence[tuple[VoterSettings, Profile]],
     team: Votes,
-    outcome: Outcome,
+    outcome: ReplayResult,
     prompt: float,
     prices: Mapping[str, Price],
 ) -> Costs:

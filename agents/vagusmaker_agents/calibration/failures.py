@@ -23,7 +23,7 @@ EXAMPLES = 5
 _FAILED_CHECKS = (Discard.ILLEGAL, Discard.WRONG_NEXT_STATE)
 
 
-class Cause(NamedTuple):
+class FailureKind(NamedTuple):
     heading: str
     # discard, abstention, dissent, absence, split, stall, red flag or evidence
     failure: str
@@ -46,7 +46,7 @@ class Resolved(NamedTuple):
 
 class FailureReport:
     def __init__(self, task: Task, store: Store) -> None:
-        self.groups: dict[Cause, Group] = {}
+        self.groups: dict[FailureKind, Group] = {}
         self.resolved: list[Resolved] = []
         # The model that each voter's evidence names.
         self.models: dict[str, str] = {}
@@ -166,7 +166,7 @@ class FailureReport:
     def _note(
         self, heading: str, failure: str, cause: str, step: int, voter: str | None = None, count: int = 1
     ) -> None:
-        key = Cause(heading, failure, cause)
+        key = FailureKind(heading, failure, cause)
         group = self.groups.get(key) or self.groups.setdefault(key, Group())
         group.count += count
         if voter:

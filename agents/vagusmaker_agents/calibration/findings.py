@@ -8,11 +8,11 @@ from vagusmaker.errors import BadInput
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.taskfile import TaskFile, TaskSettings
-from vagusmaker_agents.calibration.asking import Row
-from vagusmaker_agents.calibration.choosing import Choice, Prediction, choose_rule, predict
 from vagusmaker_agents.calibration.comparison import Comparison, Method, compare
 from vagusmaker_agents.calibration.costs import Costs, Price, prompt_tokens, task_costs
 from vagusmaker_agents.calibration.profiles import HardStep, Pair, Profile, hard_steps, pairs, profile
+from vagusmaker_agents.calibration.rule_choice import Choice, Prediction, choose_rule, predict
+from vagusmaker_agents.calibration.samples import Row
 from vagusmaker_agents.calibration.team import pick_team
 from vagusmaker_agents.calibration.votes import Votes
 from vagusmaker_agents.models.voters import VoterSettings
@@ -29,7 +29,7 @@ class Advice(NamedTuple):
     frontier: dict[Rule, Method]
 
 
-class Findings(NamedTuple):
+class Calibration(NamedTuple):
     has_gold: bool
     independent: bool
     rows: int
@@ -45,7 +45,7 @@ class Findings(NamedTuple):
 
 def calibrate(
     task: TaskFile, voters: Sequence[VoterSettings], rows: Sequence[Row], prices: Mapping[str, Price]
-) -> Findings:
+) -> Calibration:
     votes = Votes.of(rows)
     members, contributions = pick_team(votes)
     reference = votes.only_voters(members).reference()
@@ -73,7 +73,7 @@ def calibrate(
         )
     except BadInput as error:
         advice = str(error)
-    return Findings(
+    return Calibration(
         has_gold=votes.gold is not None,
         independent=task.kind.independent,
         rows=votes.rows,

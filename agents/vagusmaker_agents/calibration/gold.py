@@ -11,7 +11,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.tables import Table, UnknownColumn, read_table
-from vagusmaker.tables.writing import FORMULA
+from vagusmaker.tables.writer import FORMULA
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vagusmaker_agents.calibration.intervals import Array, mean
-from vagusmaker_agents.sampling import TRIES
+from vagusmaker_agents.sampler import TRIES
 
 MOST_TOKENS = 200_000
 HEADROOM = 1.25

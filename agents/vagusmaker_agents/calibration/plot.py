@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from vagusmaker_agents.calibration.findings import Advice, Findings
+from vagusmaker_agents.calibration.findings import Advice, Calibration
 
 FORMATS = (".png", ".svg", ".pdf")
 
 
-def save_plot(path: Path, findings: Findings, advice: Advice) -> None:
+def save_plot(path: Path, findings: Calibration, advice: Advice) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vagusmaker.kinds.base import Discard, Kind
-from vagusmaker_agents.calibration.asking import Row
 from vagusmaker_agents.calibration.cases import step_ids
 from vagusmaker_agents.calibration.intervals import Array, Estimate, share
 from vagusmaker_agents.calibration.lengths import Band, error_by_length, suggest_max_tokens
+from vagusmaker_agents.calibration.samples import Row
 from vagusmaker_agents.calibration.votes import ABSTAINED, Votes, answers_of
 from vagusmaker_agents.models.voters import VoterSettings
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from vagusmaker_agents.calibration.asking import Row
 from vagusmaker_agents.calibration.intervals import Array
-from vagusmaker_agents.sampling import TRIES
+from vagusmaker_agents.calibration.samples import Row
+from vagusmaker_agents.sampler import TRIES
 
 # A row's answers are numbered from 0. These two match none of them, nor each other.
 ABSTAINED = -1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.errors import VagusError, require_format
 from vagusmaker.files import draft_of
 from vagusmaker_agents.models.base import OutOfCalls
 
@@ -35,8 +35,9 @@ class CallBudget:
         except (OSError, ValueError):
             saved = None
         match saved:
-            case {"version": int(version)} if version > FORMAT_VERSION:
-                raise BadInput(f"{self._path} was written by a newer VagusMaker; upgrade to read it")
+            case {"version": int(version)}:
+                require_format(self._path, version, FORMAT_VERSION)
+        match saved:
             case {"version": int(), "used": int(used)}:
                 return used, saved.get("rejected", {})
         raise VagusError(f"cannot read the count of model calls in {self._path}; delete it to count from 0")

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.protocol.rule import MAX_SEATS
+from vagusmaker.taskfile import TaskSettings
 from vagusmaker.textfiles import load_yaml, quote
 
 _EXAMPLE = "llama3.2@http://127.0.0.1:11434/v1"
@@ -153,6 +154,22 @@ def load_voters(path: Path, **defaults: Any) -> list[VoterSettings]:
         case {"voters": _}:
             raise file.error(("voters",), "list the voters here, starting each with `- model:`")
     return file.validate(_VotersFile).voters
+
+
+def read_roster(
+    voters: Sequence[str | VoterSettings], voters_file: Path | None, settings: TaskSettings
+) -> list[VoterSettings]:
+    """The file's voters and then the others. What a voter leaves unset comes from the task."""
+    defaults = settings.model_dump(include={"max_tokens", "temperature"}, exclude_none=True)
+    roster = load_voters(voters_file, **defaults) if voters_file else []
+    for voter in voters:
+        if isinstance(voter, str):
+            roster.append(parse_voter(voter, **defaults))
+        else:
+            roster.append(voter.model_validate(defaults | voter.model_dump(exclude_unset=True)))
+    if not roster:
+        raise BadInput("no voter is named; give --voter MODEL@URL once for each seat, or --voters FILE")
+    return check_roster(roster)
 
 
 def check_roster(voters: Sequence[VoterSettings]) -> list[VoterSettings]:

@@ -17,6 +17,7 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.window import InvalidWindow
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, Channel, greet_relay
+from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.network.limits import PING_SECONDS, PONG_SECONDS, FrameLimit
 from vagusmaker_agents.network.messages import (
     MAX_OPEN_REQUESTS,
@@ -35,9 +36,8 @@ from vagusmaker_agents.network.messages import (
     Sign,
     Signed,
 )
-from vagusmaker_agents.network.troubles import Troubles, until_first
 from vagusmaker_agents.node import Node, Refusal
-from vagusmaker_agents.upkeep import Upkeep
+from vagusmaker_agents.seat_keeper import SeatKeeper
 
 FIRST_PAUSE = 0.1
 # Well within the time that a relay gives a node to connect.
@@ -78,9 +78,9 @@ def dial(url: str) -> connect:
 
 
 class RelayClient:
-    def __init__(self, node: Node, upkeep: Upkeep, url: str, troubles: Troubles) -> None:
+    def __init__(self, node: Node, keeper: SeatKeeper, url: str, troubles: Health) -> None:
         self._node = node
-        self._upkeep = upkeep
+        self._keeper = keeper
         self._url = url
         self._troubles = troubles
         # After a lapse, a relay puts one question to the node and goes on without waiting for the answer.
@@ -94,8 +94,8 @@ class RelayClient:
         """Stay connected for as long as the node has a seat and the task has a relay."""
         pause = FIRST_PAUSE
         while True:
-            relay, reason, dialled_at = self._upkeep.relay, None, time.monotonic()
-            if relay and self._upkeep.seat is not None:
+            relay, reason, dialled_at = self._keeper.relay, None, time.monotonic()
+            if relay and self._keeper.seat is not None:
                 try:
                     await self._converse(relay)
                 except FAILURES as error:
@@ -120,7 +120,7 @@ class RelayClient:
                 self._lapse()
 
     async def _until_replaced(self, relay: str) -> None:
-        while self._upkeep.relay == relay:
+        while self._keeper.relay == relay:
             await asyncio.sleep(0.5)
 
     async def _serve(self, connection: ClientConnection, channel: Channel) -> None:
@@ -167,7 +167,7 @@ class RelayClient:
 
     async def _answer(self, ask: Ask) -> Answers:
         node, asked_at = self._node, time.monotonic()
-        self._upkeep.check_question(ask.step)
+        self._keeper.check_question(ask.step)
         question = Question(ask.step, ask.state, ask.previous)
         if not node.model.instant:
             # This fetches the step's row, which must not hold up the event loop. Its neighbours come with it.
@@ -179,12 +179,12 @@ class RelayClient:
             self._lapse()
         elif self._on_probation:
             self._on_probation = False
-            self._upkeep.excuse()
+            self._keeper.excuse()
         return Answers(ask.id, tuple(answers))
 
     async def _sign(self, request: Sign) -> Signed:
         window = request.to_window()
-        await self._upkeep.check_window(window, request.seat)
+        await self._keeper.check_window(window, request.seat)
         ballot, blocks = await self._node.sign(window, request.seat)
         if sum(len(data) for _, data in blocks) > MAX_REPLY_BYTES - _FRAMING_BYTES:
             raise VagusError("a window's evidence is too large to send; lower --max-tokens")
@@ -193,7 +193,7 @@ class RelayClient:
 
     def _lapse(self) -> None:
         self._on_probation = True
-        self._upkeep.excuse()
+        self._keeper.excuse()
 
 
 def _public_reason(error: Exception) -> str:

@@ -8,12 +8,12 @@ import structlog
 from vagusmaker.kinds.base import Discard
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.network.client import RelayClient
+from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.network.relay_service import waiting_reason
 from vagusmaker_agents.network.transport import GRACE_SECONDS
-from vagusmaker_agents.network.troubles import Troubles, until_first
 from vagusmaker_agents.node import Node
-from vagusmaker_agents.sampling import SERVER_CURES
-from vagusmaker_agents.upkeep import Upkeep
+from vagusmaker_agents.sampler import SERVER_CURES
+from vagusmaker_agents.seat_keeper import SeatKeeper
 
 # Discards are judged on at least this many new replies, with older ones fading.
 FEWEST_REPLIES = 8
@@ -38,9 +38,9 @@ class NodeService:
         self, node: Node, relay_url: str | None, direct: DirectVoter | None = None, interval: float = 1
     ) -> None:
         self.node = node
-        self.troubles = Troubles()
-        self.upkeep = Upkeep(node)
-        self.client = RelayClient(node, self.upkeep, relay_url, self.troubles) if relay_url else None
+        self.troubles = Health()
+        self.keeper = SeatKeeper(node)
+        self.client = RelayClient(node, self.keeper, relay_url, self.troubles) if relay_url else None
         self._direct = direct
         self._interval = interval
         # Time is counted in looks, so that the node's own suspension does not pass for the relay's silence.
@@ -51,7 +51,7 @@ class NodeService:
     async def run(self) -> None:
         """Until the task ends."""
         repeat = self.troubles.repeat
-        chores = [self._follow(), repeat("capability", self.upkeep.keep_seat, self._interval)]
+        chores = [self._follow(), repeat("capability", self.keeper.keep_seat, self._interval)]
         if self.client:
             chores.append(self.client.run())
         if self._direct:
@@ -60,12 +60,12 @@ class NodeService:
             await until_first(*chores)
         finally:
             await self.node.stop()
-        log.info("task ended", status=self.upkeep.view.status.name.lower(), steps=self.upkeep.settled)
+        log.info("task ended", status=self.keeper.view.status.name.lower(), steps=self.keeper.settled)
 
     async def _follow(self) -> None:
-        while not self.upkeep.ended:
-            await self.troubles.attempt("chain", self.upkeep.follow)
-            if not self.upkeep.ended:
+        while not self.keeper.ended:
+            await self.troubles.attempt("chain", self.keeper.follow)
+            if not self.keeper.ended:
                 self.troubles.note("task", self._obstacle())
                 self.troubles.note("trust", self.node.distrust)
                 self._judge_replies()
@@ -73,8 +73,8 @@ class NodeService:
                 await asyncio.sleep(self._interval)
 
     def _obstacle(self) -> str | None:
-        view = self.upkeep.view
-        if self.upkeep.seat is None:
+        view = self.keeper.view
+        if self.keeper.seat is None:
             return f"{self.node.address} holds no seat; ask the sponsor to admit it"
         if view.takes_votes and view.relay and not self.client:
             return "the task has a relay, and this node has no URL for it; give --relay"
@@ -102,7 +102,7 @@ class NodeService:
 
     def _listen(self) -> None:
         heard = self.client.requests if self.client and not self.node.distrust else self._heard
-        is_quiet = heard == self._heard and self.upkeep.view.takes_votes
+        is_quiet = heard == self._heard and self.keeper.view.takes_votes
         self._quiet_looks, self._heard = self._quiet_looks + 1 if is_quiet else 0, heard
 
     def _relay_is_silent(self) -> bool:
@@ -115,10 +115,10 @@ class NodeService:
 
     async def _vote_directly(self) -> None:
         assert self._direct
-        task, upkeep = self.node.task, self.upkeep
-        if upkeep.seat is None:
+        task, keeper = self.node.task, self.keeper
+        if keeper.seat is None:
             return
-        if upkeep.relay:
+        if keeper.relay:
             if self._relay_is_silent() and await self._direct.switch():
                 log.warning("switched the task to direct mode", reason="the relay is silent")
             return

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import structlog
 
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Kind
+from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.network.server import RelayServer
 from vagusmaker_agents.network.transport import SocketTransport
-from vagusmaker_agents.network.troubles import Troubles, until_first
 from vagusmaker_agents.relay.relay import Relay, Result
 
 log = structlog.get_logger()
@@ -35,7 +35,7 @@ class RelayService:
         self._task = task
         self._interval = interval
         self.view = task.view()
-        self.troubles = Troubles()
+        self.troubles = Health()
         self.transport = SocketTransport(task.deadline)
         self.transport.set_roster(self.view.voters)
         self.server = RelayServer(task, sender.account, self.transport, store)

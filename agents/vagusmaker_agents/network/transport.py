@@ -33,7 +33,7 @@ _OVERSLEPT_SECONDS = 1
 log = structlog.get_logger()
 
 
-class Link(Protocol):
+class NodeConnection(Protocol):
     """A connection whose node has proved who it is."""
 
     def send(self, request: Request) -> None: ...
@@ -53,7 +53,7 @@ class _Call:
 @dataclass(slots=True)
 class _Seat:
     voter: str
-    link: Link | None = None
+    link: NodeConnection | None = None
     # It is not waited for until it connects anew, or answers a question within the deadline.
     behind: bool = False
     probed_at: float = -PROBE_SECONDS
@@ -96,7 +96,7 @@ class SocketTransport:
             self._seats[voter] = _Seat(voter)
             self._start_grace(self._seats[voter], "its node has not connected")
 
-    def attach(self, voter: str, link: Link) -> None:
+    def attach(self, voter: str, link: NodeConnection) -> None:
         seat = self._seats.get(voter)
         if seat is None:
             raise BadMessage(f"{voter} holds no seat")
@@ -108,13 +108,13 @@ class SocketTransport:
         for call in seat.calls.values():
             link.send(call.request)
 
-    def detach(self, voter: str, link: Link, reason: str) -> None:
+    def detach(self, voter: str, link: NodeConnection, reason: str) -> None:
         seat = self._seats.get(voter)
         if seat and seat.link is link:
             self._lose(seat)
             self._start_grace(seat, f"its connection ended: {reason}")
 
-    def receive(self, voter: str, link: Link, response: Response) -> None:
+    def receive(self, voter: str, link: NodeConnection, response: Response) -> None:
         """A node speaks only when asked, and once, which is all the limit that its rate needs."""
         seat = self._seats.get(voter)
         call = seat.calls.get(response.id) if seat and seat.link is link else None
@@ -186,7 +186,7 @@ class SocketTransport:
         if not call.response.done():
             call.response.set_result(response)
 
-    def _lose(self, seat: _Seat) -> Link:
+    def _lose(self, seat: _Seat) -> NodeConnection:
         """Take the seat's link. The calls that are still waited for stay, for the next one."""
         link, seat.link = seat.link, None
         assert link

@@ -13,7 +13,7 @@ from functools import partial
 import structlog
 
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.cids import from_digest
@@ -24,10 +24,10 @@ from vagusmaker.kinds.base import Kind
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import Ballot, Window, ballot_digest, hash_window
 from vagusmaker_agents.node import SignedBallot
-from vagusmaker_agents.relay.cutting import Cut, cut_window
 from vagusmaker_agents.relay.poll import Poller
 from vagusmaker_agents.relay.transport import Transport
-from vagusmaker_agents.sending import MOST_GAS, RACES, keep_checkpoint, send_with_gas
+from vagusmaker_agents.relay.window_builder import WindowBuilder, cut_window
+from vagusmaker_agents.submission import MOST_GAS, RACES, keep_checkpoint, send_with_gas
 
 WINDOW_SECONDS = 30
 CONCURRENT_STEPS = 16
@@ -66,7 +66,7 @@ class Relay:
         # The voters that the latest stall waited for.
         self.absent: list[str] = []
         self._first_step = 0
-        self._cut = Cut(0, 0)
+        self._cut = WindowBuilder(0, 0)
         self._rules_gas = kind.rules_gas
         # A window was refused for more than a lost race, so the next is tried out before it is paid for.
         self._doubtful = False
@@ -89,7 +89,7 @@ class Relay:
         poller = Poller(self._kind, task.rule, view, self._transport, left_out, self._need_all)
         first = await asyncio.to_thread(task.question, self._kind, view.step, view.state)
         end = min(view.step + view.max_steps, task.terms.steps)
-        cut = Cut(len(view.voters), self._rules_gas)
+        cut = WindowBuilder(len(view.voters), self._rules_gas)
         self._first_step, self._cut = view.step, cut
         if view.staffed:
             seconds = min(WINDOW_SECONDS, task.deadline)
@@ -151,7 +151,9 @@ class Relay:
             )
         log.warning("seat left out", voter=voter, reason=reason)
 
-    async def _submit(self, view: TaskView, cut: Cut, window: Window, ballots: list[Ballot]) -> Result:
+    async def _submit(
+        self, view: TaskView, cut: WindowBuilder, window: Window, ballots: list[Ballot]
+    ) -> Result:
         task = self.task
         if view.gap:
             await asyncio.sleep(view.moved_at + view.gap - await asyncio.to_thread(task.chain.now))
@@ -169,7 +171,7 @@ class Relay:
         log.info("window settled", first_step=window.first_step, steps=len(cut.steps), gas=receipt.gas_used)
         return Result.SETTLED
 
-    def _learn_gas(self, cut: Cut, used: int) -> None:
+    def _learn_gas(self, cut: WindowBuilder, used: int) -> None:
         """Move the guess for the rules, up or down, to where this window would have had a quarter to spare."""
         change = (used * 5 // 4 - cut.gas) // max(sum(step.answers for step in cut.steps), 1)
         if change < 0 or used > cut.gas:

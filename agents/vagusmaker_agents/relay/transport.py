@@ -8,7 +8,7 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.window import InvalidWindow, Window
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.node import Node, Refusal, SignedBallot
-from vagusmaker_agents.upkeep import Upkeep
+from vagusmaker_agents.seat_keeper import SeatKeeper
 
 
 class Transport(Protocol):
@@ -30,9 +30,9 @@ class Transport(Protocol):
 class LocalTransport:
     """Nodes in this process. A model reports its own failures, so there is no deadline."""
 
-    def __init__(self, nodes: Sequence[Node], upkeeps: Sequence[Upkeep] = ()) -> None:
-        """`upkeeps`, in the order of the nodes, check each window before its node signs, as in the daemon."""
-        self._upkeeps = {node.address: upkeep for node, upkeep in zip(nodes, upkeeps, strict=False)}
+    def __init__(self, nodes: Sequence[Node], keepers: Sequence[SeatKeeper] = ()) -> None:
+        """`keepers`, in the order of the nodes, check each window before its node signs, as in the daemon."""
+        self._keepers = {node.address: keeper for node, keeper in zip(nodes, keepers, strict=False)}
         self._nodes: dict[str | None, Node] = {node.address: node for node in nodes}
         self._instant = all(node.model.instant for node in nodes)
         self.absences: dict[str, str] = {}
@@ -62,8 +62,8 @@ class LocalTransport:
 
     async def _sign(self, voter: str, window: Window, seat: int) -> SignedBallot | None:
         try:
-            if voter in self._upkeeps:
-                await self._upkeeps[voter].check_window(window, seat)
+            if voter in self._keepers:
+                await self._keepers[voter].check_window(window, seat)
             return await self._nodes[voter].sign(window, seat)
         except (Refusal, InvalidWindow) as error:
             self.absences[voter] = str(error)

@@ -22,7 +22,7 @@ STAKES = (0.25, 0.5, 1.0)
 _USUAL_CHANGE = 0.3
 
 
-class Verdict(StrEnum):
+class LessonVerdict(StrEnum):
     KEPT = "kept"
     NO_GAIN = "no gain"
     UNPROVEN = "too little gold"
@@ -39,7 +39,7 @@ class Gate:
     # For each stake, the logarithm of the evidence that the gain is under `gain`.
     _against: list[float] = field(default_factory=lambda: [0.0] * len(STAKES))
 
-    def add(self, right_without: bool, right_with: bool) -> Verdict | None:
+    def add(self, right_without: bool, right_with: bool) -> LessonVerdict | None:
         """Count one more row. The first verdict ends the test."""
         self.rows += 1
         self.right_without += right_without
@@ -50,9 +50,9 @@ class Gate:
             total + math.log1p(stake * shortfall) for total, stake in zip(self._against, STAKES, strict=True)
         ]
         if self.p_value <= FALSE_ACCEPTANCE / self.lessons_tried:
-            return Verdict.KEPT
+            return LessonVerdict.KEPT
         if fmean(map(math.exp, self._against)) >= 1 / FALSE_REJECTION:
-            return Verdict.NO_GAIN
+            return LessonVerdict.NO_GAIN
         return None
 
     @property

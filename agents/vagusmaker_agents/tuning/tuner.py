@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.kinds.rows.settings import Lesson
-from vagusmaker_agents.calibration.asking import Asker, finish_all
 from vagusmaker_agents.calibration.cases import Case
-from vagusmaker_agents.tuning.gate import Gate, Verdict
-from vagusmaker_agents.tuning.proposing import TRIES_PER_LESSON, Failure, propose
+from vagusmaker_agents.calibration.samples import Asker, finish_all
+from vagusmaker_agents.tuning.gate import Gate, LessonVerdict
+from vagusmaker_agents.tuning.proposer import TRIES_PER_LESSON, Failure, propose
 from vagusmaker_agents.tuning.split import Split
 
 MOST_PROPOSER_ROWS = 100
@@ -19,7 +19,7 @@ BATCH = 8
 
 class Trial(NamedTuple):
     lesson: Lesson
-    verdict: Verdict
+    verdict: LessonVerdict
     # Whether the task file had this lesson already.
     old: bool
 
@@ -85,12 +85,12 @@ class Tuner:
             p_value=float(f"{gate.p_value:.2g}"),
             lessons_tried=self.lessons_tried,
         )
-        if verdict is Verdict.KEPT:
+        if verdict is LessonVerdict.KEPT:
             self.kept.append(lesson)
         self.trials.append(Trial(lesson, verdict, old))
         return self.trials[-1]
 
-    async def _run_gate(self, gate: Gate, without: Rows, having: Rows) -> Verdict:
+    async def _run_gate(self, gate: Gate, without: Rows, having: Rows) -> LessonVerdict:
         for start in range(0, len(self.gate_rows), BATCH):
             batch = self.gate_rows[start : start + BATCH]
             right = await finish_all(
@@ -99,7 +99,7 @@ class Tuner:
             for before, after in zip(right[: len(batch)], right[len(batch) :], strict=True):
                 if verdict := gate.add(before, after):
                     return verdict
-        return Verdict.UNPROVEN
+        return LessonVerdict.UNPROVEN
 
     async def _is_right(self, kind: Rows, case: Case) -> bool:
         turn = await self._asker(case).turn(kind, case.question, 1)

@@ -14,7 +14,7 @@ from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
-    from vagusmaker_cli.session import Session
+    from vagusmaker_runner.session import Session
 
 step_option = click.option(
     "--step", type=int, metavar="N", help="Do nothing unless this is the step that is split."
@@ -50,10 +50,10 @@ def resolve(
     Write ANSWER as `task show` prints it; it need not be one that a seat gave. Put -- before one that looks
     like an option. The chain records it for good, as a person's answer, and nobody is paid for it.
     """
-    from vagusmaker_agents.sending import keep_checkpoint
-    from vagusmaker_cli.acting import perform
+    from vagusmaker_agents.submission import keep_checkpoint
     from vagusmaker_cli.sponsor.answers import as_line, read_answer
     from vagusmaker_cli.sponsor.splits import deciding_kind, print_decision, require_split
+    from vagusmaker_cli.transactions import perform
 
     view = require_split(session, task, step)
     kind = deciding_kind(session, task, out)
@@ -76,8 +76,8 @@ def reopen(
     session: Session, task: Task, out: Output, step: int | None, key: str | None, calldata: bool
 ) -> None:
     """Put a split step to the seats again."""
-    from vagusmaker_cli.acting import perform
     from vagusmaker_cli.sponsor.splits import print_decision, require_split
+    from vagusmaker_cli.transactions import perform
 
     step = require_split(session, task, step).step
     call = task.deployment.manager.call("reopen", task.id, step)
@@ -92,8 +92,8 @@ def reopen(
 @calldata_option
 def cancel(session: Session, task: Task, out: Output, key: str | None, calldata: bool) -> None:
     """End a task. After a grace period, `claim` takes back what is unspent."""
-    from vagusmaker_cli.acting import perform
     from vagusmaker_cli.sponsor.words import amount, moment
+    from vagusmaker_cli.transactions import perform
 
     call = task.deployment.manager.call("cancel", task.id)
     if receipt := perform(session, out, call, "sponsor", key, calldata):

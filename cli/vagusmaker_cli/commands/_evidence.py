@@ -16,7 +16,7 @@ from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
-    from vagusmaker_cli.session import Session
+    from vagusmaker_runner.session import Session
 
 
 @click.command("export-evidence")
@@ -63,9 +63,9 @@ def export_evidence(session: Session, task: Task, out: Output, file: Path, force
 def import_evidence(home: Path, out: Output, file: Path, ipfs: str | None, publish: bool) -> None:
     """Check and keep the evidence in a CAR file."""
     from vagusmaker.evidence.car import import_car
-    from vagusmaker_cli.home import Home
-    from vagusmaker_cli.offers import require_publish
-    from vagusmaker_cli.session import open_store
+    from vagusmaker_runner.home import Home
+    from vagusmaker_runner.offers import require_publish
+    from vagusmaker_runner.session import open_store
 
     require_publish(None, ipfs, publish)
     with closing(open_store(Home(home), ipfs)) as store:

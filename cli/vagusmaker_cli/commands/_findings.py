@@ -6,7 +6,7 @@ from typing import Any
 from vagusmaker.kinds.base import Discard
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.comparison import Comparison
-from vagusmaker_agents.calibration.findings import Advice, Findings, rule_keys
+from vagusmaker_agents.calibration.findings import Advice, Calibration, rule_keys
 from vagusmaker_agents.calibration.intervals import Estimate
 from vagusmaker_agents.calibration.lengths import OFTEN_CUT_OFF
 from vagusmaker_cli.output import Output
@@ -18,7 +18,7 @@ NO_GOLD = (
 )
 
 
-def as_json(findings: Findings) -> dict[str, Any]:
+def as_json(findings: Calibration) -> dict[str, Any]:
     voters = [
         found._asdict()
         | _with_interval("error_rate", found.error_rate)
@@ -61,7 +61,7 @@ def as_json(findings: Findings) -> dict[str, Any]:
     }
 
 
-def as_text(findings: Findings, out: Output) -> str:
+def as_text(findings: Calibration, out: Output) -> str:
     parts = [
         f"{findings.rows:,} steps, {findings.rounds} rounds each. Intervals are 95%.",
         "" if findings.has_gold else NO_GOLD,
@@ -80,7 +80,7 @@ def as_text(findings: Findings, out: Output) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _voters(findings: Findings, out: Output) -> str:
+def _voters(findings: Calibration, out: Output) -> str:
     errors = "error rate" if findings.has_gold else "disagreement"
     table = out.table(
         ["", "voter", errors, "tokens", "latency", "contribution", "team", "red flags"],
@@ -103,7 +103,7 @@ def _voters(findings: Findings, out: Output) -> str:
     return table.plain
 
 
-def _lengths(findings: Findings, out: Output) -> str:
+def _lengths(findings: Calibration, out: Output) -> str:
     errors = "errors" if findings.has_gold else "disagreement"
     rows = [
         [
@@ -119,7 +119,7 @@ def _lengths(findings: Findings, out: Output) -> str:
     return text
 
 
-def _pairs(findings: Findings, out: Output) -> str:
+def _pairs(findings: Calibration, out: Output) -> str:
     kappas = {pair.voters: pair.kappa for pair in findings.pairs if pair.kappa is not None}
     if not kappas:
         return ""
@@ -138,7 +138,7 @@ def _pairs(findings: Findings, out: Output) -> str:
     return f"{together} together (Cohen's kappa: 0 is independent, 1 is always together{mean})\n{table.plain}"
 
 
-def _hard_steps(findings: Findings, out: Output) -> str:
+def _hard_steps(findings: Calibration, out: Output) -> str:
     steps = findings.hard_steps
     if not (findings.has_gold and any(found.error_rate for found in findings.profiles)):
         return ""
@@ -157,7 +157,7 @@ def _hard_steps(findings: Findings, out: Output) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _comparison(findings: Findings, comparison: Comparison, out: Output) -> str:
+def _comparison(findings: Calibration, comparison: Comparison, out: Output) -> str:
     methods = {
         f"{comparison.best_voter}, asked once": comparison.single,
         f"{comparison.best_voter}, its own plurality": comparison.single_repeated,
@@ -195,7 +195,7 @@ def _verdict(comparison: Comparison, has_gold: bool) -> str:
     return verdict
 
 
-def _settings(findings: Findings, advice: Advice) -> str:
+def _settings(findings: Calibration, advice: Advice) -> str:
     costs = advice.costs
     money = "give --price to see it" if costs.money is None else f"{costs.money:,.2f} at your prices"
     expected = {

@@ -10,13 +10,14 @@ from vagusmaker.files import kept_note
 from vagusmaker_cli.commands._gold import id_column_option
 from vagusmaker_cli.commands._on_task import force_option, on_task
 from vagusmaker_cli.options import gateway_option, ipfs_option
-from vagusmaker_cli.output import Output, one_line
+from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import one_line
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
     from vagusmaker.kinds.base import Kind
     from vagusmaker_agents.calibration.failures import FailureReport
-    from vagusmaker_cli.session import Session
+    from vagusmaker_runner.session import Session
 
 FILE = click.Path(path_type=Path)
 

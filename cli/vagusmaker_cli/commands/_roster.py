@@ -14,7 +14,7 @@ from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
-    from vagusmaker_cli.session import Session
+    from vagusmaker_runner.session import Session
 
 relay_url_option = click.option(
     "--relay-url",
@@ -49,13 +49,13 @@ def admit(
 
     The work can start as soon as most of the planned seats are filled.
     """
-    from vagusmaker_cli.acting import perform
     from vagusmaker_cli.sponsor.inviting import (
         InviteUrls,
         print_invite,
         require_running,
         warn_of_small_roster,
     )
+    from vagusmaker_cli.transactions import perform
 
     addresses = list(dict.fromkeys(map(session.address, voters)))
     view = require_running(session, task)
@@ -100,8 +100,8 @@ def invite(session: Session, task: Task, out: Output, relay_url: str | None, pub
 @calldata_option
 def evict(session: Session, task: Task, out: Output, voter: str, key: str | None, calldata: bool) -> None:
     """Take a voter's seat. It keeps the pay that it has earned."""
-    from vagusmaker_cli.acting import perform
     from vagusmaker_cli.sponsor.inviting import warn_of_small_roster
+    from vagusmaker_cli.transactions import perform
 
     address = session.address(voter)
     call = task.deployment.manager.call("evict", task.id, address)
@@ -119,7 +119,7 @@ def evict(session: Session, task: Task, out: Output, voter: str, key: str | None
 @calldata_option
 def leave(session: Session, task: Task, out: Output, key: str | None, calldata: bool) -> None:
     """Give up your own seat. You keep the pay that you have earned."""
-    from vagusmaker_cli.acting import perform
+    from vagusmaker_cli.transactions import perform
 
     call = task.deployment.manager.call("leaveSeat", task.id)
     if receipt := perform(session, out, call, "default", key, calldata, _held_votes_gas(task)):
@@ -149,8 +149,8 @@ def relay(
 ) -> None:
     """Name another relay, or switch to direct mode."""
     from vagusmaker.chain.deployment import NOBODY
-    from vagusmaker_cli.acting import perform
     from vagusmaker_cli.sponsor.inviting import InviteUrls
+    from vagusmaker_cli.transactions import perform
 
     if direct == (account is not None):
         raise BadInput("give either the relay's ADDRESS or --direct")

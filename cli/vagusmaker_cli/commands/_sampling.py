@@ -12,14 +12,14 @@ from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.taskfile import TaskFile, load_task
-from vagusmaker_agents.calibration.asking import Asker
-from vagusmaker_agents.calibration.replies import ReplyStore, voter_key
+from vagusmaker_agents.calibration.samples import Asker
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
+from vagusmaker_agents.models.reply_store import ReplyStore, voter_key
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampling import TRIES
-from vagusmaker_cli.home import OWNER_ONLY, Home
+from vagusmaker_agents.sampler import TRIES
+from vagusmaker_runner.home import OWNER_ONLY, Home
 
 
 @contextmanager

@@ -15,13 +15,13 @@ from vagusmaker.files import kept_note, output_file
 from vagusmaker_cli.commands._gold import id_column_option
 from vagusmaker_cli.options import common
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.voter_options import read_roster, voter_options
+from vagusmaker_cli.voter_options import voter_options
 
 if TYPE_CHECKING:
     from vagusmaker.kinds.base import Kind
-    from vagusmaker_agents.calibration.asking import Asker, Row
     from vagusmaker_agents.calibration.cases import Case
     from vagusmaker_agents.calibration.costs import Price
+    from vagusmaker_agents.calibration.samples import Asker, Row
     from vagusmaker_cli.commands._sampling import Bench
 
 FILE = click.Path(path_type=Path)
@@ -88,6 +88,7 @@ def command(
     from vagusmaker_agents.calibration.costs import read_prices
     from vagusmaker_agents.calibration.findings import Advice, calibrate
     from vagusmaker_agents.calibration.plot import FORMATS, save_plot
+    from vagusmaker_agents.models.voters import read_roster
     from vagusmaker_cli.commands._findings import as_json, as_text
     from vagusmaker_cli.commands._sampling import Bench, off_chain
 
@@ -154,7 +155,7 @@ async def _sample(
     out: Output,
 ) -> "tuple[list[Row], int]":
     """The rows, and the calls that were made for them."""
-    from vagusmaker_agents.calibration.asking import sample_cases, sample_chain
+    from vagusmaker_agents.calibration.samples import sample_cases, sample_chain
 
     async with bench.askers() as askers:
         out.say(f"{_cost(kind, askers, cases, wanted, rounds, prices)} {bench.terms()}")

@@ -57,8 +57,8 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
 
     from vagusmaker_cli.demo.report import report
     from vagusmaker_cli.demo.solve import solve
-    from vagusmaker_cli.logs import configure_logs
     from vagusmaker_cli.session import connect
+    from vagusmaker_runner.logs import configure_logs
 
     configure_logs(logging.ERROR)
     # This process holds every node's unsettled replies, and a collection that finds them there only walks them.

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from vagusmaker_cli.devnet import Devnet, Status
 from vagusmaker_cli.options import common, home_option, json_option
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.devnet import Devnet, DevnetStatus
 
 
 @click.group("devnet")
@@ -29,7 +29,7 @@ def command() -> None:
 @common
 def up(chain: str | None, port: int | None, home: Path, out: Output) -> None:
     """Start the devnet and leave it running."""
-    devnet = Devnet(home)
+    devnet = Devnet(home, out.say)
     devnet.up(chain, port)
     _show(devnet.status(), out)
 
@@ -50,7 +50,7 @@ def status(home: Path, out: Output) -> None:
     _show(Devnet(home).status(), out)
 
 
-def _show(status: Status, out: Output) -> None:
+def _show(status: DevnetStatus, out: Output) -> None:
     if status.running:
         text = f"The devnet is up: {status.chain} at {status.url}, chain id {status.chain_id}."
     else:

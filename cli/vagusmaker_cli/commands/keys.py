@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vagusmaker_cli.home import Home
 from vagusmaker_cli.options import common
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.home import Home
 
 if TYPE_CHECKING:
     from vagusmaker.keys import Keystore

@@ -100,7 +100,7 @@ def command(
         from vagusmaker_cli.daemons import joining
         from vagusmaker_cli.daemons.node import run_node
         from vagusmaker_cli.daemons.settings import read_settings
-        from vagusmaker_cli.home import Home
+        from vagusmaker_runner.home import Home
 
         with joining.join(home, read_settings(Home(home), join, flags), monitor) as joined:
             view = monitor.run(run_node(joined, monitor))
@@ -115,7 +115,7 @@ def _check(join: str | None, flags: dict[str, Any], home: Path, out: Output) -> 
     from vagusmaker_cli.daemons import joining
     from vagusmaker_cli.daemons.check import check_node
     from vagusmaker_cli.daemons.settings import read_settings
-    from vagusmaker_cli.home import Home
+    from vagusmaker_runner.home import Home
 
     with joining.join(home, read_settings(Home(home), join, flags)) as joined:
         asyncio.run(check_node(joined, out))

@@ -59,11 +59,11 @@ def command(
     watched += more
 
     from vagusmaker_cli.daemons.connecting import connect_daemon
-    from vagusmaker_cli.devnet import Devnet
-    from vagusmaker_cli.logs import configure_logs
     from vagusmaker_cli.safety.watching import keep_watch, print_readings
     from vagusmaker_cli.session import connect
     from vagusmaker_oracle.oracle import Oracle
+    from vagusmaker_runner.devnet import Devnet
+    from vagusmaker_runner.logs import configure_logs
 
     if once:
         configure_logs()

@@ -65,7 +65,7 @@ def command(
     with daemon("relay", out, metrics_port) as monitor:
         from vagusmaker_cli.daemons.connecting import connect_daemon
         from vagusmaker_cli.daemons.relay import run_relay
-        from vagusmaker_cli.offers import require_publish
+        from vagusmaker_runner.offers import require_publish
 
         require_publish(None, ipfs, publish)
         with connect_daemon(monitor, home, rpc, contract, ipfs=ipfs, gateways=gateways) as session:

@@ -22,7 +22,7 @@ from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
-    from vagusmaker_cli.session import Session
+    from vagusmaker_runner.session import Session
 
 
 @click.group(

@@ -8,11 +8,11 @@ import click
 
 from vagusmaker.errors import BadInput
 from vagusmaker.files import kept_note, output_file
-from vagusmaker_agents.tuning.gate import GAIN, Verdict, rows_needed
+from vagusmaker_agents.tuning.gate import GAIN, LessonVerdict, rows_needed
 from vagusmaker_cli.commands._gold import id_column_option
 from vagusmaker_cli.options import common
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.voter_options import read_roster, voter_options
+from vagusmaker_cli.voter_options import voter_options
 
 if TYPE_CHECKING:
     from vagusmaker_agents.models.voters import VoterSettings
@@ -72,12 +72,13 @@ def command(
     """Learn lessons for the prompt from failures, and keep those that gold bears out."""
     from vagusmaker.kinds.rows import Rows
     from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
-    from vagusmaker.tables.writing import check_writable
+    from vagusmaker.tables.writer import check_writable
     from vagusmaker.textfiles import load_yaml
     from vagusmaker_agents.calibration.gold import read_gold
+    from vagusmaker_agents.models.voters import read_roster
     from vagusmaker_agents.tuning.split import LEAST_GOLD, gold_for, split_gold
+    from vagusmaker_agents.tuning.tuned_file import tuned_task, unused_name
     from vagusmaker_agents.tuning.tuner import Tuner
-    from vagusmaker_agents.tuning.writing import tuned_task, unused_name
     from vagusmaker_cli.commands._sampling import Bench, off_chain
 
     with off_chain(task, id_column) as file:
@@ -156,7 +157,7 @@ def _describe(tuner: "Tuner", target: Path, calls: int) -> str:
     if tuner.failures and all(trial.old for trial in tuner.trials):
         lines += ["The proposer wrote no usable lesson; try another with --proposer."]
     for lesson, verdict, old in tuner.trials:
-        dropped = "dropped, " if old and verdict is not Verdict.KEPT else ""
+        dropped = "dropped, " if old and verdict is not LessonVerdict.KEPT else ""
         lines += [
             f"\n{dropped}{verdict}: {lesson.text}",
             f"  right on {lesson.right_with:,} of {lesson.rows:,} rows with it, and on "

@@ -16,7 +16,7 @@ from vagusmaker_agents.models.endpoint import SHORT_PROMPT
 from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.network.node_service import explain_discard
-from vagusmaker_agents.sampling import TRIES, filter_reply, questions_to_try
+from vagusmaker_agents.sampler import TRIES, filter_reply, questions_to_try
 from vagusmaker_cli.daemons.gas import show_coins
 from vagusmaker_cli.daemons.joining import Joined
 from vagusmaker_cli.output import Output

@@ -9,10 +9,11 @@ from pathlib import Path
 from vagusmaker.chain.connection import GREETING_SECONDS
 from vagusmaker.chain.endpoint import Endpoint
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker_agents.network.troubles import RETRY_SECONDS, Troubles
-from vagusmaker_cli.home import FORMAT, Home
+from vagusmaker_agents.network.health import RETRY_SECONDS, Health
 from vagusmaker_cli.operations import Monitor
-from vagusmaker_cli.session import Session, connect
+from vagusmaker_cli.session import connect
+from vagusmaker_runner.home import FORMAT, Home
+from vagusmaker_runner.session import Session
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def connect_daemon(
 
 
 def _wait_for(endpoint: Endpoint, monitor: Monitor) -> None:
-    troubles, starting = Troubles(), monitor.troubles
+    troubles, starting = Health(), monitor.troubles
     monitor.troubles = lambda: troubles.now or starting()
     while True:
         try:

@@ -9,9 +9,8 @@ from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.fees import Market
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker_cli.home import Home
+from vagusmaker_runner.home import FORMAT, Home
 
-FORMAT = 1
 WEI_PER_COIN = 10**18
 
 
@@ -31,8 +30,6 @@ class GasBudget:
         match home.read_json(name):
             case None:
                 self.spent = 0
-            case {"format": int(version)} if version > FORMAT:
-                raise BadInput(f"{home.path / name}.json was saved by a newer VagusMaker; upgrade")
             case {"format": int(), "spent": int(spent)}:
                 self.spent = spent
             case _:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind
@@ -14,11 +14,12 @@ from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.simulated import SimulatedModel
-from vagusmaker_agents.sampling import MAX_TOKENS
+from vagusmaker_agents.sampler import MAX_TOKENS
 from vagusmaker_cli.daemons.connecting import connect_daemon
 from vagusmaker_cli.daemons.settings import NodeSettings
 from vagusmaker_cli.operations import Monitor
-from vagusmaker_cli.session import Session, connect
+from vagusmaker_cli.session import connect
+from vagusmaker_runner.session import Session
 
 
 class Joined(NamedTuple):

@@ -11,14 +11,14 @@ from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Kind
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.journal import Journal
+from vagusmaker_agents.network.health import Health
 from vagusmaker_agents.network.node_service import NodeService
-from vagusmaker_agents.network.troubles import Troubles
 from vagusmaker_agents.node import Node
 from vagusmaker_cli.daemons.gas import WEI_PER_COIN, GasBudget
 from vagusmaker_cli.daemons.joining import Joined
 from vagusmaker_cli.daemons.settings import save_settings
-from vagusmaker_cli.invites import Invite
 from vagusmaker_cli.operations import Monitor
+from vagusmaker_runner.invites import Invite
 
 log = structlog.get_logger()
 
@@ -41,7 +41,7 @@ async def run_node(joined: Joined, monitor: Monitor) -> TaskView:
             _measure(joined, service, monitor)
             log.info("node started", task=task.id, voter=sender.address, model=model.name)
             await service.run()
-            return service.upkeep.view
+            return service.keeper.view
 
 
 def _remember(joined: Joined) -> None:
@@ -58,7 +58,7 @@ def _remember(joined: Joined) -> None:
 
 async def _wait_for_task(joined: Joined, monitor: Monitor) -> Kind | None:
     """The relay, which serves the spec, may start after the node. None if the task ends first."""
-    task, troubles = joined.task, Troubles()
+    task, troubles = joined.task, Health()
     monitor.troubles = lambda: troubles.now or {"start": "it is still starting"}
     while True:
         try:
@@ -86,11 +86,11 @@ def _direct_voter(joined: Joined, node: Node, monitor: Monitor) -> DirectVoter |
 
 
 def _measure(joined: Joined, service: NodeService, monitor: Monitor) -> None:
-    node, upkeep, client = service.node, service.upkeep, service.client
+    node, keeper, client = service.node, service.keeper, service.client
     monitor.troubles = lambda: service.troubles.now
-    monitor.gauge("step", "The steps that are settled", lambda: upkeep.settled)
-    monitor.gauge("seated", "1 while the node holds a seat", lambda: upkeep.seat is not None)
-    monitor.gauge("capability_expiry_seconds", "When the capability lapses", lambda: upkeep.expires_at)
+    monitor.gauge("step", "The steps that are settled", lambda: keeper.settled)
+    monitor.gauge("seated", "1 while the node holds a seat", lambda: keeper.seat is not None)
+    monitor.gauge("capability_expiry_seconds", "When the capability lapses", lambda: keeper.expires_at)
     monitor.gauge("open_questions", "Answered and not yet settled", lambda: len(node.journal.entries))
     monitor.counter("replies", "The model's replies", lambda: node.replies)
     monitor.counter("discards", "Discarded replies", lambda: node.discards, "reason")

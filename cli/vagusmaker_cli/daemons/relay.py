@@ -3,15 +3,15 @@
 import asyncio
 from contextlib import closing
 
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker_agents.network.public_blocks import PublicBlocks
 from vagusmaker_agents.network.relay_service import RelayService
-from vagusmaker_agents.network.shelf import Shelf
 from vagusmaker_cli.operations import Monitor
-from vagusmaker_cli.session import Session
+from vagusmaker_runner.session import Session
 
 
 async def run_relay(
@@ -27,7 +27,7 @@ async def run_relay(
     if view.status.ended:
         return view
 
-    with closing(Shelf(session.journal_folder(task, "relay"), session.store)) as shelf:
+    with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as shelf:
         try:
             await asyncio.to_thread(shelf.stock, from_digest(task.terms.spec))
         except EvidenceUnavailable as error:

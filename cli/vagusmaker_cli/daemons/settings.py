@@ -8,11 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from vagusmaker.errors import BadInput
 from vagusmaker_agents.models.voters import VoterSettings, parse_voter
-from vagusmaker_cli.home import Home
-from vagusmaker_cli.invites import Invite, parse_relay_url
-from vagusmaker_cli.offers import require_publish
+from vagusmaker_runner.home import FORMAT, Home
+from vagusmaker_runner.invites import Invite, parse_relay_url
+from vagusmaker_runner.offers import require_publish
 
-FORMAT = 1
 FILE = "nodes"
 
 # One vendor's key must never reach another, nor its parameters, so a new model inherits none of these.
@@ -111,8 +110,6 @@ def _load(home: Home) -> list[NodeSettings]:
     match home.read_json(FILE):
         case None:
             return []
-        case {"format": int(version)} if version > FORMAT:
-            raise BadInput(f"{home.path / FILE}.json was saved by a newer VagusMaker; upgrade")
         case {"format": int(), "nodes": list(nodes)}:
             try:
                 return [NodeSettings.model_validate(each) for each in nodes]

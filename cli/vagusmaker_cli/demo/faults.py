@@ -1,13 +1,13 @@
 """The faults that `demo --fault` injects, half-way through a small task or early in a large one."""
 
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.node import Node
 from vagusmaker_cli.demo.scenario import Fault, Scenario
-from vagusmaker_cli.local import Seat
+from vagusmaker_runner.local_network import Seat
 
 LATEST_STEP = 100
 

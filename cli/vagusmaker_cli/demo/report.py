@@ -6,10 +6,10 @@ from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.errors import Paused, VagusError
 from vagusmaker_agents.grader import best_move
 from vagusmaker_cli.demo.scenario import Scenario
-from vagusmaker_cli.local import Stop
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.session import Session
 from vagusmaker_cli.summary import summarize
+from vagusmaker_runner.local_network import Stop
+from vagusmaker_runner.session import Session
 
 
 def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Output) -> None:

@@ -6,15 +6,15 @@ from contextlib import closing
 from decimal import Decimal
 
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker.chain.funding import Offer
+from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_cli.demo.faults import make_seat
 from vagusmaker_cli.demo.scenario import BOUNTY_USDC, Fault, Scenario
-from vagusmaker_cli.local import LocalNetwork, Stop
 from vagusmaker_cli.progress import progress_bar
-from vagusmaker_cli.resuming import GO_ON, Unfinished, end_with_devnet
-from vagusmaker_cli.session import Session
+from vagusmaker_runner.local_network import LocalNetwork, Stop
+from vagusmaker_runner.run_index import GO_ON, RunIndex, end_with_devnet
+from vagusmaker_runner.session import Session
 
 
 def solve(
@@ -30,7 +30,7 @@ def solve(
         say("Deploying the contracts and a test USDC.")
     session.deploy_if_needed()
 
-    with Unfinished(session, ["demo", *scenario.flags()]) as unfinished:
+    with RunIndex(session, ["demo", *scenario.flags()]) as unfinished:
         task = unfinished.find(variant=fault)
         if task:
             # A fault strikes once, so that the task can be finished.

@@ -15,7 +15,7 @@ EVENTS = (
 )
 
 
-class Reading(NamedTuple):
+class PostedReading(NamedTuple):
     block: int
     vti: int
     evidence: bytes
@@ -28,7 +28,7 @@ class Pause:
     state: Safety
     by: str
     block: int
-    reading: Reading | None
+    reading: PostedReading | None
     end_block: int | None = None
     # It may also end by giving way to a guardian's pause or a shutdown.
     resumed: bool = False
@@ -48,7 +48,7 @@ class Voter:
 class Scope:
     """One task, or the whole system."""
 
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[PostedReading] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
     voters: defaultdict[str, Voter] = field(default_factory=lambda: defaultdict(Voter))
     pay: Counter[str] = field(default_factory=Counter)
@@ -126,7 +126,7 @@ class Index:
                 # Of a run of equal readings, such as heartbeats, the first and the last say it all.
                 if [reading.vti for reading in scope.readings[-2:]] == [args.vti] * 2:
                     scope.readings.pop()
-                scope.readings.append(Reading(event.block, args.vti, args.evidence))
+                scope.readings.append(PostedReading(event.block, args.vti, args.evidence))
             case "StateChanged":
                 if pause := scope.pause:
                     pause.end_block, pause.resumed = event.block, args.state == Safety.SAFE

@@ -16,7 +16,7 @@ from vagusmaker.protocol.rule import ONE
 from vagusmaker_cli.explorer.index import Index, Voter
 from vagusmaker_cli.explorer.safety import RETRY_SECONDS, Json, SafetyReport
 from vagusmaker_cli.explorer.steps import first_proofs, is_simulated, step_page
-from vagusmaker_cli.session import Session
+from vagusmaker_runner.session import Session
 
 TASKS_PER_PAGE = 20
 # The page asks again by itself, so it should hear of an outage soon.

@@ -8,9 +8,9 @@ from typing import Any
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
-from vagusmaker_cli.explorer.index import Index, Pause, Reading
+from vagusmaker_cli.explorer.index import Index, Pause, PostedReading
 from vagusmaker_cli.safety.causes import read_cause, who_stopped
-from vagusmaker_cli.session import Session
+from vagusmaker_runner.session import Session
 
 MAX_POINTS = 300
 RETRY_SECONDS = 120
@@ -39,7 +39,9 @@ class SafetyReport:
         latest = own.readings[-1] if own.readings else None
         # Resuming voids the readings before it.
         voided = [
-            Reading(pause.end_block, 0, b"") for pause in own.pauses if pause.end_block and pause.resumed
+            PostedReading(pause.end_block, 0, b"")
+            for pause in own.pauses
+            if pause.end_block and pause.resumed
         ]
         points = peaks(sorted(voided + own.readings, key=attrgetter("block")))
         since = self._time(first)
@@ -114,7 +116,7 @@ class SafetyReport:
         return self._remembered(evidence, time.monotonic() // RETRY_SECONDS).words
 
 
-def peaks(readings: Sequence[Reading]) -> list[Reading]:
+def peaks(readings: Sequence[PostedReading]) -> list[PostedReading]:
     """About MAX_POINTS of the readings at most, since each costs a request: the lows and highs, and the last."""
     # A power of two, so that the same ones are kept as more arrive.
     run = 1 << (2 * len(readings) // MAX_POINTS).bit_length()

@@ -10,8 +10,8 @@ from vagusmaker.chain.task import Safety
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
-from vagusmaker_cli.output import one_line
-from vagusmaker_oracle.follower import Held
+from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_runner.text import one_line
 
 LONGEST_WORDS = 300
 LATEST_SIGNALS = 5
@@ -19,7 +19,7 @@ LATEST_SIGNALS = 5
 SOURCES = ("oracle", "reflex", "seat")
 
 
-class Cause(NamedTuple):
+class PauseCause(NamedTuple):
     words: str
     evidence: str | None = None
 
@@ -31,21 +31,23 @@ class Signal(NamedTuple):
     evidence: str
 
 
-def find_cause(deployment: Deployment, store: Store, scope: int, held: Held, first_block: int) -> Cause:
+def find_cause(
+    deployment: Deployment, store: Store, scope: int, held: SafetyRecord, first_block: int
+) -> PauseCause:
     def logs(name: str, first: int, last: int | None = None) -> Iterator[Event]:
         chain = deployment.chain
         return read_logs(chain, [deployment.ans], first, last or chain.head(), names=[name], topic1=scope)
 
     if held.state is Safety.SAFE:
         if not held.vti:
-            return Cause("The oracle has posted no sign of trouble.")
+            return PauseCause("The oracle has posted no sign of trouble.")
         readings = logs("ToneRead", held.read_block + 1)
         latest = next(event for event in readings if event.args.observed_block == held.read_block)
         return read_cause(store, latest.args.evidence)
 
     *_, change = logs("StateChanged", max(held.resumed_block, first_block))
     if held.state is Safety.SHUTDOWN or held.by_guardian:
-        return Cause(who_stopped(deployment, held.state, change.args.by))
+        return PauseCause(who_stopped(deployment, held.state, change.args.by))
     # Heartbeats may have come since, so it is the reading that caused the pause that says why.
     readings = logs("ToneRead", change.block, change.block)
     return read_cause(store, next(e for e in readings if e.tx_hash == change.tx_hash).args.evidence)
@@ -70,7 +72,7 @@ def latest_signals(deployment: Deployment, task_id: int, first_block: int) -> li
     ]
 
 
-def read_cause(store: Store, evidence: bytes) -> Cause:
+def read_cause(store: Store, evidence: bytes) -> PauseCause:
     """The oracle's own words for a reading."""
     cid = from_digest(evidence)
     try:
@@ -81,4 +83,4 @@ def read_cause(store: Store, evidence: bytes) -> Cause:
         words = "The oracle's evidence is invalid."
     if not (isinstance(words, str) and words.strip()):
         words = "The oracle's evidence gives no reason."
-    return Cause(one_line(words[:LONGEST_WORDS]), cid)
+    return PauseCause(one_line(words[:LONGEST_WORDS]), cid)

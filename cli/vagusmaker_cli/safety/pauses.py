@@ -5,15 +5,15 @@ import time
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.sending import Receipt, Sender
+from vagusmaker.chain.sender import Receipt, Sender
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.errors import BadInput, Paused
-from vagusmaker_cli.acting import perform
-from vagusmaker_cli.devnet import Devnet
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.refusals import explained
-from vagusmaker_cli.session import Session
-from vagusmaker_oracle.follower import Held
+from vagusmaker_cli.transactions import perform
+from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_runner.contract_errors import explained
+from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.session import Session
 
 
 def scope_name(scope: int) -> str:
@@ -43,10 +43,10 @@ def shut_down(session: Session, out: Output, task_id: int | None, key: str | Non
 
 def resume(session: Session, out: Output, task_id: int | None, key: str | None, calldata: bool) -> None:
     scope, parts = _unended_scope(session, task_id), session.deployment
-    held = Held.read(parts, scope)
+    held = SafetyRecord.read(parts, scope)
     with explained(session):
         parts.ans.read("requireAlive", scope)
-    system_paused = scope != SYSTEM and Held.read(parts, SYSTEM).state is Safety.DANGER
+    system_paused = scope != SYSTEM and SafetyRecord.read(parts, SYSTEM).state is Safety.DANGER
     system_cure = (
         f"the whole system is paused, which the governor ends with `{resume_command(session, SYSTEM)}`"
     )

@@ -4,9 +4,9 @@ from vagusmaker.chain.contract import parse_address
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.logs import read_logs
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.acting import perform
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.session import Session
+from vagusmaker_cli.transactions import perform
+from vagusmaker_runner.session import Session
 
 ROLES = ("governor", "guardian", "oracle")
 WITHOUT = {

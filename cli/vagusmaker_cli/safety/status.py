@@ -8,14 +8,14 @@ from vagusmaker.protocol import brake
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.safety.causes import Signal, find_cause, latest_signals
 from vagusmaker_cli.safety.pauses import resume_command, scope_name
-from vagusmaker_cli.session import Session
-from vagusmaker_oracle.follower import Held
+from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_runner.session import Session
 
 SIGNAL_WORDS = {"reflex": "was red-flagged", "seat": "reported trouble"}
 
 
 @dataclass
-class Standing:
+class ScopeStatus:
     """`state` is the one that applies, which for a task may be the system's."""
 
     task: int | None
@@ -35,7 +35,7 @@ class Standing:
 def show_status(session: Session, out: Output, task_id: int | None) -> None:
     parts = session.deployment
     tasks = [session.task(each) for each in ([task_id] if task_id else _unended(session))]
-    held = Held.read(parts, SYSTEM)
+    held = SafetyRecord.read(parts, SYSTEM)
     silence = max(session.chain.now() - held.read_at, 0)
     silent = silence > parts.brake.read("ORACLE_SILENCE")
     system = _standing(session, SYSTEM, parts.first_block, silent)
@@ -61,15 +61,15 @@ def _unended(session: Session) -> list[int]:
     return [each for each in ids if not Status(manager.read("progressOf", each).progress.status).ended]
 
 
-def _standing(session: Session, scope: int, first_block: int, silent: bool) -> Standing:
+def _standing(session: Session, scope: int, first_block: int, silent: bool) -> ScopeStatus:
     parts = session.deployment
-    held = Held.read(parts, scope)
+    held = SafetyRecord.read(parts, scope)
     state = Safety(parts.ans.read("stateOf", scope))
     # An idle devnet's latest block is in the past, where the oracle was not silent yet.
     allowance = min(parts.brake.read("allowanceOf", scope), brake.LEAST if silent else brake.FULL)
     why, evidence = find_cause(parts, session.store, scope, held, first_block)
     limits = (allowance, brake.max_steps(allowance), brake.gap(allowance) if allowance else 0)
-    standing = Standing(scope or None, state.name, held.vti, why, evidence, *limits)
+    standing = ScopeStatus(scope or None, state.name, held.vti, why, evidence, *limits)
     if state is Safety.SHUTDOWN:
         standing.next = [session.command("claim")]
     elif held.state is Safety.DANGER:
@@ -80,7 +80,7 @@ def _standing(session: Session, scope: int, first_block: int, silent: bool) -> S
     return standing
 
 
-def _task_standing(session: Session, task: Task, system: Standing, silent: bool) -> Standing:
+def _task_standing(session: Session, task: Task, system: ScopeStatus, silent: bool) -> ScopeStatus:
     standing = _standing(session, task.id, task.created_block, silent)
     status = task.view().status
     standing.status = status.name.lower()
@@ -94,11 +94,11 @@ def _task_standing(session: Session, task: Task, system: Standing, silent: bool)
     return standing
 
 
-def _as_json(standing: Standing) -> dict[str, object]:
+def _as_json(standing: ScopeStatus) -> dict[str, object]:
     return asdict(standing) | {"signals": [signal._asdict() for signal in standing.signals]}
 
 
-def _describe(standing: Standing) -> str:
+def _describe(standing: ScopeStatus) -> str:
     name = scope_name(standing.task or SYSTEM).capitalize()
     lines = [
         f"{name}{f' ({standing.status})' if standing.status else ''}: "

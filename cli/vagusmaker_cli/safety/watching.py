@@ -10,10 +10,10 @@ from vagusmaker.chain.errors import OutOfGasMoney
 from vagusmaker.errors import VagusError
 from vagusmaker_cli.operations import Monitor
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.session import Session
 from vagusmaker_oracle.clock import Clock
 from vagusmaker_oracle.oracle import Oracle
 from vagusmaker_oracle.survey import Survey
+from vagusmaker_runner.session import Session
 
 log = structlog.get_logger()
 

@@ -10,7 +10,7 @@ from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, is_votable
-from vagusmaker_cli.output import UNSAFE
+from vagusmaker_runner.text import UNSAFE
 
 _BREAKS_A_LINE = re.compile(f"{UNSAFE.pattern}|[\t\n\u2028\u2029]")
 

@@ -6,18 +6,18 @@ from typing import Any
 from vagusmaker.chain.contract import Call, parse_address
 from vagusmaker.chain.deployment import PARTS, Deployment
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety, Task, TaskView
 from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.keys import Keystore, dev_account
-from vagusmaker_cli.acting import print_calls
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.refusals import explained
-from vagusmaker_cli.run.seats import seat_accounts
-from vagusmaker_cli.session import DEV_ROLES, Session, has_only_joined
 from vagusmaker_cli.sponsor.listing import all_tasks
 from vagusmaker_cli.sponsor.words import amount, moment
+from vagusmaker_cli.transactions import print_calls
+from vagusmaker_runner.contract_errors import explained
+from vagusmaker_runner.run.voter_keys import seat_accounts
+from vagusmaker_runner.session import DEV_ROLES, Session, has_only_joined
 
 
 def claim(session: Session, out: Output, key: str | None, to: str | None, token: str | None) -> None:

@@ -9,12 +9,18 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.taskfile import load_task
-from vagusmaker_cli.acting import print_calls
-from vagusmaker_cli.offers import describe_plan, describe_weights, make_offer, plan_figures, require_publish
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.refusals import explain
-from vagusmaker_cli.session import Session
 from vagusmaker_cli.sponsor.listing import overview
+from vagusmaker_cli.transactions import print_calls
+from vagusmaker_runner.contract_errors import explain
+from vagusmaker_runner.offers import (
+    describe_plan,
+    describe_weights,
+    make_offer,
+    plan_figures,
+    require_publish,
+)
+from vagusmaker_runner.session import Session
 
 
 @dataclass(frozen=True)

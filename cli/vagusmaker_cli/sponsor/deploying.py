@@ -11,10 +11,10 @@ from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.fees import Market
 from vagusmaker.chain.reverts import execute
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.session import Session
+from vagusmaker_runner.session import Session
 
 ROLES = ("governor", "guardian", "oracle")
 

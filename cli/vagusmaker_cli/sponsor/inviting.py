@@ -3,11 +3,11 @@
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.protocol.rule import fewest_rounds
-from vagusmaker_cli.home import Home
-from vagusmaker_cli.invites import DEFAULT_RELAY_URL, Invite, parse_relay_url, parse_rpc_url
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.refusals import explain
-from vagusmaker_cli.session import Session
+from vagusmaker_runner.contract_errors import explain
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.invites import DEFAULT_RELAY_URL, Invite, parse_relay_url, parse_rpc_url
+from vagusmaker_runner.session import Session
 
 
 class InviteUrls:

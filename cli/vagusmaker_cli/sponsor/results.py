@@ -13,10 +13,10 @@ from vagusmaker.history import decided_steps
 from vagusmaker.kinds.base import Kind
 from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.session import Session
 from vagusmaker_cli.sponsor.answers import answer_text, as_line, best_kind
 from vagusmaker_cli.sponsor.listing import overview
 from vagusmaker_cli.sponsor.words import standing
+from vagusmaker_runner.session import Session
 
 
 def print_results(session: Session, task: Task, out: Output, file: Path | None, force: bool) -> None:

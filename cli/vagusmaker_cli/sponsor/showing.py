@@ -10,11 +10,11 @@ from vagusmaker.history import History
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.window import ABSENT
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.session import Session
 from vagusmaker_cli.sponsor.listing import overview
 from vagusmaker_cli.sponsor.results import logs_incomplete
 from vagusmaker_cli.sponsor.splits import lay_out, resume_command, split_lines
 from vagusmaker_cli.sponsor.words import amount, duration, moment, standing
+from vagusmaker_runner.session import Session
 
 Json = dict[str, Any]
 

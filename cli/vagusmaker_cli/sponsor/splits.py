@@ -15,9 +15,9 @@ from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker.protocol.answers import is_hashed, to_word
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, Turn
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.refusals import explain
-from vagusmaker_cli.session import Session
 from vagusmaker_cli.sponsor.answers import answer_text, as_line, best_kind, read_answer
+from vagusmaker_runner.contract_errors import explain
+from vagusmaker_runner.session import Session
 
 Json = dict[str, Any]
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from vagusmaker.chain.task import Safety, Status, TaskView
 from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.output import one_line
+from vagusmaker_runner.text import one_line
 
 
 def amount(token: Token, units: int) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.audit.report import Totals
-from vagusmaker.audit.voting import Cast, Proof
+from vagusmaker.audit.votes import Cast, SeatEvidence
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
@@ -73,7 +73,7 @@ class EvidenceCheck:
             if reason is not None and count:
                 totals.discards[reason] += count
 
-    def _compare(self, turns: "_Turns", bundle: Columns, proof: Proof, cast: Cast) -> None:
+    def _compare(self, turns: "_Turns", bundle: Columns, proof: SeatEvidence, cast: Cast) -> None:
         recorded, said = turns.recorded(proof.seat), turns.said(bundle)
         absent = recorded == _ABSENT
         if len(wrong := np.flatnonzero((said != recorded) & ~absent)):

@@ -14,7 +14,7 @@ from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker.protocol.answers import is_hashed
-from vagusmaker.tables.writing import Cell
+from vagusmaker.tables.writer import Cell
 
 Row = Sequence[Cell]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 
-from vagusmaker.audit.due import Due
+from vagusmaker.audit.expected_logs import ExpectedLogs
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.audit.report import Totals
 from vagusmaker.audit.roster import RED_FLAG, RosterReplay
@@ -31,7 +31,7 @@ class ManagerReplay:
         self.rules = rules
         self.findings = findings
         self.totals = totals
-        self.due = Due(findings)
+        self.due = ExpectedLogs(findings)
         self.safety = SafetyReplay(task.id, findings, self.due)
         self.roster = RosterReplay(task.id, self.due, self.safety)
         self.status = Status.OPEN

@@ -6,7 +6,7 @@ from vagusmaker.audit.report import VoterTotals
 from vagusmaker.audit.roster import EVICTED, LEFT, LOW_REPUTATION
 from vagusmaker.audit.rules import Played
 from vagusmaker.audit.safety import FROM_SEAT
-from vagusmaker.audit.voting import Cast, VotingReplay
+from vagusmaker.audit.votes import Cast, VotingReplay
 from vagusmaker.chain.connection import from_hex
 from vagusmaker.chain.logs import Event
 from vagusmaker.chain.task import Safety, Status

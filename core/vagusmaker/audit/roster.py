@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from vagusmaker.audit.due import Due
+from vagusmaker.audit.expected_logs import ExpectedLogs
 from vagusmaker.audit.findings import Check, Derailed, Findings
 from vagusmaker.audit.safety import SafetyReplay
 from vagusmaker.audit.snapshot import Snapshot
@@ -21,7 +21,7 @@ LEFT, EVICTED, LOW_REPUTATION, RED_FLAG = range(4)
 
 
 class RosterReplay:
-    def __init__(self, task_id: int, due: Due, safety: SafetyReplay) -> None:
+    def __init__(self, task_id: int, due: ExpectedLogs, safety: SafetyReplay) -> None:
         self._task_id = task_id
         self._due = due
         self._safety = safety

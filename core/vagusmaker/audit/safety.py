@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vagusmaker.audit.due import Due
+from vagusmaker.audit.expected_logs import ExpectedLogs
 from vagusmaker.audit.findings import Check, Derailed, Findings
 from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain.deployment import SYSTEM
@@ -25,7 +25,7 @@ class _Tone:
 
 
 class SafetyReplay:
-    def __init__(self, task_id: int, findings: Findings, due: Due) -> None:
+    def __init__(self, task_id: int, findings: Findings, due: ExpectedLogs) -> None:
         self._task_id = task_id
         self._findings = findings
         self._due = due

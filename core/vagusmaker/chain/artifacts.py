@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from vagusmaker.errors import BadInput
+from vagusmaker.errors import BadInput, require_format
 
 FOLDER = Path(__file__).parent.parent / "artifacts"
 FORMAT = 1
@@ -27,8 +27,7 @@ class Artifact:
     def from_file(cls, path: Path) -> "Artifact":
         try:
             fields = json.loads(path.read_bytes())
-            if fields["format"] > FORMAT:
-                raise BadInput(f"{path} was written by a newer VagusMaker; upgrade to read it")
+            require_format(path, fields["format"], FORMAT)
             return cls(
                 name=fields["name"],
                 abi=fields["abi"],

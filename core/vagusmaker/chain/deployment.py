@@ -9,7 +9,7 @@ from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.protocol.window import domain_separator
 

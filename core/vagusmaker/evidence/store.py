@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from vagusmaker.errors import VagusError
+from vagusmaker.errors import VagusError, require_format
 
 FORMAT_VERSION = 1
 
@@ -35,7 +35,4 @@ def check_version(found: object, what: str) -> None:
     """Evidence from a later release may be sound, so it counts as unavailable and not as invalid."""
     if type(found) is not int or found < 1:
         raise EvidenceInvalid(f"{what} has no format version")
-    if found > FORMAT_VERSION:
-        raise EvidenceUnavailable(
-            f"{what} has format version {found}, and this release reads {FORMAT_VERSION}; upgrade VagusMaker"
-        )
+    require_format(what, found, FORMAT_VERSION, EvidenceUnavailable)

@@ -7,7 +7,7 @@ from typing import Any
 
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.sending import Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.trial_walks import trial_walks

@@ -2,8 +2,8 @@
 
 from vagusmaker.tables.answers import RowResult, write_answers
 from vagusmaker.tables.columns import UnknownColumn
-from vagusmaker.tables.reading import Table, read_table
-from vagusmaker.tables.writing import check_output, check_writable, write_records
+from vagusmaker.tables.reader import Table, read_table
+from vagusmaker.tables.writer import check_output, check_writable, write_records
 
 __all__ = [
     "RowResult",

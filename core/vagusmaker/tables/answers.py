@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from vagusmaker.tables.columns import column_key
-from vagusmaker.tables.reading import Table
-from vagusmaker.tables.writing import check_output, write_records
+from vagusmaker.tables.reader import Table
+from vagusmaker.tables.writer import check_output, write_records
 
 
 class RowResult(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from vagusmaker.tables.reading import Table
+from vagusmaker.tables.reader import Table
 
 # A plain "Total" may be a name, so it counts only among so many rows at the end.
 LAST_ROWS = 3

@@ -10,7 +10,7 @@ from pydantic import Field, InstanceOf, StrictInt, StrictStr, TypeAdapter, Valid
 
 from vagusmaker.evidence.documents import Link, get_document, put_document
 from vagusmaker.evidence.store import EvidenceInvalid, Store
-from vagusmaker.tables.snapshot import batches
+from vagusmaker.tables.table_copy import batches
 
 CHUNK_CHARACTERS = 128 * 1024
 CHUNK_ROWS = 1024

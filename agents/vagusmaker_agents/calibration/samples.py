@@ -1,0 +1,169 @@
+"""Putting steps to voters as a node would, but off chain."""
+
+import asyncio
+import time
+import zlib
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from vagusmaker.errors import VagusError
+from vagusmaker.kinds.base import Discard, Kind, Question
+from vagusmaker.textfiles import quote
+from vagusmaker_agents.calibration.cases import Case, after_answer
+from vagusmaker_agents.models.base import Model, ModelUnavailable, OutOfCalls, Reply
+from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_agents.sampler import SERVER_CURES, TRIES, filter_reply, sample_seed
+
+T = TypeVar("T")
+
+
+class Try(NamedTuple):
+    reply: Reply
+    seconds: float
+    # Why the reply was discarded, if it was.
+    reason: str | None
+
+
+class Turn(NamedTuple):
+    # Empty for an abstention.
+    answer: bytes
+    tries: list[Try]
+
+
+class Row(NamedTuple):
+    case: Case
+    # For each voter, a turn per round.
+    turns: list[list[Turn]]
+
+
+class Asker:
+    """One voter. A reply that the store has is not asked for again."""
+
+    def __init__(self, voter: VoterSettings, model: Model, store: ReplyStore) -> None:
+        self.voter = voter
+        # Replies that came from the model, not from the store.
+        self.calls = 0
+        self._model = model
+        self._store = store
+        self._seed = zlib.crc32(voter.name.encode())
+        # The model queues requests too, but time in a queue is no part of its latency.
+        self._slots = asyncio.Semaphore(voter.concurrency)
+        self._failure: ModelUnavailable | None = None
+        self._refusals: dict[str, TimedReply] = {}
+
+    async def turn(self, kind: Kind, question: Question, number: int) -> Turn:
+        """Sample until a reply passes the filter, or abstain."""
+        prompt = kind.prompt(question)
+        tries: list[Try] = []
+        while len(tries) < TRIES:
+            reply, seconds = await self._reply(question, prompt, number, len(tries))
+            try:
+                answer = filter_reply(kind, question, reply, self.voter.max_tokens)
+                return Turn(answer, [*tries, Try(reply, seconds, None)])
+            except Discard as discard:
+                tries.append(Try(reply, seconds, discard.reason))
+                if reply.refused:
+                    break
+        return Turn(b"", tries)
+
+    async def reply(self, question: Question, prompt: str, number: int) -> TimedReply:
+        """The model's own words, unfiltered. They are empty if the server gave an excuse in their place."""
+        reply, seconds = await self._reply(question, prompt, number, 0)
+        return TimedReply(reply._replace(text="") if reply.discard else reply, seconds)
+
+    async def _reply(self, question: Question, prompt: str, number: int, tries: int) -> TimedReply:
+        seed = sample_seed(self._seed, question.step, 0, number, tries)
+        if kept := self._store.get(self.voter, prompt, seed):
+            return kept
+        async with self._slots:
+            # The requests in the queue need not each wait out the same outage.
+            if self._failure:
+                raise self._failure
+            if refusal := self._refusals.get(prompt):
+                return refusal
+            started = time.monotonic()
+            try:
+                timed = TimedReply(
+                    await self._model.sample(question, prompt, seed), time.monotonic() - started
+                )
+            except ModelUnavailable as error:
+                self._failure = error
+                raise
+        self.calls += 1
+        if timed.reply.refused:
+            self._refusals[prompt] = timed
+        self._store.put(self.voter, prompt, seed, timed)
+        return timed
+
+    def kept_turns(self, kind: Kind, question: Question, rounds: int) -> int:
+        """How many of a step's turns have their first reply in the store."""
+        prompt = kind.prompt(question)
+        seeds = (sample_seed(self._seed, question.step, 0, number, 0) for number in range(1, rounds + 1))
+        return sum(self._store.get(self.voter, prompt, seed) is not None for seed in seeds)
+
+
+async def finish_all(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """As `gather`, but a failure lets the other calls end first, since they are paid for."""
+    results = []
+    for result in await asyncio.gather(*jobs, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
+
+
+async def sample_cases(
+    kind: Kind, askers: Sequence[Asker], cases: Sequence[Case], rounds: int, on_row: Callable[[], None]
+) -> list[Row]:
+    """A row for each case or, if the calls run out, for the first so many."""
+    # Enough rows to keep the voters busy. None starts further ahead of a slow one, whose calls it could use up.
+    width = 1 + 2 * -(-max(asker.voter.concurrency for asker in askers) // rounds)
+    starts = (asyncio.create_task(_sample(kind, askers, case, rounds)) for case in cases)
+    running = deque(islice(starts, width))
+    rows: list[Row] = []
+    try:
+        while running:
+            rows.append(await running.popleft())
+            on_row()
+            running.extend(islice(starts, 1))
+    except ModelUnavailable as error:
+        # Rows past the gap are paid for, so they may end. But those that do needed few tries, which flatters.
+        await asyncio.gather(*running, return_exceptions=True)
+        if not isinstance(error, OutOfCalls):
+            raise
+    finally:
+        for row in running:
+            row.cancel()
+    return rows
+
+
+async def sample_chain(
+    kind: Kind, askers: Sequence[Asker], count: int, rounds: int, on_row: Callable[[], None]
+) -> list[Row]:
+    """The first steps of a sequential task, each going on from the commonest answer to the last."""
+    rows: list[Row] = []
+    question: Question | None = Question(0, kind.start())
+    with suppress(OutOfCalls):
+        while question and len(rows) < count:
+            rows.append(await _sample(kind, askers, Case(question), rounds))
+            on_row()
+            answers = Counter(turn.answer for turns in rows[-1].turns for turn in turns if turn.answer)
+            if not answers:
+                reply, _, reason = rows[-1].turns[0][0].tries[-1]
+                raise VagusError(
+                    f"every reply to step {question.step} was discarded, so the next cannot be asked "
+                    f"(one was {quote(reply.text)}: {reason}); "
+                    f"{SERVER_CURES.get(reply.discard, 'check the prompt and max_tokens')}, or give --gold"
+                )
+            question = after_answer(kind, question, answers.most_common(1)[0][0])
+    return rows
+
+
+async def _sample(kind: Kind, askers: Sequence[Asker], case: Case, rounds: int) -> Row:
+    numbers = range(1, rounds + 1)
+    turns = await finish_all(asker.turn(kind, case.question, each) for asker in askers for each in numbers)
+    return Row(case, [turns[start : start + rounds] for start in range(0, len(turns), rounds)])

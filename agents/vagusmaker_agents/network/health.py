@@ -1,0 +1,62 @@
+"""What is wrong with a daemon just now, and the one handler that decides what it waits through."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from vagusmaker.errors import VagusError
+
+REPEAT_SECONDS = 60
+RETRY_SECONDS = 2
+
+log = structlog.get_logger()
+
+
+class Health:
+    """A trouble is logged when it starts, once a minute while it lasts, and when it is over."""
+
+    def __init__(self) -> None:
+        self.now: dict[str, str] = {}
+        self._logged_at: dict[str, float] = {}
+
+    def note(self, topic: str, reason: str | None) -> None:
+        """A reason of None says that all is well."""
+        if reason is None:
+            if self.now.pop(topic, None):
+                log.info("trouble is over", topic=topic)
+            return
+        if topic not in self.now or time.monotonic() - self._logged_at[topic] > REPEAT_SECONDS:
+            self._logged_at[topic] = time.monotonic()
+            log.warning("trouble", topic=topic, reason=reason)
+        self.now[topic] = reason
+
+    async def attempt(self, topic: str, work: Callable[[], Awaitable[object]]) -> bool:
+        """Whether the work went through. A chain, a store, a model, gas money and disk space may all return."""
+        try:
+            await work()
+        except (VagusError, OSError) as error:
+            self.note(topic, str(error))
+            await asyncio.sleep(RETRY_SECONDS)
+            return False
+        self.note(topic, None)
+        return True
+
+    async def repeat(self, topic: str, work: Callable[[], Awaitable[object]], interval: float) -> None:
+        while True:
+            if await self.attempt(topic, work):
+                await asyncio.sleep(interval)
+
+
+async def until_first(*works: Awaitable[object]) -> None:
+    """Run them together until one ends or fails."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

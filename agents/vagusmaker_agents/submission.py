@@ -1,0 +1,58 @@
+"""Sending a vote or a window, whose gas an estimate alone would get wrong."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from vagusmaker.chain.contract import Call
+from vagusmaker.chain.delivery import TOO_LITTLE_GAS
+from vagusmaker.chain.errors import Refused, Reverted
+from vagusmaker.chain.sender import Receipt, Sender
+from vagusmaker.chain.task import Task
+from vagusmaker.evidence.cids import RAW, cid_of
+from vagusmaker.evidence.store import Store
+from vagusmaker.protocol.merkle import checkpoint_block
+
+# Ethereum's limit for one transaction.
+MOST_GAS = 2**24
+
+# The task moved on between reading it and sending. The cure for each is to read it again.
+RACES = frozenset({"Stale", "TaskNotOpen", "WrongMode", "Paused", "ShutDown", "TooSoon", "WindowTooLarge"})
+
+# Wraps the sending of a transaction that takes at most so much gas. It may refuse, by raising.
+Spending = Callable[[int], AbstractContextManager[object]]
+
+
+def send_with_gas(
+    sender: Sender, call: Call, guess: int, doubtful: bool = False, spending: Spending = nullcontext
+) -> Receipt:
+    """Send with the larger of the chain's estimate and the `guess`, and again if a new estimate asks for more.
+
+    The guess covers the vote that turns out to confirm a step, and the estimate covers other gas prices.
+    """
+    gas = min(guess, MOST_GAS)
+    # A failure costs nothing on a devnet, where estimating every call would more than halve the speed.
+    if doubtful or not sender.chain.is_devnet:
+        gas = max(gas, sender.estimate(call))
+    while True:
+        try:
+            with spending(gas):
+                return sender.send(call, gas=gas)
+        except (Reverted, Refused) as error:
+            if not _lacked_gas(error) or (needed := sender.estimate(call)) <= gas:
+                raise
+            gas = needed
+
+
+def _lacked_gas(error: Reverted | Refused) -> bool:
+    return error.may_lack_gas if isinstance(error, Reverted) else bool(TOO_LITTLE_GAS.search(str(error)))
+
+
+def keep_checkpoint(task: Task, receipt: Receipt, store: Store) -> None:
+    """Store the block that a settlement's checkpoint CID names, so that it resolves."""
+    manager = task.deployment.manager.address
+    for event in receipt.events:
+        if event.name == "Settled" and event.address == manager:
+            block = checkpoint_block(
+                task.chain.chain_id, manager, task.id, event.args.step, event.args.state, event.args.root
+            )
+            store.put([(cid_of(block, RAW), block)])

@@ -1,0 +1,130 @@
+"""Creating a task: every check first, then the money."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vagusmaker.chain.contract import Call, Contract
+from vagusmaker.chain.deployment import NOBODY, Deployment
+from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.sender import Sender
+from vagusmaker.chain.task import Task, Terms
+from vagusmaker.chain.tokens import Token
+from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.evidence.cids import to_digest
+from vagusmaker.evidence.documents import get_document
+from vagusmaker.evidence.store import Store
+from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.checking import RulesMismatch, spot_check_rules
+from vagusmaker.kinds.registry import put_spec
+from vagusmaker.protocol.rule import MAX_SEATS, ONE, Rule
+
+MILLION = 10**6
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A task that is yet to be created. `relay` is None for direct mode."""
+
+    kind: Kind
+    rule: Rule
+    token: Token
+    bounty: int
+    relay: str | None
+    voters: Sequence[str]
+    error_rate: float
+    relay_share: float = 0.05
+    max_undecided: float = 0.2
+    stall_time: int = 300
+    # The size of roster that the rule was planned for, if more voters are to be admitted later.
+    planned_seats: int = 1
+
+    @property
+    def min_seats(self) -> int:
+        """More than half the roster, so that the task outlasts a few departures but cannot be left to one voter."""
+        return max(self.planned_seats, len(self.voters)) // 2 + 1
+
+    def __post_init__(self) -> None:
+        token, steps = self.token, self.kind.steps
+        if self.bounty < steps:
+            raise BadInput(
+                f"a bounty of {token.show(self.bounty)} pays nothing for each of {steps:,} steps; "
+                f"offer at least {token.show(steps)}, or make the task smaller"
+            )
+        if len(set(self.voters)) != len(self.voters) or len(self.voters) > MAX_SEATS:
+            raise BadInput(f"a roster is at most {MAX_SEATS} different addresses; name each voter once")
+
+    def check(self, sponsor: str) -> None:
+        token = self.token
+        if (balance := token.balance(sponsor)) < self.bounty:
+            raise BadInput(
+                f"the sponsor {sponsor} has {token.show(balance)}, less than the bounty of "
+                f"{token.show(self.bounty)}; fund it, or lower the bounty"
+            )
+
+    def terms(self, rules: str, store: Store) -> Terms:
+        """The terms under the rules contract at `rules`. This stores the spec, and checks a custom kind."""
+        spec = put_spec(store, self.kind)
+        # The tests hold the shipped kinds to their rules.
+        if not type(self.kind).__module__.startswith("vagusmaker."):
+            self._check_kind(rules, spec, store)
+        return Terms(
+            token=self.token.address,
+            steps=self.kind.steps,
+            relay_share=round(self.relay_share * ONE),
+            bounty=self.bounty,
+            stall_time=self.stall_time,
+            error_rate=round(self.error_rate * MILLION),
+            max_undecided=round(self.max_undecided * ONE),
+            rules=rules,
+            params=self.kind.params,
+            spec=to_digest(spec),
+            min_seats=self.min_seats,
+        )
+
+    def _check_kind(self, rules: str, spec: str, store: Store) -> None:
+        kind = self.kind
+        try:
+            # Nodes work with the kind that they rebuild from the spec.
+            rebuilt = kind.from_spec(get_document(store, spec)["spec"], store)
+            for name in ("params", "steps", "independent"):
+                if getattr(rebuilt, name) != getattr(kind, name):
+                    raise RulesMismatch(f"`from_spec(spec())` does not give the same `{name}`")
+            spot_check_rules(rebuilt, Contract(self.token.chain, kind.rules(), rules))
+            return
+        except RulesMismatch as error:
+            fault = str(error)
+        except VagusError:
+            raise
+        except Exception as error:  # the kind's own code may raise anything
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            fault = f"it raised {error!r} in `{place.name}`, at line {place.lineno} of {place.filename}"
+        raise BadInput(
+            f"the {kind.name} kind does not match its rules or its spec, so nothing was funded: {fault}; "
+            "correct the kind, install it again, and run the same command"
+        )
+
+    def creation(self, deployment: Deployment, terms: Terms) -> Call:
+        rule = (*self.rule, self.kind.independent)
+        return deployment.manager.call("createTask", terms, rule, self.relay or NOBODY, self.voters)
+
+
+def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Terms) -> Task:
+    offer.check(sponsor.address)
+    manager, token = deployment.manager, offer.token
+    allowed = token.read("allowance", sponsor.address, manager.address)
+    if allowed < offer.bounty:
+        # Some tokens refuse to change one allowance to another, except by way of zero.
+        for amount in [0, offer.bounty] if allowed else [offer.bounty]:
+            sponsor.send(token.call("approve", manager.address, amount))
+
+    try:
+        receipt = sponsor.send(offer.creation(deployment, terms))
+    except Reverted as error:
+        if error.name == "FeeOnTransfer":
+            raise BadInput(
+                f"{token.symbol} takes a fee on transfer, which the escrow cannot hold; use another token"
+            ) from None
+        raise
+    created = next(e for e in receipt.events if e.name == "TaskCreated" and e.address == manager.address)
+    return Task(deployment, created.args.task_id)

@@ -1,0 +1,101 @@
+"""A table file, read and checked once. Its rows then come from a private copy."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from stat import S_ISREG
+
+from vagusmaker.errors import BadInput
+from vagusmaker.tables import jsonlines
+from vagusmaker.tables.columns import column_key, find_column
+from vagusmaker.tables.delimited import BrokenQuotes, DelimitedFile, Quotes
+from vagusmaker.tables.limits import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS
+from vagusmaker.tables.table_copy import TableCopy
+
+# How often a file that changes while it is read is read again.
+TRIES = 3
+
+
+class Table:
+    """Iterating gives each row's cells, one for each of `columns`, as they stood when the file was read."""
+
+    def __init__(self, path: Path, file: DelimitedFile | jsonlines.JsonLinesFile, limit: int | None) -> None:
+        self.path = path
+        self._missing_cell = file.missing_cell
+        most = min(limit or MAX_ROWS, MAX_ROWS)
+        self._rows = TableCopy(islice(file, most + 1))
+        found = self._rows.size
+        # Whether `limit` left rows out.
+        self.cut_short = found > most
+        self.size = min(found, most)
+        self.columns = tuple(file.columns)
+        if self.cut_short and most != limit:
+            raise BadInput(f"{path} has over {MAX_ROWS:,} rows; split it into several files")
+        if len(self.columns) > MAX_COLUMNS:
+            raise BadInput(f"{path} has over {MAX_COLUMNS:,} columns; delete some")
+        if not found or not self.columns:
+            raise BadInput(f"{path} has no rows; add some")
+
+    def __iter__(self) -> Iterator[list[str]]:
+        width = len(self.columns)
+        for cells in islice(self._rows, self.size):
+            yield cells if len(cells) == width else (cells + [self._missing_cell] * width)[:width]
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.columns)
+
+    def position(self, name: str) -> int:
+        return find_column(self.path, self.columns, name)
+
+    def select(self, names: Sequence[str]) -> Iterator[list[str]]:
+        """The cells of these columns in each row, without the space around them."""
+        positions = [self.position(name) for name in names]
+        return ([cells[position].strip() for position in positions] for cells in self)
+
+
+def read_table(
+    path: Path, needed: Collection[str], limit: int | None = None, quotes: Quotes | None = None
+) -> Table:
+    """The first `limit` rows of a file that has the `needed` columns. Any fault in them is raised now."""
+    for _ in range(TRIES):
+        version = _version(path)
+        try:
+            table = _read(path, needed, limit, quotes)
+        except BadInput:
+            if _version(path) == version:
+                raise
+        else:
+            if _version(path) == version:
+                for name in needed:
+                    table.position(name)
+                return table
+    raise BadInput(f"{path} keeps changing while it is read; wait until it is written, or use a copy of it")
+
+
+def _version(path: Path) -> tuple[int, int, int]:
+    """What changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    if not S_ISREG(status.st_mode):
+        raise BadInput(f"{path} is not a file; name a CSV, TSV or JSON Lines file")
+    if status.st_size > MAX_FILE_BYTES:
+        raise BadInput(f"{path} is over {MAX_FILE_BYTES >> 30} GiB; split it into several files")
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _read(path: Path, needed: Collection[str], limit: int | None, quotes: Quotes | None) -> Table:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise BadInput(f'{path} is a workbook; save its sheet as "CSV UTF-8"')
+    if suffix in (*jsonlines.SUFFIXES, ".json"):
+        return Table(path, jsonlines.JsonLinesFile(path), limit)
+    file = DelimitedFile(path, needed, quotes)
+    try:
+        return Table(path, file, limit)
+    except BrokenQuotes:
+        if not file.quotes_in_doubt:
+            raise
+    file.quoted = False
+    return Table(path, file, limit)

@@ -1,0 +1,1 @@
+"""The engine behind the command, the Python API and the explorer. It prints nothing."""

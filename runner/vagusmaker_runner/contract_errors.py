@@ -1,0 +1,128 @@
+"""The contracts' errors in words: one line with the cause and the cure, and the right exit code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vagusmaker.chain.contract import Call
+from vagusmaker.chain.deployment import SYSTEM
+from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.task import Status
+from vagusmaker.errors import BadInput, Paused, VagusError
+from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, keccak
+from vagusmaker.protocol.rule import MAX_SEATS
+from vagusmaker_runner.session import Session
+
+_SIGN = "sign with that key (--key NAME), or give --calldata for a multisig"
+
+# Who may call each function that refuses others with `Unauthorized`.
+_PAUSE = "pause(uint256)"
+_ENTITLED = {
+    "admit(uint256,address[])": "the task's sponsor",
+    "evict(uint256,address)": "the task's sponsor",
+    "setRelay(uint256,address)": "the task's sponsor",
+    "resolve(uint256,uint256,bytes)": "the task's sponsor or the governor",
+    "reopen(uint256,uint256)": "the task's sponsor or the governor",
+    "cancel(uint256)": "the task's sponsor or the governor",
+    _PAUSE: "a guardian or the governor",
+    "resume(uint256)": "the governor, or the sponsor of a task that no guardian paused,",
+    "shutDown(uint256)": "the governor",
+}
+
+# Each is formatted with the error's arguments.
+BAD_INPUT = {
+    "AccessControlBadConfirmation": "an account can give up only its own role; sign with its key",
+    "AccessControlUnauthorizedAccount": f"only the governor may change roles, and {{0}} is not it; {_SIGN}",
+    "AlreadyDirect": "the task is in direct mode already; there is nothing to switch",
+    "AnswerNotVotable": f"an answer is 1 to {MAX_ANSWER_BYTES:,} bytes of text, and this has {{0:,}}; change it",
+    "BadDiskCount": "a tower cannot have {0} disks; give 1 to 64",
+    "BadRecipient": "money sent to {0} would be lost; give another address",
+    "TooFewSeats": "the task has too few voters to go on; its sponsor must admit more",
+    "BadTerms": "the contract refuses the task's {0}; change it in the task file",
+    "BountyTooSmall": "a bounty of {0:,} units pays nothing for each of {1:,} steps; raise it",
+    "CannotSeat": "{0} has a seat already, or is the zero address; leave it out",
+    "CapabilityExpired": "the capability of {1} on task {0} has lapsed; start its node, which renews it",
+    "ERC20InsufficientAllowance": "the token lets {0} take {1:,} units, not {2:,}; run the command again",
+    "ERC20InsufficientBalance": "{0} has {1:,} units of the token, and this takes {2:,}; fund it",
+    "ERC20InvalidReceiver": "the token cannot be sent to {0}; give another address",
+    "FeeOnTransfer": "the token takes a fee on transfer, which the escrow cannot hold; use another token",
+    "IllegalAnswer": "the task's rules do not allow that answer at this step; `task show` gives the question",
+    "NoCapability": "{1} has no seat on task {0}; ask the sponsor to admit it, or sign with another --key",
+    "NotOracle": "{0} does not hold the oracle's role; sign with the oracle's key (--key NAME)",
+    "NotSeated": "{0} has no seat on this task; `task show` lists the roster",
+    "NothingToClaim": "{1} is owed nothing in the token {0}; pay accrues as steps are confirmed",
+    "ReadingOutOfOrder": "a reading of block {0} is out of order; read again, at block {1} or later",
+    "RosterFull": f"a task has at most {MAX_SEATS} seats; evict a voter first, or admit fewer",
+    "SafeERC20FailedOperation": "the token {0} refused the transfer; check that it is a standard ERC-20 "
+    "token, and that neither party is on its blocklist",
+    "Soulbound": "reputation stays with the address that earned it; keep using that key",
+    "UnknownTask": "there is no task {0}; `vagusmaker task list` shows them",
+    "VtiOutOfRange": "a VTI of {0} is out of range; give 0 to 100",
+    "WrongStep": "the step that is split now is {0:,}, not the one named; look at `task show` again",
+}
+
+# The same call works later. Each is formatted with the seconds left.
+TOO_EARLY = {
+    "CannotCloseYet": "the task's grace period has {0:,} s to go; claim again then",
+    "RelayNotSilent": "the relay has not been silent for half the stall time; try again in {0:,} s",
+    "StillDwelling": "a pause lasts at least a minute; try again in {0:,} s",
+    "TooSoon": "the brake spaces settlements out; try again in {0:,} s",
+}
+
+
+@contextmanager
+def explained(session: Session, call: Call | None = None) -> Iterator[None]:
+    """Turn a revert into words. With the `call`, a wrong signer is told whose key it takes."""
+    try:
+        yield
+    except Reverted as error:
+        raise explain(session, error, call) from None
+
+
+def explain(session: Session, error: Reverted, call: Call | None = None) -> VagusError:
+    """An error that only a node or a relay can cause stays as it is."""
+    match error.name, error.arguments:
+        case "Unauthorized", (caller,):
+            entitled = _ENTITLED.get(_function(call), "another account")
+            return BadInput(f"only {entitled} may do this, and the signer is {caller}; {_SIGN}")
+        case "WrongStatus" | "TaskNotOpen", (status,):
+            return _wrong_status(Status(status))
+        case "Paused", (scope,) if _function(call) == _PAUSE:
+            return BadInput(f"{_scope(scope)} is paused already; `safety resume` ends that")
+        case "Paused", (scope,):
+            return Paused(f"{_scope(scope)} is paused; `safety status` says why, and who can resume it")
+        case "NotPaused", (scope,):
+            return BadInput(f"{_scope(scope)} has no pause of its own to end; see `safety status`")
+        case "ShutDown", (scope,):
+            claim = session.command("claim")
+            return BadInput(f"{_scope(scope)} is shut down for good; `{claim}` collects pay and refunds")
+        case "AlreadyCancelled", (closes_at,):
+            claim, wait = session.command("claim"), _seconds_until(session, closes_at)
+            return BadInput(f"the task is cancelled already; `{claim}` collects the refund in {wait:,} s")
+        case "CannotCloseYet", (0,):
+            return BadInput("the task is still running; `task cancel` it first")
+        case name, (until,) if name in TOO_EARLY:
+            return VagusError(TOO_EARLY[name].format(_seconds_until(session, until)))
+        case name, arguments if name in BAD_INPUT:
+            return BadInput(BAD_INPUT[name].format(*arguments))
+    return error
+
+
+def _wrong_status(status: Status) -> VagusError:
+    if status is Status.SPLIT:
+        return Paused("the task is split and waits for a person; `task show` says how to settle it")
+    if status is Status.OPEN:
+        return BadInput("no step of the task is split, so there is nothing to decide; see `task show`")
+    return BadInput(f"the task has ended ({status.name.lower()}); `task result` prints its answers")
+
+
+def _function(call: Call | None) -> str:
+    selector = call.data[:4] if call else b""
+    return next((name for name in _ENTITLED if keccak(name.encode())[:4] == selector), "")
+
+
+def _scope(scope: int) -> str:
+    return "the system" if scope == SYSTEM else f"task {scope}"
+
+
+def _seconds_until(session: Session, moment: int) -> int:
+    return max(moment - session.chain.now(), 0)

@@ -1,0 +1,188 @@
+"""Starting, sharing and stopping a home's devnet."""
+
+import fcntl
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import psutil
+from filelock import FileLock
+
+from vagusmaker.errors import BadInput, VagusError
+from vagusmaker_runner.devnet import process
+from vagusmaker_runner.devnet.programs import DEFAULT, ENVIRONMENT, HOST, PROGRAMS
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.progress import Say, say_nothing
+from vagusmaker_runner.signals import termination_unwinds, uninterrupted
+
+RECORD = "devnet/process"
+
+
+@dataclass(frozen=True)
+class DevnetStatus:
+    running: bool
+    chain: str | None = None
+    chain_id: int | None = None
+    url: str | None = None
+    pid: int | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a home remembers of its last start."""
+
+    chain: str
+    port: int
+    pid: int
+    stays: bool
+    """False while the devnet runs only for the commands that are using it."""
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+
+class Devnet:
+    """One chain program on loopback, with its data in the home."""
+
+    def __init__(self, home: Path, say: Say = say_nothing) -> None:
+        self._say = say
+        self._home = Home(home)
+        self._data = self._home.devnet / "chain"
+        self._log = self._home.devnet / "chain.log"
+        self._turn = FileLock(self._home.devnet / "turn.lock")  # one start or stop at a time
+
+    @property
+    def pid(self) -> int | None:
+        return self.status().pid
+
+    def status(self) -> DevnetStatus:
+        record = self._record()
+        if record is None:
+            return DevnetStatus(running=False)
+        chain_id = PROGRAMS[record.chain].chain_id
+        if self._process(record) is None:
+            return DevnetStatus(False, record.chain, chain_id)
+        return DevnetStatus(True, record.chain, chain_id, record.url, record.pid)
+
+    def up(self, chain: str | None = None, port: int | None = None, detach: bool = True) -> str:
+        """Start the devnet if it is down, and give its URL. With `detach`, only `down` will stop it."""
+        self._home.create()
+        with self._turn:
+            record = self._record()
+            chain = self._choose_chain(chain, record)
+            if record and (running := self._process(record)):
+                if port not in (None, record.port):
+                    raise BadInput(
+                        f"the devnet is up on port {record.port}; run `vagusmaker devnet down` first"
+                    )
+                self._wait(running, record)  # whoever started it may have been killed while waiting
+            else:
+                record = self._start(chain, process.choose_port(port, record.port if record else None))
+            if detach and not record.stays:
+                self._save(replace(record, stays=True))
+            return record.url
+
+    def down(self) -> None:
+        if self._record() is None:
+            return
+        with self._turn, uninterrupted():
+            record = self._record()
+            if record and (running := self._process(record)):
+                process.stop(running)
+
+    @contextmanager
+    def running(self, chain: str | None = None) -> Iterator[str]:
+        """The devnet's URL, for the length of a command. The last command out stops it, unless it stays."""
+        self._home.create()
+        # Each user holds a shared lock, which the system releases even after `kill -9`.
+        with termination_unwinds(), (self._home.devnet / "users.lock").open("w") as users:
+            try:
+                fcntl.flock(users, fcntl.LOCK_SH)
+                yield self.up(chain, detach=False)
+            finally:
+                with uninterrupted(), self._turn:
+                    record = self._record()
+                    if record and not record.stays and _is_only_holder(users.fileno()):
+                        self.down()
+                    fcntl.flock(users, fcntl.LOCK_UN)
+
+    def _choose_chain(self, asked: str | None, record: Record | None) -> str:
+        chain = asked or (record.chain if record else DEFAULT)
+        if chain not in PROGRAMS:
+            raise BadInput(f"there is no chain program {chain!r}; choose ganache or anvil")
+        if record and chain != record.chain:
+            raise BadInput(
+                f"{self._home.path} holds a chain made by {record.chain}; for {chain}, use another --home"
+            )
+        return chain
+
+    def _start(self, chain: str, port: int) -> Record:
+        program = PROGRAMS[chain]
+        self._data.mkdir(exist_ok=True)
+        command = program.command(self._data, port, program.chain_id, self._say)
+        started = None
+        try:
+            with uninterrupted():
+                started = self._spawn(command)
+                record = Record(chain, port, started.pid, stays=False)
+                self._save(record)
+            self._wait(started, record)
+            if program.ticks_per_second:
+                # A reloaded chain's clock may restart from its last block, or from before it.
+                head = int(process.call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
+                process.call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
+        except BaseException:
+            if started:
+                with uninterrupted():
+                    process.stop(started)
+            raise
+        return record
+
+    def _spawn(self, command: list[str]) -> psutil.Process:
+        with self._log.open("wb") as log:
+            try:
+                return psutil.Popen(
+                    command,
+                    cwd=self._home.devnet,
+                    env=os.environ | ENVIRONMENT,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # the terminal's Ctrl-C must not reach it before we are done
+                )
+            except OSError as error:
+                cure = "delete its package's folder so that it is installed again"
+                raise VagusError(f"cannot run {command[0]} ({error.strerror}); {cure}") from error
+
+    def _wait(self, running: psutil.Process, record: Record) -> None:
+        if not process.wait_until_serving(running, record.port):
+            raise VagusError(f"{record.chain} did not start; see {self._log} for why, or use another --home")
+
+    def _process(self, record: Record) -> psutil.Process | None:
+        return process.find(record.pid, self._data)
+
+    def _record(self) -> Record | None:
+        match self._home.read_json(RECORD):
+            case None:
+                return None
+            case {"chain": str(chain), "port": int(port), "pid": int(pid), "stays": bool(stays)} if (
+                chain in PROGRAMS
+            ):
+                return Record(chain, port, pid, stays)
+        raise BadInput(f"{self._home.path / RECORD}.json is damaged; restore it, or use another --home")
+
+    def _save(self, record: Record) -> None:
+        self._home.write_json(RECORD, asdict(record))
+
+
+def _is_only_holder(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

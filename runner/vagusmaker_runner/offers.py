@@ -1,0 +1,111 @@
+"""From a task file to an offer, and what a sponsor is told before any money or data moves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vagusmaker.chain.connection import Chain
+from vagusmaker.chain.deployment import Deployment
+from vagusmaker.chain.offer import Offer
+from vagusmaker.chain.tokens import Token
+from vagusmaker.errors import BadInput
+from vagusmaker.protocol.planning import Plan
+from vagusmaker.protocol.reputation import roster_weights
+from vagusmaker.taskfile import TaskFile
+
+
+def require_publish(chain: Chain | None, ipfs: str | None, publish: bool) -> None:
+    """Call this before `load_task`, which is what puts the data in the store."""
+    if publish:
+        return
+    if ipfs:
+        raise BadInput(
+            "Kubo may hand the task's prompt and data to anyone who asks; give --publish to allow that, "
+            "or leave out --ipfs"
+        )
+    if chain and not chain.is_local:
+        raise BadInput(
+            f"{chain.label} is not a local devnet, so anyone could read the task's answers there for good; "
+            "give --publish to allow that"
+        )
+
+
+def make_offer(file: TaskFile, plan: Plan, token: Token, voters: Sequence[str], relay: str | None) -> Offer:
+    """`plan` comes from `file.plan(seats)`. `relay` is None for direct mode."""
+    settings = file.settings
+    return Offer(
+        kind=file.kind,
+        rule=plan.rule,
+        token=token,
+        bounty=token.to_units(settings.bounty),
+        relay=relay,
+        voters=voters,
+        error_rate=settings.error_rate,
+        relay_share=settings.relay_share,
+        max_undecided=settings.max_undecided,
+        stall_time=settings.stall_time,
+    )
+
+
+def plan_figures(offer: Offer, plan: Plan) -> dict[str, Any]:
+    """The plan, for --json. `pay_per_vote` is what a right vote can expect, in the token's smallest unit."""
+    steps = offer.kind.steps
+    pool = offer.bounty // steps * (1 - offer.relay_share if offer.relay else 1)
+    return {
+        "lead": plan.lead,
+        "k": plan.k,
+        "max_rounds": plan.max_rounds,
+        "votes_per_step": plan.votes_per_step,
+        "expected_calls": round(plan.votes_per_step * steps),
+        "pay_per_vote": int(pool / (plan.votes_per_step * (1 - offer.error_rate))),
+        "failure_probability": plan.failure_probability,
+    }
+
+
+def describe_weights(deployment: Deployment, names: Mapping[str, str]) -> str:
+    """Each voter's share of the vote, or nothing if all are equal. `names` gives a name for each address."""
+    points = [deployment.reputation.read("reputationOf", address) for address in names]
+    weights = roster_weights(points)
+    if len(set(weights)) <= 1:
+        return ""
+    return ", ".join(
+        f"{name} {weight / sum(weights):.1%} (reputation {reputation:,})"
+        for name, weight, reputation in zip(names.values(), weights, points, strict=True)
+    )
+
+
+def describe_plan(
+    offer: Offer,
+    plan: Plan,
+    seats: int,
+    ipfs: str | None,
+    models: Sequence[str] | None = None,
+    weights: str = "",
+) -> str:
+    """`models` names the servers that will get the prompts, where the caller runs the seats itself."""
+    kind, token, chain = offer.kind, offer.token, offer.token.chain
+    figures = plan_figures(offer, plan)
+    at_stake = "that a given row is wrong" if kind.independent else "that any step is wrong"
+    readers = ", ".join(dict.fromkeys(models)) if models else "the seats and their models"
+    if not models and offer.relay:
+        readers += ", and whoever can reach the relay"
+    rows = {
+        "Task": f"{kind.name}, {kind.steps:,} steps, {seats} seats, {'relayed' if offer.relay else 'direct'}",
+        "Rule": f"lead {plan.lead:g}, k {plan.k:g}, at most {plan.max_rounds:,} rounds a step",
+        "Weights": weights,
+        "Model calls": f"about {figures['expected_calls']:,}, and one more for each discarded reply",
+        "Bounty": f"{token.show(offer.bounty)}, about {token.show(figures['pay_per_vote'])} for a right vote",
+        "Risk": f"at most {100 * plan.failure_probability:.2g}% {at_stake}, "
+        f"if {100 * offer.error_rate:.3g}% of votes are wrong",
+        "Prompts go to": readers,
+        "Data is kept": "in Kubo, which may share it with anyone" if ipfs else "in this home",
+        "Answers go to": "a devnet on this machine" if chain.is_local else f"{chain.label}, public for good",
+    }
+    width = max(map(len, rows))
+    lines = [f"{name:{width}}  {value}" for name, value in rows.items() if value]
+    lines += kind.notes
+    lines.append("The bound assumes independent errors. No lead removes a mistake that the models share.")
+    if not plan.survives_one_liar:
+        lines.append("As planned, the task does not survive one lying seat.")
+    if not plan.keeps_seats:
+        lines.append("At this error rate, honest voters may lose their reputation, and with it their seats.")
+    return "\n".join(lines)

@@ -1,0 +1,27 @@
+"""How the runner reports to whoever called it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+
+class Pulse(NamedTuple):
+    """`step` includes the steps of the window in hand, which are not on chain yet."""
+
+    step: int
+    vti: int
+    allowance: int
+
+
+# Takes a note for the person, such as the plan.
+Say = Callable[[str], None]
+# Given the first step and the number of steps, a context that takes pulses.
+Progress = Callable[[int, int], AbstractContextManager[Callable[[Pulse], None]]]
+
+
+def say_nothing(_: str) -> None:
+    pass
+
+
+def no_progress(first: int, total: int) -> AbstractContextManager[Callable[[Pulse], None]]:
+    return nullcontext(lambda _: None)

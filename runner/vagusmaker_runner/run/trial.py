@@ -1,0 +1,131 @@
+"""Trying each voter before any money moves, and learning how long to wait for it."""
+
+import asyncio
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from vagusmaker.errors import BadInput
+from vagusmaker.evidence.urls import parse_url
+from vagusmaker.kinds.base import Discard, Kind, Question
+from vagusmaker.kinds.rows import Rows
+from vagusmaker.textfiles import quote
+from vagusmaker_agents.models.base import ModelUnavailable
+from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_agents.models.endpoint import EndpointModel
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_agents.sampler import SERVER_CURES, filter_reply, questions_to_try
+
+# A voter none of whose replies can be used would leave every step undecided.
+MOST_REPLIES = 8
+# Long enough to load a model from disk and run it on a CPU.
+TRIAL_SECONDS = 900
+BACKOFF_SECONDS = (1,)
+# How many times longer than in its trial a reply may take.
+SLACK = 4
+
+
+class _Trial(NamedTuple):
+    # None if no reply was usable.
+    seconds: float | None
+    # Each discarded reply, with the reason.
+    discards: list[tuple[str, str]]
+    failure: ModelUnavailable | None = None
+
+
+def try_voters(
+    roster: Sequence[VoterSettings],
+    kind: Kind,
+    question: Question,
+    budget: CallBudget,
+    say: Callable[[str], None],
+    need_answer: bool,
+) -> list[VoterSettings]:
+    """The voters, with a time-out that fits their speed where none was set.
+
+    Raises `ModelUnavailable` for a voter that fails. With `need_answer`, one that replies but never with
+    an answer raises `BadInput`, and `say` is told of any other discards.
+    """
+
+    async def try_all() -> list[_Trial]:
+        return await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
+
+    trials = asyncio.run(try_all())
+    # A voter that refuses all of a very short task leaves it to the others, if any of them can answer.
+    is_hopeless = all(trial.seconds is None and not trial.failure for trial in trials)
+    for voter, (_, discards, _) in zip(roster, trials, strict=True):
+        if not (discards and need_answer):
+            continue
+        text, reason = discards[-1]
+        shown = repr(text) if reason in Discard.REFUSALS and len(text) < 400 else quote(text)
+        why = f"(the last was {shown}: {reason}); {discard_cure(voter, kind, reason)}"
+        if len(discards) == MOST_REPLIES or is_hopeless:
+            replies = "its only reply" if len(discards) == 1 else f"{len(discards)} replies"
+            raise BadInput(f"voter {voter.name} gave no answer in {replies} {why}")
+        say(f"Discarded {len(discards)} of the replies of {voter.name} {why}.")
+    for trial in trials:
+        if trial.failure:
+            raise trial.failure
+    return _with_timeouts(roster, [trial.seconds or 0 for trial in trials])
+
+
+async def _try(
+    voter: VoterSettings, kind: Kind, question: Question, budget: CallBudget, need_answer: bool
+) -> _Trial:
+    if "timeout" not in voter.model_fields_set:
+        voter = voter.model_copy(update={"timeout": TRIAL_SECONDS})
+    model = EndpointModel(voter, budget, BACKOFF_SECONDS)
+    discards: list[tuple[str, str]] = []
+    # One awkward row is no reason to refuse a voter.
+    questions = deque(questions_to_try(kind, question, MOST_REPLIES))
+    try:
+        while questions and len(discards) < MOST_REPLIES:
+            question, started = questions.popleft(), time.monotonic()
+            reply = await model.sample(question, kind.prompt(question), random.getrandbits(31))
+            try:
+                # A refusal comes at once, so it says nothing of the model's speed.
+                if need_answer or reply.refused:
+                    filter_reply(kind, question, reply, voter.max_tokens)
+                return _Trial(time.monotonic() - started, discards)
+            except Discard as discard:
+                discards.append((reply.text, discard.reason))
+            if not reply.refused:
+                questions.append(question)
+    except ModelUnavailable as error:
+        return _Trial(None, discards, error)
+    finally:
+        await model.close()
+    return _Trial(None, discards)
+
+
+def discard_cure(voter: VoterSettings, kind: Kind, reason: str) -> str:
+    if reason in SERVER_CURES:
+        return SERVER_CURES[reason]
+    if reason == Discard.TOO_LONG:
+        return (
+            f"raise max_tokens above {voter.max_tokens:,}, lower reasoning_effort, or ask for a shorter reply"
+        )
+    if not isinstance(kind, Rows):
+        return "use another model"
+    if kind.choices:
+        return "the whole reply must be one of `choices`, so ask for that alone in the prompt, with examples"
+    return "show the form of the answer in the prompt, or use another model"
+
+
+def _with_timeouts(roster: Sequence[VoterSettings], seconds: Sequence[float]) -> list[VoterSettings]:
+    """A server may take its requests one at a time, so each must outwait all that are ahead of it.
+
+    The trials ran together, so the slowest at a server stands for one request from each of its voters.
+    """
+    servers = [parse_url(voter.url).server for voter in roster]
+    queues = dict.fromkeys(servers, 0.0)
+    for server, voter, taken in zip(servers, roster, seconds, strict=True):
+        queues[server] = max(queues[server], taken * voter.concurrency)
+    return [
+        voter
+        if "timeout" in voter.model_fields_set
+        else voter.model_copy(update={"timeout": max(voter.timeout, SLACK * queues[server])})
+        for server, voter in zip(servers, roster, strict=True)
+    ]
