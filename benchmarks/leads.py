@@ -5,7 +5,6 @@
 Three simulated voters err 20% of the time, independently, and always with the same wrong move.
 """
 
-import logging
 import tempfile
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from vagusmaker.history import results
 from vagusmaker_agents.grader import wrong_steps
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
-from vagusmaker_runner.logs import configure_logs
 from vagusmaker_runner.session import connect
 
 ERROR_RATE = 0.2
@@ -29,7 +27,6 @@ LEADS = (1, 2, 3, 4, 5)
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--disks", default=15, show_default=True)
 def main(out: Path, disks: int) -> None:
-    configure_logs(logging.ERROR)
     measured, intervals, exact = [], [], []
     print("| Lead | Steps | Wrong | Expected |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as home, connect(Path(home), None, chain="anvil") as session:

@@ -4,7 +4,6 @@ uv run python benchmarks/snapshot.py [--update]
 """
 
 import json
-import logging
 import runpy
 import tempfile
 from dataclasses import replace
@@ -17,7 +16,6 @@ from vagusmaker.chain.task import Task
 from vagusmaker.history import decided_steps
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
-from vagusmaker_runner.logs import configure_logs
 from vagusmaker_runner.session import Session, connect
 
 SNAPSHOT = Path(__file__).with_suffix(".json")
@@ -53,7 +51,6 @@ def measure() -> dict[str, dict[str, int]]:
 @click.command(help=__doc__)
 @click.option("--update", is_flag=True, help="Write the figures, in place of comparing them.")
 def main(update: bool) -> None:
-    configure_logs(logging.ERROR)
     measured = measure()
     if update:
         SNAPSHOT.write_text(json.dumps(measured, indent=2) + "\n")

@@ -4,21 +4,18 @@ import asyncio
 import time
 from typing import Any
 
-import structlog
-
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Reverted
 from vagusmaker.chain.logs import Event
 from vagusmaker.chain.task import Safety, TaskView
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document
+from vagusmaker.log import log
 from vagusmaker.protocol.window import Window
 from vagusmaker_agents.fairness import Fairness, count_answers
 from vagusmaker_agents.node import Node, Refusal
 
 # The shortest capability, under the hardest brake, lasts twice this.
 RENEW_AHEAD = 180
-
-log = structlog.get_logger()
 
 
 class SeatKeeper:

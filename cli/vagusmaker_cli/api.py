@@ -4,13 +4,10 @@ They block, and print nothing. From a coroutine or a notebook, call them through
 What cannot work raises `BadInput`, and any other expected failure `VagusError`.
 """
 
-import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-
-import structlog
 
 from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.errors import BadInput, VagusError
@@ -21,7 +18,6 @@ from vagusmaker.tables import check_output
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents.models.voters import VoterSettings, read_roster
 from vagusmaker_runner.home import Home, home_path
-from vagusmaker_runner.logs import configure_logs
 from vagusmaker_runner.offers import require_publish
 from vagusmaker_runner.progress import Progress, no_progress
 from vagusmaker_runner.run.job import Job
@@ -56,7 +52,6 @@ def run(
     """
     if rpc and chain:
         raise BadInput("--chain picks the home's own devnet, and --rpc another chain; give one of them")
-    _keep_logs_off_stdout()
     path, folder = Path(task_file), Home(home_path(home))
     answers = Path(f"{path.stem}-answers.csv" if out is None else out)
     roster_file = None if voters_file is None else Path(voters_file)
@@ -114,12 +109,5 @@ def audit(
     gateways: Sequence[str] = (),
 ) -> AuditReport:
     """Check a task from its chain's logs, and against whatever evidence is at hand."""
-    _keep_logs_off_stdout()
     with connect(home_path(home), rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session:
         return audit_task(session.task(task), session.store)
-
-
-def _keep_logs_off_stdout() -> None:
-    """That is where structlog writes until it is configured. A program's own configuration is left alone."""
-    if not structlog.is_configured():
-        configure_logs(logging.ERROR)

@@ -5,8 +5,6 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-import structlog
-
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused, Reverted
 from vagusmaker.chain.sender import Sender
@@ -15,6 +13,7 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import document_blocks
 from vagusmaker.evidence.store import Block, Store
+from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER, band
 from vagusmaker.protocol.tone import Reading
 from vagusmaker_oracle.clock import Clock
@@ -22,8 +21,6 @@ from vagusmaker_oracle.follower import SafetyRecord
 from vagusmaker_oracle.heartbeats import HEARTBEAT_SECONDS, latest_heartbeats
 from vagusmaker_oracle.ration import Ration
 from vagusmaker_oracle.survey import Survey
-
-log = structlog.get_logger()
 
 # How often a long tick stops to see whether a heartbeat is due.
 BREATHER_SECONDS = 10

@@ -3,18 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import structlog
-
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.logs import LogCursor
 from vagusmaker.chain.task import Safety, Task
+from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.tone import HIGHEST, Reading
 from vagusmaker_oracle.clock import Clock
 from vagusmaker_oracle.follower import Follower, SafetyRecord
-
-log = structlog.get_logger()
 
 # One of these small events comes with everything that can change a reading.
 NEWS = ("Settled", "EpochAdvanced", "TaskCancelled", "TaskEnded", "StateChanged", "ToneRead")

@@ -21,12 +21,13 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.taskfile import load_task
 from vagusmaker_cli import main
+from vagusmaker_cli.daemon_process import daemon
 from vagusmaker_cli.daemons import connecting
 from vagusmaker_cli.daemons.settings import NodeSettings, read_settings, save_settings
-from vagusmaker_cli.operations import Monitor, daemon
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.invites import Invite
+from vagusmaker_runner.monitor import Monitor
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import random
 import time
 from contextlib import suppress
 
-import structlog
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -14,6 +13,7 @@ from websockets.typing import Subprotocol
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Question
+from vagusmaker.log import log
 from vagusmaker.protocol.window import InvalidWindow
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, Channel, greet_relay
@@ -47,8 +47,6 @@ _FRAMING_BYTES = 2**13
 
 # The ways in which a connection to the relay can fail.
 FAILURES = (OSError, WebSocketException, BadMessage)
-
-log = structlog.get_logger()
 
 
 class _Connection(FrameLimit, ClientConnection):

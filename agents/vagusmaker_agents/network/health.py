@@ -4,14 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-import structlog
-
 from vagusmaker.errors import VagusError
+from vagusmaker.log import log
 
 REPEAT_SECONDS = 60
 RETRY_SECONDS = 2
-
-log = structlog.get_logger()
 
 
 class Health:

@@ -3,9 +3,8 @@
 import asyncio
 from collections import Counter
 
-import structlog
-
 from vagusmaker.kinds.base import Discard
+from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.network.client import RelayClient
 from vagusmaker_agents.network.health import Health, until_first
@@ -23,8 +22,6 @@ _CURES = SERVER_CURES | {
     Discard.TOO_LONG: "the model reaches its token limit before it answers, so raise --max-tokens",
     Discard.MALFORMED: "the model does not answer in the form that the prompt asks for, so try another",
 }
-
-log = structlog.get_logger()
 
 
 def explain_discard(reason: str) -> str:

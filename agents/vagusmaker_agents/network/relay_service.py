@@ -3,18 +3,15 @@
 import asyncio
 from collections.abc import Callable
 
-import structlog
-
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Kind
+from vagusmaker.log import log
 from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.network.server import RelayServer
 from vagusmaker_agents.network.transport import SocketTransport
 from vagusmaker_agents.relay.relay import Relay, Result
-
-log = structlog.get_logger()
 
 
 def waiting_reason(view: TaskView) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
-import structlog
 from eth_account.signers.local import LocalAccount
 from websockets.asyncio.server import ServerConnection, broadcast, serve
 from websockets.datastructures import Headers
@@ -20,6 +19,7 @@ from websockets.typing import Subprotocol
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import Store
+from vagusmaker.log import log
 from vagusmaker_agents.network.handshake import Channel, greet_node
 from vagusmaker_agents.network.limits import (
     PING_SECONDS,
@@ -39,8 +39,6 @@ from vagusmaker_agents.network.messages import (
     Welcome,
 )
 from vagusmaker_agents.network.transport import SocketTransport
-
-log = structlog.get_logger()
 
 # Any stranger can fail a handshake, and must not fill the log by it.
 _library_log = logging.getLogger(__name__)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Protocol
 
-import structlog
-
 from vagusmaker.kinds.base import Question
+from vagusmaker.log import log
 from vagusmaker.protocol.window import Ballot, Window
 from vagusmaker_agents.network.messages import (
     MAX_OPEN_REQUESTS,
@@ -29,8 +28,6 @@ GRACE_SECONDS = 20
 PROBE_SECONDS = 1
 # A timer that fires this late shows that the relay itself was suspended.
 _OVERSLEPT_SECONDS = 1
-
-log = structlog.get_logger()
 
 
 class NodeConnection(Protocol):

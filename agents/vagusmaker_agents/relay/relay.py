@@ -10,8 +10,6 @@ from collections import Counter
 from enum import Enum, auto
 from functools import partial
 
-import structlog
-
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
@@ -21,6 +19,7 @@ from vagusmaker.evidence.documents import get_document, walk
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.kinds.base import Kind
+from vagusmaker.log import log
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import Ballot, Window, ballot_digest, hash_window
 from vagusmaker_agents.node import SignedBallot
@@ -33,8 +32,6 @@ WINDOW_SECONDS = 30
 CONCURRENT_STEPS = 16
 # A node notices a lapsed capability within a second or two, and renews it.
 RENEWAL_SECONDS = 10
-
-log = structlog.get_logger()
 
 
 class Result(Enum):

@@ -55,10 +55,10 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
     if rpc and chain:
         raise BadInput("--chain picks the home's own devnet, and --rpc another chain; give one of them")
 
+    from vagusmaker.log import configure_logs
     from vagusmaker_cli.demo.report import report
     from vagusmaker_cli.demo.solve import solve
     from vagusmaker_cli.session import connect
-    from vagusmaker_runner.logs import configure_logs
 
     configure_logs(logging.ERROR)
     # This process holds every node's unsettled replies, and a collection that finds them there only walks them.

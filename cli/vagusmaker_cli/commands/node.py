@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from vagusmaker_cli.operations import daemon, metrics_port_option
+from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
 from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.voter_options import max_calls_option
@@ -103,7 +103,7 @@ def command(
         from vagusmaker_runner.home import Home
 
         with joining.join(home, read_settings(Home(home), join, flags), monitor) as joined:
-            view = monitor.run(run_node(joined, monitor))
+            view = run_until_signalled(run_node(joined, monitor))
             task, claim = joined.task, joined.session.command("claim", "--key", joined.settings.key)
             out.result(
                 {"task": task.id, "status": view.status.name.lower(), "steps": view.step},

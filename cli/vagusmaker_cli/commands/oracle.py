@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from vagusmaker_cli.operations import daemon, metrics_port_option
+from vagusmaker_cli.daemon_process import daemon, metrics_port_option
 from vagusmaker_cli.options import common, contract_option, ipfs_option, key_option, rpc_option
 from vagusmaker_cli.output import Output
 
@@ -58,12 +58,12 @@ def command(
         raise click.BadParameter("nan is not a number of seconds.", param_hint="'--interval'")
     watched += more
 
+    from vagusmaker.log import configure_logs
     from vagusmaker_cli.daemons.connecting import connect_daemon
     from vagusmaker_cli.safety.watching import keep_watch, print_readings
     from vagusmaker_cli.session import connect
     from vagusmaker_oracle.oracle import Oracle
     from vagusmaker_runner.devnet import Devnet
-    from vagusmaker_runner.logs import configure_logs
 
     if once:
         configure_logs()

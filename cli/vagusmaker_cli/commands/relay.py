@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.operations import daemon, metrics_port_option
+from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
 from vagusmaker_cli.options import (
     common,
     contract_option,
@@ -70,7 +70,7 @@ def command(
         require_publish(None, ipfs, publish)
         with connect_daemon(monitor, home, rpc, contract, ipfs=ipfs, gateways=gateways) as session:
             task, sender = session.task(task_id), session.sender("relay", key)
-            view = monitor.run(run_relay(session, task, sender, host.strip(), port, monitor))
+            view = run_until_signalled(run_relay(session, task, sender, host.strip(), port, monitor))
             claim = session.command("claim", *(["--key", key] if key else []))
             out.result(
                 {"task": task.id, "status": view.status.name.lower(), "steps": view.step},

@@ -10,9 +10,9 @@ from vagusmaker.chain.connection import GREETING_SECONDS
 from vagusmaker.chain.endpoint import Endpoint
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker_agents.network.health import RETRY_SECONDS, Health
-from vagusmaker_cli.operations import Monitor
 from vagusmaker_cli.session import connect
 from vagusmaker_runner.home import FORMAT, Home
+from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session
 
 

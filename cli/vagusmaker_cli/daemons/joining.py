@@ -17,8 +17,8 @@ from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.sampler import MAX_TOKENS
 from vagusmaker_cli.daemons.connecting import connect_daemon
 from vagusmaker_cli.daemons.settings import NodeSettings
-from vagusmaker_cli.operations import Monitor
 from vagusmaker_cli.session import connect
+from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session
 
 

@@ -3,12 +3,11 @@
 import asyncio
 from contextlib import closing
 
-import structlog
-
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker.chain.task import TaskView
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Kind
+from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.network.health import Health
@@ -17,10 +16,8 @@ from vagusmaker_agents.node import Node
 from vagusmaker_cli.daemons.gas import WEI_PER_COIN, GasBudget
 from vagusmaker_cli.daemons.joining import Joined
 from vagusmaker_cli.daemons.settings import save_settings
-from vagusmaker_cli.operations import Monitor
 from vagusmaker_runner.invites import Invite
-
-log = structlog.get_logger()
+from vagusmaker_runner.monitor import Monitor
 
 
 async def run_node(joined: Joined, monitor: Monitor) -> TaskView:

@@ -10,7 +10,7 @@ from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import EvidenceUnavailable
 from vagusmaker_agents.network.public_blocks import PublicBlocks
 from vagusmaker_agents.network.relay_service import RelayService
-from vagusmaker_cli.operations import Monitor
+from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session
 
 

@@ -3,19 +3,17 @@
 import asyncio
 from collections.abc import Sequence
 
-import structlog
-
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import OutOfGasMoney
 from vagusmaker.errors import VagusError
-from vagusmaker_cli.operations import Monitor
+from vagusmaker.log import log
+from vagusmaker_cli.daemon_process import run_until_signalled
 from vagusmaker_cli.output import Output
 from vagusmaker_oracle.clock import Clock
 from vagusmaker_oracle.oracle import Oracle
 from vagusmaker_oracle.survey import Survey
+from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session
-
-log = structlog.get_logger()
 
 
 def keep_watch(oracle: Oracle, monitor: Monitor, interval: float) -> None:
@@ -40,7 +38,7 @@ def keep_watch(oracle: Oracle, monitor: Monitor, interval: float) -> None:
     monitor.gauge("vti", "The latest reading, 0 to 100", lambda: vtis, label="task")
     monitor.counter("posts", "Readings and heartbeats posted", lambda: oracle.posts)
     log.info("reading the chain")
-    monitor.run(watch())
+    run_until_signalled(watch())
 
 
 def print_readings(session: Session, out: Output, watched: Sequence[int]) -> None:

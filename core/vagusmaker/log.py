@@ -1,0 +1,50 @@
+"""The structured log that every module writes to. It goes to standard error.
+
+structlog imports rich, so it is imported at the first log line and not before.
+"""
+
+import logging
+import sys
+from typing import Any
+
+
+class _Log:
+    def info(self, event: str, **fields: object) -> None:
+        _logger().info(event, **fields)
+
+    def warning(self, event: str, **fields: object) -> None:
+        _logger().warning(event, **fields)
+
+    def error(self, event: str, **fields: object) -> None:
+        _logger().error(event, **fields)
+
+
+log = _Log()
+
+
+def configure_logs(level: int = logging.INFO, json: bool = False) -> None:
+    import structlog
+
+    renderer: structlog.typing.Processor = (
+        structlog.processors.JSONRenderer()
+        if json
+        else structlog.dev.ConsoleRenderer(colors=False, repr_native_str=True)
+    )
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            renderer,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )
+
+
+def _logger() -> Any:
+    import structlog
+
+    # structlog's default writes every line to standard output. A program's own configuration is kept.
+    if not structlog.is_configured():
+        configure_logs(logging.ERROR)
+    return structlog.get_logger()
