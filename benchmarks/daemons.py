@@ -22,11 +22,12 @@ import psutil
 
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Task
+from vagusmaker_cli.demo.grade import grader_for
 from vagusmaker_cli.demo.scenario import Scenario
-from vagusmaker_cli.summary import summarize
 from vagusmaker_runner.devnet.process import choose_port
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.session import Session, connect
+from vagusmaker_runner.summary import summarize
 
 SEATS = 7
 
@@ -101,7 +102,7 @@ def measure(folder: Path, scenario: Scenario) -> dict:
             # A process's exit is no part of a step.
             is_timed = settled < task.terms.steps
             time.sleep(0.2)
-        summary = summarize(task, session.store).data
+        summary = summarize(task, session.store, grader_for(task))
 
     first, *rest = relay.events("window settled")
     steps = sum(window["steps"] for window in rest)

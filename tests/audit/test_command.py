@@ -14,8 +14,8 @@ from tests.support.kubo import run_kubo
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.kubo import KuboStore
-from vagusmaker_cli import summary
 from vagusmaker_cli.main import main
+from vagusmaker_runner import summary
 from vagusmaker_runner.session import connect
 
 DESIGN_KEYS = (
@@ -64,8 +64,8 @@ def test_a_failed_audit_exits_1_and_exports_nothing(tasks, audit, proxy, tmp_pat
 def test_logs_that_change_after_the_audit_are_not_exported(tasks, audit, proxy, tmp_path, monkeypatch, what):
     summarize = summary.summarize
 
-    def then_lie(task, store):
-        audited = summarize(task, store)
+    def then_lie(*arguments):
+        audited = summarize(*arguments)
         alter(proxy, find(tasks.split, "Paid"), amount=1)
         return audited
 

@@ -9,7 +9,9 @@ from tests.audit.faults import failed, unavailable
 from vagusmaker.audit import Check, audit_task
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker_cli.summary import summarize
+from vagusmaker_cli.demo.grade import grader_for
+from vagusmaker_cli.render.summary import summary_text
+from vagusmaker_runner.summary import summarize
 
 EXPECTED = {
     "eventful": {"status": "completed", "steps": 7, "resolved": 1, "red_flags": 1, "wrong_steps": 0},
@@ -28,10 +30,15 @@ EXPECTED = {
 }
 
 
+def audited(task, store):
+    data = summarize(task, store, grader_for(task))
+    return data, summary_text(task, data)
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_every_check_passes(world, tasks, name):
     task = getattr(tasks, name)
-    data = summarize(task, world.store).data
+    data = audited(task, world.store)[0]
     assert {check: each for check, each in data["checks"].items() if each["status"] != "passed"} == {}
     assert data["audit_ok"]
     assert {key: data[key] for key in EXPECTED[name]} == EXPECTED[name]
@@ -49,7 +56,7 @@ def test_the_scenes_reach_the_brake_and_the_floor(tasks):
 
 @pytest.mark.parametrize("name", ["eventful", "direct", "rows"])
 def test_shipped_rules_are_replayed_without_any_evidence(tasks, tmp_path, name):
-    data, text = summarize(getattr(tasks, name), EmbeddedStore(tmp_path / "nothing"))
+    data, text = audited(getattr(tasks, name), EmbeddedStore(tmp_path / "nothing"))
     assert data["audit_ok"]
     assert data["checks"]["moves"]["status"] == "passed"
     assert data["checks"]["evidence"]["status"] == "unavailable"
@@ -65,13 +72,13 @@ def test_unknown_rules_are_not_passed_and_the_rest_is_still_checked(world, tasks
 
 
 def test_the_summary_shows_discards_and_answers_left_out(world, tasks):
-    data, text = summarize(tasks.eventful, world.store)
+    data, text = audited(tasks.eventful, world.store)
     assert data["discard_reasons"] == {"malformed": 4}
     assert "4 replies (4 malformed)" in text
     assert "simulated" not in text
     assert (
         "1 of the seats' valid answers recorded as absent (1 dissenting)"
-        in summarize(tasks.rows, world.store).text
+        in audited(tasks.rows, world.store)[1]
     )
 
 
@@ -79,7 +86,7 @@ def test_a_wrong_step_is_counted_although_the_audit_passes(world):
     hanoi = Hanoi(2)
     task = world.create(hanoi, world.voters[:3])
     world.window(task, scenes.moves(hanoi, wrong=[(0, seat) for seat in range(3)]))
-    data = summarize(task, world.store).data
+    data = audited(task, world.store)[0]
     assert (data["status"], data["wrong_steps"], data["audit_ok"]) == ("failed", 1, True)
 
 

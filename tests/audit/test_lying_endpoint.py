@@ -18,7 +18,8 @@ from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.keys import dev_account
 from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker_cli.summary import summarize
+from vagusmaker_cli.render.summary import summary_text
+from vagusmaker_runner.summary import summarize
 
 KINDS = {
     "eventful": "TaskCreated RelaySet SeatFilled SeatVacated EpochAdvanced WeightsSet WindowSubmitted Settled Paid "
@@ -218,9 +219,9 @@ def test_garbled_logs_give_a_failed_check_and_a_summary(world, tasks, proxy):
             proxy.heal()
             garbage = chance.choice([b"", b"\xff" * 32, (200).to_bytes(32)])
             rewrite(proxy, event, lambda data, garbage=garbage: garbage + data[32:])
-            data, text = summarize(seen, world.store)
+            data = summarize(seen, world.store)
             assert not data["audit_ok"]
-            assert "FAILED" in text
+            assert "FAILED" in summary_text(seen, data)
 
 
 def test_a_reorganisation_is_an_error_and_no_verdict(tasks, proxy, audit):

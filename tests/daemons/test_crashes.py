@@ -20,10 +20,11 @@ from vagusmaker_agents.grader import best_move, true_state
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.sampler import sample_seed
-from vagusmaker_cli.summary import summarize
+from vagusmaker_cli.demo.grade import grader_for
 from vagusmaker_runner.devnet import Devnet, process
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.session import connect
+from vagusmaker_runner.summary import summarize
 
 SEED = int(os.environ.get("VAGUSMAKER_TEST_SEED", "1"))
 HANOI = Hanoi(5)
@@ -154,7 +155,7 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
         assert not any(node.events("stopped signing") for node in nodes)
         assert task.view().settlements > 2
         assert any(node.events("capability renewed") for node in nodes)
-        summary = summarize(task, session.store).data
+        summary = summarize(task, session.store, grader_for(task))
         assert (summary["status"], summary["wrong_steps"], summary["red_flags"]) == ("completed", 0, 0)
         assert summary["audit_ok"] and summary["steps"] == HANOI.steps
 

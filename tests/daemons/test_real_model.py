@@ -9,8 +9,8 @@ from tests.support.ollama import MODEL
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
-from vagusmaker_cli.summary import summarize
 from vagusmaker_runner.invites import Invite
+from vagusmaker_runner.summary import summarize
 
 
 def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(
@@ -45,7 +45,7 @@ def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(
         assert "100% of recent replies are discarded" in nodes[0].get("/health").json()["troubles"]["replies"]
     oracle_of(session, task).tick()
 
-    view, summary = task.view(), summarize(task, session.store).data
+    view, summary = task.view(), summarize(task, session.store)
     assert (view.status, view.safety, view.step, view.voters) == (Status.SPLIT, Safety.DANGER, 0, voters)
     assert (summary["discarded_replies"], summary["red_flags"], summary["simulated"]) == (16, 0, False)
     assert not list(task.events(names=["CapabilityRevoked"]))

@@ -72,9 +72,12 @@ def command(
 
 def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: Path | None) -> None:
     from vagusmaker.audit import Finding, Verdict
-    from vagusmaker_cli.summary import describe, summarize
+    from vagusmaker_cli.demo.grade import grader_for
+    from vagusmaker_cli.render.summary import describe, summary_text
+    from vagusmaker_runner.summary import summarize
 
-    data, text = summarize(task, store)
+    data = summarize(task, store, grader_for(task))
+    text = summary_text(task, data)
     failed = [name for name, check in data["checks"].items() if check["status"] == Verdict.FAILED]
     # Logs that fail the audit must not leave it looking like a record. Bad evidence says nothing against them.
     if export and path and set(failed) <= {"evidence", "signals"}:
@@ -110,7 +113,7 @@ def _export(
 
 def _show_step(task: "Task", store: "Store", out: Output, step: int) -> None:
     from vagusmaker.audit.step import explain_step
-    from vagusmaker_cli.step_text import step_text
+    from vagusmaker_cli.render.step import step_text
 
     detail = explain_step(task, store, step)
     out.result({"contract": task.deployment.manager.address} | detail.to_json(), step_text(detail))

@@ -5,17 +5,19 @@ import time
 from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.errors import Paused, VagusError
 from vagusmaker_agents.grader import best_move
+from vagusmaker_cli.demo.grade import grader_for
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.summary import summarize
+from vagusmaker_cli.render.summary import summary_text
 from vagusmaker_runner.local_network import Stop
 from vagusmaker_runner.session import Session
+from vagusmaker_runner.summary import summarize
 
 
 def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Output) -> None:
     out.say("Auditing the run from the chain's logs.")
     started = time.monotonic()
-    summary = summarize(task, session.store)
+    summary = summarize(task, session.store, grader_for(task))
     audit_seconds = round(time.monotonic() - started, 2)
     view = stop.view
     waiting = not view.status.ended and view.safety is not Safety.SHUTDOWN
@@ -30,10 +32,12 @@ def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Ou
             session.command("explore"),
         ]
     simulated = "The voters were simulated, and their errors independent: no language model was asked."
-    text = "\n".join([summary.text, "", simulated, "", why, *(f"  {command}" for command in commands)])
-    out.result(summary.data | {"simulated": True, "next": commands, "audit_seconds": audit_seconds}, text)
+    text = "\n".join(
+        [summary_text(task, summary), "", simulated, "", why, *(f"  {command}" for command in commands)]
+    )
+    out.result(summary | {"simulated": True, "next": commands, "audit_seconds": audit_seconds}, text)
 
-    if not summary.data["audit_ok"]:
+    if not summary["audit_ok"]:
         raise VagusError(f"the audit failed; `{session.command('audit', task.id)}` says where")
     # A failure and no pause: voters that were readmitted would only lose their seats again.
     if waiting and not view.staffed:
@@ -41,7 +45,7 @@ def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Ou
             f"{view.voters.count(None)} of {scenario.voters} voters lost their seats by step {view.step:,}; "
             "lower --error-rate, since reputation runs out near 40% of wrong votes"
         )
-    if wrong := summary.data["wrong_steps"]:
+    if wrong := summary["wrong_steps"]:
         cure = "raise --lead, or leave it to the planner" if scenario.lead else "lower --error-rate"
         raise VagusError(f"{wrong:,} of {view.step:,} steps are wrong; {cure}")
     if waiting:

@@ -9,7 +9,7 @@ from typing import Any
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker_cli.explorer.index import Index, Pause, PostedReading
-from vagusmaker_cli.safety.causes import read_cause, who_stopped
+from vagusmaker_runner.safety.causes import read_cause, who_stopped
 from vagusmaker_runner.session import Session
 
 MAX_POINTS = 300

@@ -6,9 +6,9 @@ from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.protocol import brake
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.safety.causes import Signal, find_cause, latest_signals
 from vagusmaker_cli.safety.pauses import resume_command, scope_name
 from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_runner.safety.causes import Signal, find_cause, latest_signals
 from vagusmaker_runner.session import Session
 
 SIGNAL_WORDS = {"reflex": "was red-flagged", "seat": "reported trouble"}

@@ -11,12 +11,14 @@ from vagusmaker.kinds.base import Kind
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
-from vagusmaker_cli.safety.causes import find_cause
-from vagusmaker_cli.summary import summarize
+from vagusmaker_cli.demo.grade import grader_for
+from vagusmaker_cli.render.summary import summary_text
 from vagusmaker_oracle.follower import SafetyRecord
 from vagusmaker_runner.run.undecided import UndecidedSteps
 from vagusmaker_runner.run.work import Work
+from vagusmaker_runner.safety.causes import find_cause
 from vagusmaker_runner.session import Session
+from vagusmaker_runner.summary import summarize
 
 RunOutcome = Literal["done", "paused", "failed"]
 
@@ -48,16 +50,16 @@ def report(
     flags: list[str],
 ) -> RunResult:
     """`flags` are those that other commands need in order to find the task's evidence."""
-    summary, view = summarize(task, session.store), task.view()
+    summary, view = summarize(task, session.store, grader_for(task)), task.view()
     outcome, reason, steps = _standing(session, task, view, work, names, flags)
-    undecided, allowed = summary.data["undecided"], task.terms.max_undecided / ONE
+    undecided, allowed = summary["undecided"], task.terms.max_undecided / ONE
     excess = None
     if undecided > allowed * view.step:
         excess = f"{undecided / view.step:.1%} of the rows are undecided, and max_undecided is {allowed:.1%}"
     if outcome == "done" and excess and _beyond_chance(task, undecided):
         outcome, reason = "failed", f"{excess}; reword the prompt, change the voters, or lower `k`"
         steps = [["task", "report", task.id, *flags]]
-    if not summary.data["audit_ok"]:
+    if not summary["audit_ok"]:
         outcome, reason, steps = "failed", "the audit failed", [["audit", task.id, *flags]]
     commands = [session.command(*words) for words in steps]
 
@@ -69,7 +71,12 @@ def report(
         notes.append(f"Rows skipped because the cells that the prompt uses are empty: {kind.skipped:,}.")
     if excess:
         notes.append(f"{excess}.")
-    lines = [summary.text, "", *notes, f"{calls:,} model calls so far. The answers are in {out}."]
+    lines = [
+        summary_text(task, summary),
+        "",
+        *notes,
+        f"{calls:,} model calls so far. The answers are in {out}.",
+    ]
     if outcome == "paused":
         lines += [
             "",
@@ -78,7 +85,7 @@ def report(
     elif commands:
         lines += ["", "To see why:"]
     lines += [f"  {command}" for command in commands]
-    data = summary.data | {
+    data = summary | {
         "outcome": outcome,
         "reason": reason,
         "next": commands,

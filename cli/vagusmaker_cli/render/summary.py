@@ -1,16 +1,9 @@
-"""The audited summary of a task, with which `demo`, `run` and `audit` all end."""
+"""The text of a task's audited summary."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from vagusmaker.audit import AuditReport, Check, Finding, Verdict, audit_task
+from vagusmaker.audit import Check, Finding, Verdict
 from vagusmaker.chain.task import Task
-from vagusmaker.evidence.cids import RAW, from_digest
-from vagusmaker.evidence.store import Store
-from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker.kinds.shipped import chain_kind
-from vagusmaker_agents.grader import best_move
-from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.text import one_line
 
@@ -18,65 +11,8 @@ LONGEST_NAME = 40
 COMMONEST_REASONS = 3
 
 
-class Summary(NamedTuple):
-    data: dict[str, Any]
-    text: str
-
-
-def summarize(task: Task, store: Store) -> Summary:
-    graded = isinstance(chain_kind(task), Hanoi)
-    wrong = 0
-
-    def grade(states: Sequence[bytes], moves: Sequence[bytes]) -> None:
-        nonlocal wrong
-        wrong += sum(move[:3] != best_move(state) for state, move in zip(states, moves, strict=True))
-
-    data = _data(task, audit_task(task, store, grade if graded else None))
-    if graded:
-        data["wrong_steps"] = wrong
-    parts = (_heading(task, data), _voters(task, data), _checks(data))
-    return Summary(data, "\n\n".join(parts))
-
-
-def _data(task: Task, report: AuditReport) -> dict[str, Any]:
-    totals, snapshot = report.totals, report.snapshot
-    view = snapshot.view if snapshot else task.view()
-    reputations = {voter: each.points for voter, each in snapshot.standings.items()} if snapshot else {}
-    return {
-        "contract": task.deployment.manager.address,
-        "task": task.id,
-        "block": view.block,
-        "status": view.status.name.lower(),
-        "state": view.safety.name,
-        "steps": totals.steps,
-        "undecided": totals.undecided,
-        "resolved": totals.resolved,
-        "votes": totals.votes,
-        "dissenting_votes": totals.dissenting_votes,
-        "red_flags": totals.red_flags,
-        "discarded_replies": totals.discards.total() if totals.bundles else None,
-        "discard_reasons": dict(totals.discards.most_common()),
-        "left_out_answers": totals.left_out,
-        "left_out_dissents": totals.left_out_dissents,
-        "unsigned_turns": totals.unsigned_turns,
-        "simulated": SimulatedModel.name in totals.models,
-        "token": task.terms.token,
-        "bounty": task.terms.bounty,
-        "paid": totals.paid,
-        "relay_pay": totals.relay_pay,
-        "refunded": totals.refunded,
-        "gas_used": totals.gas_used,
-        "root": snapshot and f"0x{snapshot.root.hex()}",
-        "logs_digest": report.logs_digest,
-        "checkpoint": totals.checkpoint and from_digest(totals.checkpoint, RAW),
-        "voters": [
-            {"address": address, "seated": address in view.voters, "reputation": reputations.get(address)}
-            | vars(voter)
-            for address, voter in totals.voters.items()
-        ],
-        "checks": {check.value: finding._asdict() for check, finding in report.checks.items()},
-        "audit_ok": report.ok,
-    }
+def summary_text(task: Task, data: dict[str, Any]) -> str:
+    return "\n\n".join([_heading(task, data), _voters(task, data), _checks(data)])
 
 
 def _heading(task: Task, data: dict[str, Any]) -> str:
