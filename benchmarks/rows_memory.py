@@ -14,7 +14,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.rows import Rows
-from vagusmaker.tables import RowResult, write_answers
+from vagusmaker.tables import RowResult
 from vagusmaker.taskfile import load_task
 
 TASK = "kind: rows\ninput: in.csv\nprompt: 'Good or bad? {text}'\nchoices: [good, bad]\nbounty: 1\n"
@@ -47,7 +47,7 @@ def measure(rows: int, folder: Path) -> None:
             for step in range(kind.steps):
                 kind.prompt(Question(step, kind.start()))
         with stage("write"):
-            write_answers(kind, source, folder / "out.csv", repeat(RowResult("good", "confirmed", 3, 0)))
+            kind.table_origin.write_answers(folder / "out.csv", repeat(RowResult("good", "confirmed", 3, 0)))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import BadSetting, Kind
 from vagusmaker.kinds.registry import find_kind, installed_name
-from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.planning import MAX_K, MAX_LEAD, Plan, plan
 from vagusmaker.protocol.rule import MAX_ROUNDS
 from vagusmaker.textfiles import YamlFile, load_yaml, nearest, quote
@@ -49,7 +48,7 @@ class TaskFile:
     @property
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
-        source = self.kind.source if isinstance(self.kind, Rows) else None
+        source = self.kind.table_origin and self.kind.table_origin.path
         return [self.path, source] if source else [self.path]
 
     def plan(self, voters: int) -> Plan:

@@ -102,7 +102,7 @@ def describe_plan(
     }
     width = max(map(len, rows))
     lines = [f"{name:{width}}  {value}" for name, value in rows.items() if value]
-    lines += kind.notes
+    lines += kind.table_origin.notes if kind.table_origin else ()
     lines.append("The bound assumes independent errors. No lead removes a mistake that the models share.")
     if not plan.survives_one_liar:
         lines.append("As planned, the task does not survive one lying seat.")

@@ -53,7 +53,7 @@ def sample(voters, rows=150, gold=True, seed=0):
 
 def findings(voters, independent=True, prices=None, **options):
     kind = SimpleNamespace(
-        row_number=lambda step: step + 1,
+        table_origin=None,
         steps=1000,
         independent=independent,
         prompt=lambda _: "x" * 400,

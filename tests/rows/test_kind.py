@@ -10,6 +10,7 @@ from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.kinds.registry import load_kind, put_spec
 from vagusmaker.kinds.rows import Rows, chunks, replies
 from vagusmaker.protocol.answers import NO_ANSWER, is_votable, to_word
+from vagusmaker_agents.calibration.cases import step_ids
 
 FIRST = Question(0, NO_ANSWER)
 CHOICES = "prompt: '{text}'\nchoices: [Yes, 007, Café, hay\u0131r, 好, etc.]\n"
@@ -47,12 +48,14 @@ def test_rows_are_fetched_lazily_across_pages(make_task, store, monkeypatch):
     fetched, get = [], store.get
     monkeypatch.setattr(store, "get", lambda cid: fetched.append(cid) or get(cid))
     kind = load_kind(store, cid)
-    assert [kind.cells(step) for step in (48, 49)] == [["r48"], ["r49"]]
+    assert [[*kind.table_origin.cells(step).values()] for step in (48, 49)] == [["r48"], ["r49"]]
     assert len(fetched) == 3
-    assert [kind.cells(step) for step in range(kind.steps)] == [[f"r{n}"] for n in range(50)]
+    assert [[*kind.table_origin.cells(step).values()] for step in range(kind.steps)] == [
+        [f"r{n}"] for n in range(50)
+    ]
     for step in (-1, 50):
         with pytest.raises(ValueError, match="no step"):
-            kind.cells(step)
+            kind.table_origin.cells(step)
 
 
 def test_a_chain_gets_the_last_answer(make_task):
@@ -111,7 +114,7 @@ def test_a_catastrophic_pattern_times_out(monkeypatch):
 def test_gold_ids_come_from_the_id_column_or_the_row_number(make_task):
     for data, ids in [("ID,text\n007,a\nx,b\n9,c\n", ["007", "x"]), ("text\n\nb\nc\n", ["2"])]:
         kind = make_task(data=data, limit=2).kind
-        assert list(kind.row_ids(kind.source)) == ids
+        assert step_ids(kind, list(range(kind.steps)), "id") == ids
 
 
 def test_a_foreign_spec_is_refused(store):

@@ -11,20 +11,27 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.registry import load_kind, put_spec
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.answers import to_word
-from vagusmaker.tables import RowResult, write_answers
+from vagusmaker.tables import RowResult
 
 ASK = "prompt: 'Label: {text}'\nchoices: [yes, no]\n"
 GAPS = "id,text\n1,\n2,good\n3, \t\n4,bad\n5,\n"
 
 
+def ids(kind, path):
+    return [name for step, name in kind.table_origin.with_file(path).row_ids() if step is not None]
+
+
 def asked(kind):
-    return {kind.row_number(step): kind.cells(step)[0] for step in range(kind.steps)}
+    return {
+        kind.table_origin.row_number(step): kind.table_origin.cells(step)["text"]
+        for step in range(kind.steps)
+    }
 
 
 def test_a_row_with_empty_prompt_cells_is_skipped_in_the_output(make_task, tmp_path):
     kind = make_task(data=GAPS).kind
-    assert (asked(kind), kind.skipped) == ({2: "good", 4: "bad"}, 3)
-    write_answers(kind, kind.source, tmp_path / "out.csv", [RowResult("yes", "confirmed", 3, 0)])
+    assert (asked(kind), kind.table_origin.skipped) == ({2: "good", 4: "bad"}, 3)
+    kind.table_origin.write_answers(tmp_path / "out.csv", [RowResult("yes", "confirmed", 3, 0)])
     assert (tmp_path / "out.csv").read_text().splitlines()[1:] == [
         "1,,,skipped,,",
         "2,good,yes,confirmed,3,0",
@@ -35,7 +42,7 @@ def test_a_row_with_empty_prompt_cells_is_skipped_in_the_output(make_task, tmp_p
 
 
 def test_one_filled_prompt_cell_is_enough(make_task):
-    assert make_task("prompt: '{id} {text}'\nchoices: [a, b]\n", GAPS).kind.skipped == 0
+    assert make_task("prompt: '{id} {text}'\nchoices: [a, b]\n", GAPS).kind.table_origin.skipped == 0
 
 
 def test_a_sequential_task_passes_over_a_skipped_row(make_task):
@@ -45,7 +52,7 @@ def test_a_sequential_task_passes_over_a_skipped_row(make_task):
 
 def test_a_limit_counts_skipped_rows(make_task):
     kind = make_task(data=GAPS, limit=3).kind
-    assert (asked(kind), kind.skipped) == ({2: "good"}, 2)
+    assert (asked(kind), kind.table_origin.skipped) == ({2: "good"}, 2)
     with pytest.raises(BadInput, match="raise --limit"):
         make_task(data=GAPS, limit=1)
 
@@ -59,7 +66,7 @@ def test_a_limit_counts_skipped_rows(make_task):
 )
 def test_an_empty_cell_of_a_lone_column_is_a_row(make_task, name, data):
     kind = make_task(data=data, name=name).kind
-    assert (asked(kind), kind.skipped) == ({1: "a", 4: "b"}, 2)
+    assert (asked(kind), kind.table_origin.skipped) == ({1: "a", 4: "b"}, 2)
 
 
 def test_the_spec_alone_maps_steps_to_rows(make_task, store):
@@ -77,9 +84,9 @@ def test_a_table_with_nothing_to_skip_has_the_cid_of_the_first_release(make_task
 def test_a_spec_of_the_first_release_keeps_its_empty_steps(make_task, save, store):
     spec = make_task("prompt: '{id}{text}'\nchoices: [a, b]\n", GAPS).kind.spec()
     kind = Rows.from_spec(spec, store)
-    assert list(kind.row_ids(save("old.csv", GAPS))) == ["1", "2", "3", "4", "5"]
+    assert ids(kind, save("old.csv", GAPS)) == ["1", "2", "3", "4", "5"]
     lone = Rows.from_spec(make_task(data="text\na\nb\n").kind.spec(), store)
-    assert list(lone.row_ids(save("old.csv", "text\na\n\nb\n"))) == ["1", "3"]
+    assert ids(lone, save("old.csv", "text\na\n\nb\n")) == ["1", "3"]
 
 
 def test_a_spec_cannot_skip_rows_past_its_end(make_task, store):
@@ -104,13 +111,13 @@ def test_a_total_or_row_of_units_is_asked_only_on_request(make_task, data, numbe
         make_task(data=data)
     kind = make_task(ASK + "totals_and_units: skip\n", data).kind
     assert number not in asked(kind)
-    assert [note.split()[:2] for note in kind.notes] == [["Row", str(number)]]
+    assert [note.split()[:2] for note in kind.table_origin.notes] == [["Row", str(number)]]
     assert number in asked(make_task(ASK + "totals_and_units: ask\n", data).kind)
 
 
 def test_a_total_with_empty_prompt_cells_is_named_and_stops_nothing(make_task):
     kind = make_task(data="id,text,cost\n1,soup,4\nTotal,,4\n").kind
-    assert list(kind.notes) == ["Row 2 ('Total, 4') looks like a total, and is skipped."]
+    assert list(kind.table_origin.notes) == ["Row 2 ('Total, 4') looks like a total, and is skipped."]
 
 
 @pytest.mark.parametrize(
@@ -125,4 +132,4 @@ def test_a_total_with_empty_prompt_cells_is_named_and_stops_nothing(make_task):
     ],
 )
 def test_data_is_not_taken_for_a_total_or_units(make_task, data):
-    assert make_task(data=data).kind.skipped == 0
+    assert make_task(data=data).kind.table_origin.skipped == 0

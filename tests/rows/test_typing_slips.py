@@ -70,5 +70,6 @@ def test_quotes_settles_an_ambiguous_tsv(make_task, store, quotes, texts):
     with pytest.raises(BadInput, match=r"line 2: .*`quotes: text`"):
         make_task(ask, data, "in.tsv")
     kind = make_task(f"{ask}quotes: {quotes}\n", data, "in.tsv").kind
-    assert [kind.cells(step)[0] for step in range(kind.steps)] == texts
-    assert list(load_kind(store, put_spec(store, kind)).row_ids(kind.source))[-1] == "3"
+    assert [kind.table_origin.cells(step)["text"] for step in range(kind.steps)] == texts
+    origin = load_kind(store, put_spec(store, kind)).table_origin.with_file(kind.table_origin.path)
+    assert list(origin.row_ids())[-1][1] == "3"

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables import RowResult, check_output, write_answers, write_records
+from vagusmaker.tables import RowResult, check_output, write_records
 
 YES = RowResult("yes", "confirmed", 3, 1)
 
@@ -17,7 +17,7 @@ def read_csv(path, delimiter=","):
 @pytest.mark.parametrize(("name", "delimiter"), [("out.csv", ","), ("out.TSV", "\t")])
 def test_every_row_and_column_is_written_in_order(make_task, tmp_path, name, delimiter):
     kind = make_task(data='Title\nid;text;note\n007;" a\nb ";x\n2;c\n').kind
-    write_answers(kind, kind.source, tmp_path / name, [YES])
+    kind.table_origin.write_answers(tmp_path / name, [YES])
     assert read_csv(tmp_path / name, delimiter) == [
         ["id", "text", "note", "answer", "status", "votes_for", "votes_against"],
         ["007", " a\nb ", "x", "yes", "confirmed", "3", "1"],
@@ -28,14 +28,14 @@ def test_every_row_and_column_is_written_in_order(make_task, tmp_path, name, del
 def test_json_values_keep_their_types_and_digits(make_task, tmp_path):
     line = '{"text": "=a", "n": 0.10000000000000000001, "tags": [1, {"é": null}], "no": null, "s": "7"'
     kind = make_task(data=line + "}\n", name="in.jsonl").kind
-    write_answers(kind, kind.source, tmp_path / "out.jsonl", [YES])
+    kind.table_origin.write_answers(tmp_path / "out.jsonl", [YES])
     ours = ', "answer": "yes", "status": "confirmed", "votes_for": 3, "votes_against": 1}\n'
     assert (tmp_path / "out.jsonl").read_text(encoding="utf-8") == line + ours
 
 
 def test_clashing_names_lose_nothing(make_task, tmp_path):
     kind = make_task(data="text,answer,input_answer,Status,x,x,x_2\na,b,c,d,e,f,g\n").kind
-    write_answers(kind, kind.source, tmp_path / "out.jsonl", [YES])
+    kind.table_origin.write_answers(tmp_path / "out.jsonl", [YES])
     assert json.loads((tmp_path / "out.jsonl").read_text()) == {
         **{"text": "a", "input_input_answer": "b", "input_answer": "c", "input_Status": "d"},
         **{"x": "e", "x_3": "f", "x_2": "g"},
@@ -52,7 +52,7 @@ def test_no_formulas_but_numbers_stay(tmp_path):
 
 def test_a_limited_task_writes_only_its_rows(make_task, tmp_path):
     kind = make_task(limit=1).kind
-    write_answers(kind, kind.source, tmp_path / "out.csv", [YES])
+    kind.table_origin.write_answers(tmp_path / "out.csv", [YES])
     assert [row[0] for row in read_csv(tmp_path / "out.csv")] == ["id", "a"]
 
 
@@ -63,10 +63,10 @@ def test_a_limited_task_writes_only_its_rows(make_task, tmp_path):
 def test_the_output_is_of_the_table_as_it_was_read(make_task, tmp_path, data):
     kind = make_task().kind
     if data is None:
-        kind.source.unlink()
+        kind.table_origin.path.unlink()
     else:
-        kind.source.write_text(data)
-    write_answers(kind, kind.source, tmp_path / "out.csv", [YES])
+        kind.table_origin.path.write_text(data)
+    kind.table_origin.write_answers(tmp_path / "out.csv", [YES])
     assert [row[:3] for row in read_csv(tmp_path / "out.csv")[1:]] == [["a", "good", "yes"], ["b", "bad", ""]]
 
 
@@ -74,24 +74,24 @@ def test_the_output_is_of_the_table_as_it_was_read(make_task, tmp_path, data):
 def test_another_table_is_refused_and_the_old_output_stays(make_task, save, tmp_path, data):
     out = save("out.csv", "earlier")
     with pytest.raises(BadInput, match="has changed since the task was made"):
-        write_answers(make_task().kind, save("other.csv", data), out, [YES, YES])
+        make_task().kind.table_origin.with_file(save("other.csv", data)).write_answers(out, [YES, YES])
     assert out.read_text() == "earlier"
 
 
 def test_the_path_of_a_kept_output_is_returned(make_task, save):
     kind = make_task().kind
-    assert write_answers(kind, kind.source, save("out.csv", "earlier"), []).read_text() == "earlier"
+    assert kind.table_origin.write_answers(save("out.csv", "earlier"), []).read_text() == "earlier"
 
 
 def test_the_input_and_task_file_are_never_overwritten(make_task, tmp_path):
     task = make_task()
-    source = task.kind.source
+    source = task.kind.table_origin.path
     (tmp_path / "soft.csv").symlink_to(source)
     (tmp_path / "hard.csv").hardlink_to(source)
     (tmp_path / "task.csv").symlink_to(task.path)
     for name in ("in.csv", "evidence/../in.csv", "none/../in.csv", "soft.csv", "hard.csv", "task.csv"):
         with pytest.raises(BadInput, match="would overwrite"):
-            write_answers(task.kind, source, tmp_path / name, [], protect=[task.path])
+            task.kind.table_origin.write_answers(tmp_path / name, [], protect=[task.path])
 
 
 def test_an_unwritable_output_is_refused_beforehand(tmp_path):

@@ -44,7 +44,11 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    task: TaskFile, voters: Sequence[VoterSettings], rows: Sequence[Row], prices: Mapping[str, Price]
+    task: TaskFile,
+    voters: Sequence[VoterSettings],
+    rows: Sequence[Row],
+    prices: Mapping[str, Price],
+    id_column: str = "id",
 ) -> Calibration:
     votes = Votes.of(rows)
     members, contributions = pick_team(votes)
@@ -82,7 +86,7 @@ def calibrate(
         contributions=contributions,
         team=names,
         pairs=pairs([voter.name for voter in voters], votes, reference),
-        hard_steps=hard_steps(task.kind, rows, team),
+        hard_steps=hard_steps(task.kind, rows, team, id_column),
         advice=advice,
     )
 

@@ -4,12 +4,13 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from vagusmaker.errors import BadInput
-from vagusmaker.kinds.base import Kind, Question
-from vagusmaker.kinds.rows import Rows
+from vagusmaker.kinds.base import Kind, Question, row_number, skipped_rows
+from vagusmaker.kinds.rows.origin import TableOrigin
 from vagusmaker.tables import Table, UnknownColumn, read_table
 from vagusmaker.tables.writer import FORMULA
 from vagusmaker.textfiles import quote
@@ -32,10 +33,9 @@ def row_number_id(number: int) -> str:
     return f"row {number}"
 
 
-def read_gold(path: Path, kind: Kind, least: int) -> list[Case]:
+def read_gold(path: Path, kind: Kind, least: int, id_column: str = "id") -> list[Case]:
     """The steps that have an answer and can be asked, in order. Fewer than `least` are refused."""
-    id_column = kind.id_column if isinstance(kind, Rows) else "id"
-    labels = _match_steps(path, kind, _read_labels(path, id_column))
+    labels = _match_steps(path, kind, _read_labels(path, id_column if kind.table_origin else "id"), id_column)
     cases: list[Case] = []
     for step, label in sorted(labels.items()):
         try:
@@ -87,20 +87,21 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 
-def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label]) -> dict[int, _Label]:
+def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label], id_column: str) -> dict[int, _Label]:
     """The labels by step. Those of skipped rows are left out."""
-    source = kind.source if isinstance(kind, Rows) else None
+    origin = kind.table_origin
+    source = origin and origin.path
     # pandas writes whole numbers as 12.0 in a column that has a gap.
     plain = {name: re.sub(r"^([0-9]+)\.0+$", r"\1", name) for name in labels}
     numbers = {}
     for name in labels:
         typed = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", plain[name])
-        if typed and 1 <= int(typed[1]) <= kind.steps + kind.skipped:
+        if typed and 1 <= int(typed[1]) <= kind.steps + skipped_rows(kind):
             numbers[name] = int(typed[1])
-    if isinstance(kind, Rows) and source:
-        rows = _rows_by_id(kind, source, {*labels, *plain.values()})
+    if origin and source:
+        rows = _rows_by_id(origin, id_column, {*labels, *plain.values()})
         numbers |= {name: row for name in labels if (row := rows.get(name) or rows.get(plain[name]))}
-        _refuse_blank_rows(path, kind.table(source), numbers)
+        _refuse_blank_rows(path, origin.file, numbers)
 
     if unknown := [name for name in labels if name not in numbers]:
         raise BadInput(
@@ -110,20 +111,21 @@ def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label]) -> dict[int,
     uses = Counter(numbers.values())
     if same := [name for name in labels if uses[numbers[name]] > 1]:
         raise BadInput(f"{path} names one row twice, with {_some(same)}; keep one")
-    steps = {name: bisect_left(range(kind.steps), row, key=kind.row_number) for name, row in numbers.items()}
+    row_of = partial(row_number, kind)
+    steps = {name: bisect_left(range(kind.steps), row, key=row_of) for name, row in numbers.items()}
     return {
         step: labels[name]
         for name, step in steps.items()
-        if step < kind.steps and kind.row_number(step) == numbers[name]
+        if step < kind.steps and row_of(step) == numbers[name]
     }
 
 
-def _rows_by_id(kind: Rows, source: Path, names: Collection[str]) -> dict[str, int]:
+def _rows_by_id(origin: TableOrigin, id_column: str, names: Collection[str]) -> dict[str, int]:
     numbers: dict[str, int] = {}
-    for number, (_, name) in enumerate(kind.named_rows(source), 1):
+    for number, (_, name) in enumerate(origin.row_ids(id_column), 1):
         if name in names and numbers.setdefault(name, number) != number:
             raise BadInput(
-                f"{source} has more than one row with the id {quote(name)}; give each its own, "
+                f"{origin.path} has more than one row with the id {quote(name)}; give each its own, "
                 "or take the ids from another column with --id-column NAME"
             )
     return numbers

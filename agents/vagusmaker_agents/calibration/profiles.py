@@ -87,7 +87,7 @@ def _kappa(one: Array, other: Array) -> float | None:
     return float(1 - differing / by_chance) if by_chance else None
 
 
-def hard_steps(kind: Kind, rows: Sequence[Row], team: Votes) -> list[HardStep]:
+def hard_steps(kind: Kind, rows: Sequence[Row], team: Votes, id_column: str) -> list[HardStep]:
     """The steps on which a wrong answer had more votes than the right one, worst first."""
     if team.gold is None:
         return []
@@ -105,5 +105,5 @@ def hard_steps(kind: Kind, rows: Sequence[Row], team: Votes) -> list[HardStep]:
             kind.show(answers_of(rows[index])[counts[index].argmax()]),
             int(counts[index].max()),
         )
-        for index, step, name in zip(hard, steps, step_ids(kind, steps), strict=True)
+        for index, step, name in zip(hard, steps, step_ids(kind, steps, id_column), strict=True)
     ]

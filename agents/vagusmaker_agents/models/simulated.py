@@ -4,7 +4,7 @@ from hashlib import blake2s
 from itertools import permutations
 from typing import Literal
 
-from vagusmaker.kinds.base import Question
+from vagusmaker.kinds.base import SIMULATED_MODEL, Question
 from vagusmaker.kinds.hanoi import PEGS, Hanoi, peg_sets, show_state
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.models.base import Reply
@@ -24,7 +24,7 @@ def rate_after_discards(error_rate: float, errors: Errors) -> float:
 
 
 class SimulatedModel:
-    name = "simulated"
+    name = SIMULATED_MODEL
     instant = True
 
     def __init__(self, hanoi: Hanoi, error_rate: float, errors: Errors = "random", seed: int = 0) -> None:

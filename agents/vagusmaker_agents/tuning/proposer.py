@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from vagusmaker.kinds.rows import Rows
+from vagusmaker.kinds.base import Kind, row_cells
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.calibration.samples import Asker, Turn
 
@@ -34,7 +34,7 @@ class Failure(NamedTuple):
 
 async def propose(
     proposer: Asker,
-    kind: Rows,
+    kind: Kind,
     template: str,
     failures: Sequence[Failure],
     count: int,
@@ -67,9 +67,9 @@ def as_lesson(reply: str, truncated: bool = False) -> str:
     return sentences[0] if sentences else ""
 
 
-def _describe(kind: Rows, failure: Failure) -> str:
+def _describe(kind: Kind, failure: Failure) -> str:
     (question, right), (answer, tries) = failure
-    lines = list(zip(kind.columns, kind.cells(question.step), strict=True))
+    lines = list(row_cells(kind, question.step).items())
     if question.step and not kind.independent:
         lines.append(("previous", kind.show(question.previous or question.state)))
     if answer != right and answer:

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from vagusmaker.errors import BadInput
-from vagusmaker.kinds.rows import Rows
+from vagusmaker.kinds.base import Kind, row_cells
 from vagusmaker_agents.calibration.cases import Case
 
 # One row in so many is for the proposer.
@@ -22,7 +22,7 @@ class Split(NamedTuple):
     gate: list[Case]
 
 
-def split_gold(kind: Rows, cases: Sequence[Case]) -> Split:
+def split_gold(kind: Kind, cases: Sequence[Case]) -> Split:
     """A row's side depends on its content alone, so no later run, with more gold or less, moves it.
 
     Rows with the same content count once. The order is that of their digests, which is as good as random.
@@ -46,11 +46,11 @@ def split_gold(kind: Rows, cases: Sequence[Case]) -> Split:
     return Split(shown, gate)
 
 
-def gold_for(kind: Rows, gate_rows: int) -> int:
+def gold_for(kind: Kind, gate_rows: int) -> int:
     """About how many gold rows leave the gate so many."""
     return math.ceil(gate_rows / (1 - 1 / PROPOSER_EVERY) ** (1 if kind.independent else 2))
 
 
-def _digest(kind: Rows, case: Case) -> int:
-    content = json.dumps([sorted(kind.cells(case.question.step)), case.question.state.hex()])
+def _digest(kind: Kind, case: Case) -> int:
+    content = json.dumps([sorted(row_cells(kind, case.question.step).values()), case.question.state.hex()])
     return int.from_bytes(sha256(content.encode()).digest())

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from vagusmaker.kinds.rows import Rows
+from vagusmaker.kinds.base import Kind
 from vagusmaker.kinds.rows.settings import Lesson
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.calibration.samples import Asker, finish_all
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 class Tuner:
     def __init__(
         self,
-        kind: Rows,
+        kind: Kind,
         template: str,
         old: Sequence[Lesson],
         askers: Sequence[Asker],
@@ -90,7 +90,7 @@ class Tuner:
         self.trials.append(Trial(lesson, verdict, old))
         return self.trials[-1]
 
-    async def _run_gate(self, gate: Gate, without: Rows, having: Rows) -> LessonVerdict:
+    async def _run_gate(self, gate: Gate, without: Kind, having: Kind) -> LessonVerdict:
         for start in range(0, len(self.gate_rows), BATCH):
             batch = self.gate_rows[start : start + BATCH]
             right = await finish_all(
@@ -101,7 +101,7 @@ class Tuner:
                     return verdict
         return LessonVerdict.UNPROVEN
 
-    async def _is_right(self, kind: Rows, case: Case) -> bool:
+    async def _is_right(self, kind: Kind, case: Case) -> bool:
         turn = await self._asker(case).turn(kind, case.question, 1)
         return turn.answer == case.right
 
@@ -109,5 +109,5 @@ class Tuner:
         """Each row goes to one voter at random, so a gain is one in the roster's share of right turns."""
         return random.Random(case.question.step).choice(self._askers)
 
-    def _with_lessons(self, *more: str) -> Rows:
-        return self._kind.with_lessons([*(lesson.text for lesson in self.kept), *more])
+    def _with_lessons(self, *more: str) -> Kind:
+        return self._kind.with_prompt_lessons([*(lesson.text for lesson in self.kept), *more])

@@ -105,14 +105,14 @@ def _line(group: dict[str, Any], models: dict[str, str]) -> str:
 def _export(
     report: "FailureReport", kind: "Kind", gold: Path, source: Path | None, id_column: str
 ) -> Path | None:
-    from vagusmaker.kinds.rows import Rows
+    from vagusmaker.kinds.base import row_number
     from vagusmaker.tables import write_records
     from vagusmaker_agents.calibration.gold import COLUMNS, PREVIOUS, row_number_id
 
-    ids = {each.step: row_number_id(kind.row_number(each.step)) for each in report.resolved}
-    if source and isinstance(kind, Rows):
-        kind.id_column = id_column
-        ids = {step: name for step, name in enumerate(kind.row_ids(source)) if step in ids}
+    ids = {each.step: row_number_id(row_number(kind, each.step)) for each in report.resolved}
+    if source and kind.table_origin:
+        named = kind.table_origin.with_file(source).row_ids(id_column)
+        ids = {step: name for step, name in named if step is not None and step in ids}
     header = [*COLUMNS, PREVIOUS] if kind.state_is_answer else COLUMNS
     rows = [
         (ids[step], kind.show(answer), kind.show(previous))[: len(header)]

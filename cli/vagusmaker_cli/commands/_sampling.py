@@ -10,7 +10,6 @@ from pathlib import Path
 from vagusmaker.errors import Paused
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.urls import parse_url
-from vagusmaker.kinds.rows import Rows
 from vagusmaker.taskfile import TaskFile, load_task
 from vagusmaker_agents.calibration.samples import Asker
 from vagusmaker_agents.models.base import ModelUnavailable
@@ -23,13 +22,10 @@ from vagusmaker_runner.home import OWNER_ONLY, Home
 
 
 @contextmanager
-def off_chain(path: Path, id_column: str = "id") -> Iterator[TaskFile]:
+def off_chain(path: Path) -> Iterator[TaskFile]:
     """The task, with its rows in a store that is thrown away."""
     with tempfile.TemporaryDirectory() as folder, closing(EmbeddedStore(Path(folder))) as store:
-        file = load_task(path, store)
-        if isinstance(file.kind, Rows):
-            file.kind.id_column = id_column
-        yield file
+        yield load_task(path, store)
 
 
 class Bench:

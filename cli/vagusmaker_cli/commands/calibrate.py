@@ -92,11 +92,11 @@ def command(
     from vagusmaker_cli.commands._findings import as_json, as_text
     from vagusmaker_cli.commands._sampling import Bench, off_chain
 
-    with off_chain(task, id_column) as file:
+    with off_chain(task) as file:
         kind = file.kind
         roster = read_roster(voters, voters_file, file.settings)
         prices = read_prices(price_texts, [voter.name for voter in roster])
-        cases = _cases(kind, gold, rows, seed)
+        cases = _cases(kind, gold, id_column, rows, seed)
         wanted = len(cases) if cases else min(rows, kind.steps)
         bench = Bench(home, "calibrate", task, roster, max_calls, fresh)
         plot = plot or bench.folder / f"{task.stem}.png"
@@ -114,7 +114,7 @@ def command(
             )
         else:
             out.say(f"--max-calls is spent after {len(sampled):,} of {wanted:,} steps; raise it to go on.")
-        findings = calibrate(file, roster, sampled, prices)
+        findings = calibrate(file, roster, sampled, prices, id_column)
 
     data = as_json(findings) | {
         "complete": len(sampled) == wanted,
@@ -131,16 +131,19 @@ def command(
     out.result(data, text)
 
 
-def _cases(kind: "Kind", gold: Path | None, rows: int, seed: int) -> "list[Case] | None":
-    from vagusmaker.kinds.hanoi import Hanoi
-    from vagusmaker_agents.calibration.cases import random_cases
+def _cases(kind: "Kind", gold: Path | None, id_column: str, rows: int, seed: int) -> "list[Case] | None":
+    from vagusmaker.kinds.base import Question
+    from vagusmaker_agents.calibration.cases import Case, random_steps
     from vagusmaker_agents.calibration.gold import read_gold
+    from vagusmaker_cli.demo.hanoi import known_case
 
     if gold is None:
-        return random_cases(kind, rows, seed)
-    if isinstance(kind, Hanoi):
+        steps = random_steps(kind, rows, seed)
+        known = [case for step in steps if (case := known_case(kind, step))]
+        return known or ([Case(Question(step, kind.start())) for step in steps] if kind.independent else None)
+    if known_case(kind, 0):
         raise BadInput("the right moves of Hanoi are known; leave out --gold")
-    cases = read_gold(gold, kind, min(LEAST_ROWS, kind.steps))
+    cases = read_gold(gold, kind, min(LEAST_ROWS, kind.steps), id_column)
     random.Random(seed).shuffle(cases)
     return cases[:rows]
 

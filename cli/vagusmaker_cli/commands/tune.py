@@ -70,7 +70,6 @@ def command(
     out: Output,
 ) -> None:
     """Learn lessons for the prompt from failures, and keep those that gold bears out."""
-    from vagusmaker.kinds.rows import Rows
     from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
     from vagusmaker.tables.writer import check_writable
     from vagusmaker.textfiles import load_yaml
@@ -81,12 +80,13 @@ def command(
     from vagusmaker_agents.tuning.tuner import Tuner
     from vagusmaker_cli.commands._sampling import Bench, off_chain
 
-    with off_chain(task, id_column) as file:
+    with off_chain(task) as file:
         kind, keys = file.kind, load_yaml(task).data
-        if not (isinstance(kind, Rows) and kind.source):
+        source = kind.table_origin and kind.table_origin.path
+        if not source:
             raise BadInput(f"a {kind.name} task has no prompt in its file; tune a task of the kind `rows`")
         roster = read_roster(voters, voters_file, file.settings)
-        split = split_gold(kind, read_gold(gold, kind, LEAST_GOLD))
+        split = split_gold(kind, read_gold(gold, kind, LEAST_GOLD, id_column))
         old = [Lesson.model_validate(lesson) for lesson in keys.get("lessons", ())]
         if len(old) + lessons > MAX_LESSONS:
             raise BadInput(f"a task has at most {MAX_LESSONS} lessons; delete some, or lower --lessons")
@@ -114,7 +114,7 @@ def command(
 
         tuner, calls = asyncio.run(tune())
         with output_file(target) as output:
-            output.draft.write_bytes(tuned_task(keys, kind.source, target, tuner.kept).encode())
+            output.draft.write_bytes(tuned_task(keys, source, target, tuner.kept).encode())
         bench.finish()
 
     trials = [each.lesson.model_dump() | {"verdict": each.verdict, "old": each.old} for each in tuner.trials]

@@ -9,8 +9,7 @@ from vagusmaker.audit.sources import Sources
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker.kinds.shipped import chain_kind
+from vagusmaker.kinds.shipped import OpenAnswers, chain_kind
 from vagusmaker.protocol.reputation import START
 from vagusmaker.protocol.rule import ONE
 from vagusmaker_cli.explorer.index import Index, Voter
@@ -157,10 +156,8 @@ def _state(view: TaskView) -> str:
 
 
 def _about(task: Task) -> str:
-    kind = chain_kind(task)
-    if isinstance(kind, Hanoi):
-        return f"Towers of Hanoi, {kind.disks} disk{'s' * (kind.disks > 1)}"
-    return "Independent steps" if task.independent else "Sequential steps"
+    kind = chain_kind(task) or OpenAnswers(task.terms.steps, task.independent)
+    return kind.explorer_title()
 
 
 def _amounts(task: Task) -> Callable[[int], str]:

@@ -10,7 +10,7 @@ from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note, output_file
 from vagusmaker.history import decided_steps
-from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.base import Kind, row_number, skipped_rows
 from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.sponsor.answers import answer_text, as_line, best_kind
@@ -32,8 +32,8 @@ def print_results(session: Session, task: Task, out: Output, file: Path | None, 
             "To give each row its line, add --gateway or --ipfs, or import the task's evidence."
         )
     answers, lines = _answers(task, view, kind), view.step
-    if kind and kind.skipped:
-        lines = kind.row_number(view.step) - 1 if view.step < kind.steps else kind.steps + kind.skipped
+    if kind and skipped_rows(kind):
+        lines = row_number(kind, view.step) - 1 if view.step < kind.steps else kind.steps + skipped_rows(kind)
         answers = _with_skipped_rows(answers, kind, lines)
     if file:
         with output_file(file) as output, output.draft.open("wb") as stream:
@@ -80,7 +80,7 @@ def _with_skipped_rows(answers: Iterable[str | None], kind: Kind, rows: int) -> 
     """One for each of the table's first `rows` rows."""
     last = 0
     for step, answer in enumerate(answers):
-        number = kind.row_number(step)
+        number = row_number(kind, step)
         yield from repeat(None, number - last - 1)
         yield answer
         last = number

@@ -3,12 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from vagusmaker.chain.artifacts import Artifact, load_artifact
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
+
+if TYPE_CHECKING:
+    from vagusmaker.kinds.rows.origin import TableOrigin
+
+# The name that the simulated model has in evidence.
+SIMULATED_MODEL = "simulated"
 
 
 class Question(NamedTuple):
@@ -68,10 +74,14 @@ class Kind(ABC):
     steps: int
     # Independent steps share one state, so they are asked many at a time and a split does not pause them.
     independent: bool = False
-    # Sentences about the task's input, to show in the plan before the task is funded.
-    notes: Sequence[str] = ()
-    # How many rows of the task's input are no steps, because nobody is asked about them.
-    skipped: int = 0
+
+    # Optional abilities. Their names are long so that they do not clash with a subclass's own attributes.
+    # The table that the task came from, if each step is a row of one.
+    table_origin: "TableOrigin | None" = None
+    # What to tell a user whose model's replies cannot be parsed.
+    malformed_reply_advice: str = "use another model"
+    # Whether the simulated model can vote on tasks of this kind.
+    has_simulated_model: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -112,9 +122,17 @@ class Kind(ABC):
         """The step as a person who must decide it needs to see it."""
         return self.prompt(question)
 
-    def row_number(self, step: int) -> int:
-        """A step's place in the task's input, from 1, with skipped rows counted."""
-        return step + 1
+    def with_prompt_lessons(self, lessons: Sequence[str]) -> Self:
+        """The same task with these lines above its prompt, in place of any that it has. `tune` uses it."""
+        raise BadInput(f"a {self.name} task has no prompt in its file; tune a task of the kind `rows`")
+
+    def explorer_title(self) -> str:
+        """What the explorer calls the task."""
+        return "Independent steps" if self.independent else "Sequential steps"
+
+    def explorer_drawing(self, question: Question) -> dict[str, Any]:
+        """What the explorer draws for a step: a `row` of (label, text) pairs, or Hanoi's `pegs`."""
+        return {"row": list(row_cells(self, question.step).items())}
 
     @classmethod
     def rules(cls) -> Artifact:
@@ -140,3 +158,18 @@ class Kind(ABC):
 
     def is_goal(self, steps_done: int, state: bytes) -> bool:
         return steps_done == self.steps
+
+
+def row_number(kind: Kind, step: int) -> int:
+    """A step's position in the task's input, from 1, with skipped rows counted."""
+    return kind.table_origin.row_number(step) if kind.table_origin else step + 1
+
+
+def row_cells(kind: Kind, step: int) -> dict[str, str]:
+    """The cells that a step's prompt uses, by column. Empty if the task did not come from a table."""
+    return kind.table_origin.cells(step) if kind.table_origin else {}
+
+
+def skipped_rows(kind: Kind) -> int:
+    """How many rows of the task's input are not asked about."""
+    return kind.table_origin.skipped if kind.table_origin else 0

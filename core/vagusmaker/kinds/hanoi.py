@@ -55,6 +55,7 @@ class Hanoi(Kind):
 
     name = "hanoi"
     keys = ("disks",)
+    has_simulated_model = True
 
     def __init__(self, disks: int) -> None:
         if not 1 <= disks <= MAX_DISKS:
@@ -102,6 +103,12 @@ class Hanoi(Kind):
         if match is None:
             raise BadInput('a move is three numbers, disk from to, with pegs 0 to 2; for example "1 0 2"')
         return bytes(map(int, match.groups()))
+
+    def explorer_title(self) -> str:
+        return f"Towers of Hanoi, {self.disks} disk{'s' * (self.disks > 1)}"
+
+    def explorer_drawing(self, question: Question) -> dict[str, Any]:
+        return {"pegs": [disks_on(peg) for peg in peg_sets(question.state)]}
 
     @classmethod
     def rules(cls) -> Artifact:

@@ -1,12 +1,11 @@
 """A task's input file, written again with each row's answer beside it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from vagusmaker.tables.columns import column_key
-from vagusmaker.tables.reader import Table
-from vagusmaker.tables.writer import check_output, write_records
+from vagusmaker.tables.writer import write_records
 
 
 class RowResult(NamedTuple):
@@ -20,29 +19,20 @@ PENDING = (None, "pending", None, None)
 SKIPPED = (None, "skipped", None, None)
 
 
-class TableTask(Protocol):
-    def table(self, source: Path) -> Table: ...
-
-    def steps_in(self, table: Table) -> Iterator[tuple[int | None, list[str]]]: ...
-
-
 def write_answers(
-    kind: TableTask, source: Path, out: Path, results: Iterable[RowResult], protect: Iterable[Path] = ()
+    out: Path,
+    columns: Sequence[str],
+    rows: Iterable[tuple[int | None, list[str]]],
+    results: Iterable[RowResult],
+    protect: Iterable[Path],
 ) -> Path | None:
-    """Write every row of the task, as it was read. Return what `write_records` does.
+    """Write each row's cells and then its result. Return what `write_records` returns.
 
-    `results` has one for each step from 0, and steps past its end are pending.
-    `source` is never overwritten; name the task file in `protect`.
+    Each row comes with its step, or with None if it is skipped. Steps past the end of `results` are pending.
     """
-    protect = [source, *protect]
-    check_output(out, protect)
-    table = kind.table(source)
     remaining = iter(results)
-    records = (
-        [*cells, *(SKIPPED if step is None else next(remaining, PENDING))]
-        for step, cells in kind.steps_in(table)
-    )
-    return write_records(out, _header(table.columns), records, protect)
+    records = ([*cells, *(SKIPPED if step is None else next(remaining, PENDING))] for step, cells in rows)
+    return write_records(out, _header(columns), records, protect)
 
 
 def _header(columns: Sequence[str]) -> list[str]:

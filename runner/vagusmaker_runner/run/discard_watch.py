@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from vagusmaker.kinds.base import Discard, Kind, Question
+from vagusmaker.kinds.base import Discard, Kind, Question, row_number
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.voters import VoterSettings
@@ -49,7 +49,7 @@ class DiscardWatch:
             return None
         return (
             f"nearly every reply of {', '.join(sorted(failing))} is being discarded. For example, {voter.name} "
-            f"replied {quote(reply.text)} to row {self._kind.row_number(question.step):,}, which was discarded as "
+            f"replied {quote(reply.text)} to row {row_number(self._kind, question.step):,}, which was discarded as "
             f'"{reason}". To fix that, {discard_cure(voter, self._kind, reason)}'
         )
 

@@ -8,8 +8,7 @@ import msgpack
 
 from vagusmaker.chain.task import Task
 from vagusmaker.history import History, StepResult, decided_steps
-from vagusmaker.kinds.rows import Rows
-from vagusmaker.tables import RowResult, write_answers, write_records
+from vagusmaker.tables import RowResult, write_records
 from vagusmaker.taskfile import TaskFile
 
 
@@ -42,7 +41,7 @@ def write_output(results: Iterable[StepResult], file: TaskFile, out: Path) -> Pa
         )
         for each in results
     )
-    if isinstance(kind, Rows) and kind.source:
-        return write_answers(kind, kind.source, out, rows, file.inputs)
+    if kind.table_origin:
+        return kind.table_origin.write_answers(out, rows, file.inputs)
     records = ((step, *row) for step, row in enumerate(rows))
     return write_records(out, ["step", *RowResult._fields], records, file.inputs)

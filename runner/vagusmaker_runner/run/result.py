@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
-from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.base import Kind, skipped_rows
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
@@ -67,8 +67,10 @@ def report(
         UndecidedSteps(task, kind, session.store, names) if undecided or view.status is Status.SPLIT else None
     )
     notes = causes.lines() if causes else []
-    if kind.skipped:
-        notes.append(f"Rows skipped because the cells that the prompt uses are empty: {kind.skipped:,}.")
+    if skipped_rows(kind):
+        notes.append(
+            f"Rows skipped because the cells that the prompt uses are empty: {skipped_rows(kind):,}."
+        )
     if excess:
         notes.append(f"{excess}.")
     lines = [
@@ -92,7 +94,7 @@ def report(
         "out": str(out),
         "kept": kept and str(kept),
         "calls": calls,
-        "skipped": kind.skipped,
+        "skipped": skipped_rows(kind),
         "unusable": list(map(asdict, causes.unusable.values())) if causes else [],
     }
     return RunResult(task.id, outcome, reason, commands, out, calls, data, "\n".join(lines))

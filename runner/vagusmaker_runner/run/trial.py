@@ -10,7 +10,6 @@ from typing import NamedTuple
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.kinds.base import Discard, Kind, Question
-from vagusmaker.kinds.rows import Rows
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
@@ -107,11 +106,7 @@ def discard_cure(voter: VoterSettings, kind: Kind, reason: str) -> str:
         return (
             f"raise max_tokens above {voter.max_tokens:,}, lower reasoning_effort, or ask for a shorter reply"
         )
-    if not isinstance(kind, Rows):
-        return "use another model"
-    if kind.choices:
-        return "the whole reply must be one of `choices`, so ask for that alone in the prompt, with examples"
-    return "show the form of the answer in the prompt, or use another model"
+    return kind.malformed_reply_advice
 
 
 def _with_timeouts(roster: Sequence[VoterSettings], seconds: Sequence[float]) -> list[VoterSettings]:

@@ -10,7 +10,7 @@ from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
 from vagusmaker.history import History, Settlement, decided_steps
-from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.base import Kind, row_number
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import StepVotes
 from vagusmaker_agents.sampler import SERVER_CURES
@@ -107,4 +107,4 @@ class UndecidedSteps:
             group = self.unusable.setdefault(reason, examples[reason])
             group.count += 1
             if group.count <= ROWS_SHOWN:
-                group.first_rows.append(self._kind.row_number(step))
+                group.first_rows.append(row_number(self._kind, step))
