@@ -88,7 +88,7 @@ def test_a_refused_prompt_is_a_reply_with_its_reason_and_queued_requests_share_i
     [first, again, other], _ = ask(server, "bad", "bad", "good")
     assert (first.discard, first.refused, again, other) == (reason, True, first, YES)
     assert first.text
-    assert len(server.requests) == (4 if reason == UNKNOWN else 2)
+    assert len(server.requests) == (4 if reason == UNKNOWN else 3 if response.status == 403 else 2)
 
 
 @pytest.mark.parametrize(
@@ -241,3 +241,52 @@ def test_an_ollama_behind_a_proxy_that_keeps_half_the_context_is_caught_too(serv
         "",
         Discard.PROMPT_CUT * (fingerprint == "fp_ollama"),
     ]
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_suspended_account_is_no_refusal_of_each_prompt(server, status):
+    server.script = lambda request: (
+        "yes" if request.number == 0 else failure(status, "Against our usage policies")
+    )
+    with pytest.raises(ModelRefused):
+        ask(server, "first", "second", "third")
+
+
+def test_a_prompt_whose_reply_is_always_broken_off_is_refused(server):
+    server.script = lambda request: completion("y", "error") if request.prompt == "bad" else "yes"
+    (first, bad, last), _ = ask(server, "first", "bad", "last")
+    assert (first, bad.discard, last) == (YES, UNKNOWN, YES)
+    assert "ended the reply with error" in bad.text
+
+
+def test_only_plain_words_of_a_refusal_are_published(server):
+    words = (
+        "Prompt flagged (4,096 tokens) for gsk_AbCdEf01...wxyz alice@corp.example 10.1.2.3 org-7Hq2 AIzaSyB"
+    )
+    server.script = lambda _: failure(400, words)
+    [reply], _ = ask(server, "prompt")
+    assert reply.text == "HTTP 400: Prompt flagged (4,096 tokens) for ... ... ... ... ..."
+
+
+def test_a_rate_limit_that_never_lifts_ends_the_wait(server, monkeypatch):
+    monkeypatch.setattr("vagusmaker_agents.models.endpoint.LONGEST_WAIT_SECONDS", 0)
+    server.script = lambda _: failure(429, headers={"Retry-After": "0"})
+    with pytest.raises(ModelUnavailable, match="rate-limited"):
+        ask(server, "prompt")
+
+
+def test_a_daily_limit_with_a_short_wait_is_waited_out(server):
+    limit = failure(
+        429, "You may make 15 requests per minute and 1500 per day.", headers={"Retry-After": "0"}
+    )
+    server.script = lambda request: "yes" if request.number else limit
+    assert ask(server, "prompt")[0] == [YES]
+
+
+def test_a_prompt_that_an_error_quotes_drops_no_parameter(server):
+    prompt = "Say what the temperature in the room is."
+    server.script = lambda request: (
+        failure(400, "Bad text: the temperature in") if request.prompt == prompt else "yes"
+    )
+    [reply], settings = ask(server, prompt)
+    assert (reply.discard, settings["temperature"]) == (UNKNOWN, 0.7)

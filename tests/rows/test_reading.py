@@ -62,6 +62,7 @@ REFUSED = [
     ("a.tsv", 'text\n"good\nbad\nbad 5"\ngood\n', "line 2: .* closes on line 4"),
     ("a.tsv", 'id\ttext\r\n1\t"good\r\n2\tbad\r\n3\tbad 5"\r\n', "line 2: .* one row or several"),
     ("a.tsv", 'id\ttext\n1\t"Hi"\n2\t"Great" food\n', "line 2: .* could enclose the cell"),
+    ("a.tsv", 'id\ttext\n1\t"Hi"\n2\tbad 5" x\n', "line 2: .* could enclose the cell"),
     ("a.tsv", 'id\ttext\n1\t"two\nlines"\n2\t"Great" food\n', "line 3: .* could enclose the cell"),
     ("a.csv", "Title\nid;txet\n1;a\n", "no column 'text'; did you mean 'txet'"),
     ("a.csv", "text,text\na,b\n", "2 columns called 'text'"),

@@ -30,6 +30,8 @@ def keys(line):
         ("{text:.200}x{text:>9}", "text"),
         ('{"text"}', "text"),
         ("{text", "text"),
+        ("{{txet}}", "text"),
+        ("{{ the_text_body }}", "text"),
     ],
 )
 def test_a_miswritten_placeholder_is_refused_with_the_nearest_column(make_task, typed, meant):

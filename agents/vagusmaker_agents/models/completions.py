@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from vagusmaker.kinds.base import Discard
 from vagusmaker_agents.models.base import Reply
-from vagusmaker_agents.models.faults import FILTER
+from vagusmaker_agents.models.faults import FAILED_ENDINGS, FILTER
 
 _USUAL_CHARACTERS_PER_TOKEN = 4
 # Well above any tokenizer's average. It bounds the evidence when a server ignores the token limit.
@@ -17,7 +17,6 @@ _MOST_CHARACTERS_PER_TOKEN = 16
 # Values of `finish_reason`. Some servers send none.
 _NORMAL = ("", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed")
 _AT_LIMIT = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
-_FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
 _FILTERED = ("safety", "recitation", "blocklist", "spii", "refusal", "sensitive", "guardrail_intervened")
 
 
@@ -62,7 +61,7 @@ class Completion(BaseModel):
             found = cls.model_validate(json.loads(body.decode(errors="replace")))
         except (ValueError, RecursionError):
             return None
-        failed = found.error or found._choice.error or found._ending in _FAILED
+        failed = found.error or found._choice.error or found._ending in FAILED_ENDINGS
         return found if found.model_fields_set & {"choices", "usage"} and not failed else None
 
     @property

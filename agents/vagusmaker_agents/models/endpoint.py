@@ -4,8 +4,10 @@ import asyncio
 import json
 import os
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -30,6 +32,9 @@ SHORT_PROMPT = "Reply with the word OK."
 
 # Most rate limits are by the minute, so the pauses for one that states no wait must add up to more.
 _RATE_LIMIT_STRETCH = 6
+_PLAIN_WORD = re.compile(
+    r"""[('"`\[]*([^\W\d_]?[a-z]*([-_'/][a-z]+)*|[A-Z]+|\d{1,9}([.,]\d{1,3})?[a-z]{0,2}|[-<>=+]+)[)'"`\].,:;!?]*"""
+)
 _ADAPTABLE = ("max_tokens", "temperature", "seed")
 # One thread, because the budget's file lock keeps no queue: with more, later requests could take the last calls.
 _COUNTING = ThreadPoolExecutor(1)
@@ -39,6 +44,10 @@ _Outcome = tuple[Reply, Completion] | Fault
 
 class ModelRefused(ModelUnavailable):
     """Asking again will not help until a person changes something: the key, the model or the URL."""
+
+
+class _Unfinished(TryAgain):
+    """The server broke off its reply. If that goes on for one prompt alone, the prompt is the cause."""
 
 
 @dataclass
@@ -68,6 +77,8 @@ class EndpointModel:
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._prompts: WeakValueDictionary[str, _Prompt] = WeakValueDictionary()
         self._last_answered = SHORT_PROMPT
+        self._last_was_refused = False
+        self._rate_limited_at: float | None = None
         self._id = sha256(settings.model_dump_json(include={"model", "url"}).encode()).hexdigest()[:16]
         # Kept with the count of calls, so that evidence is also true of replies from before a restart.
         self._rejected = set(budget.rejected(self._id) if budget else ())
@@ -112,12 +123,15 @@ class EndpointModel:
         await self._client.aclose()
 
     async def _reply(self, prompt: str, seed: int) -> Reply:
-        found = await self._ask(prompt, seed)
-        if isinstance(found, Fault) and not found.refusal(self._voter.max_tokens):
-            # The error does not say whether this prompt is at fault, or every request would fail.
-            if isinstance(await self._ask(self._last_answered, seed, is_control=True), Fault):
-                raise self._refusal_of_all(found)
+        try:
             found = await self._ask(prompt, seed)
+        except _Unfinished as failure:
+            if self._last_answered == SHORT_PROMPT:  # the server has finished no reply at all
+                raise
+            found = Fault(200, str(failure), "", None)
+        if isinstance(found, Fault):
+            found = await self._confirm_refusal(found, prompt, seed)
+        self._last_was_refused = isinstance(found, Fault)
         if isinstance(found, Fault):
             reason = found.refusal(self._voter.max_tokens) or Discard.PROMPT_REFUSED
             return Reply(f"HTTP {found.status}: {self._server_says(found)}", 0, discard=reason)
@@ -127,6 +141,20 @@ class EndpointModel:
         if not reply.discard:
             self._last_answered = prompt
         return reply
+
+    async def _confirm_refusal(self, fault: Fault, prompt: str, seed: int) -> _Outcome:
+        """Try a prompt that should work, unless the error can only be about this one. Raises if both fail."""
+        reason = fault.refusal(self._voter.max_tokens)
+        # A suspended account is refused in the words of a content filter, but with a 403 or every time.
+        if reason == Discard.PROMPT_TOO_LONG or (
+            reason and fault.status != 403 and not self._last_was_refused
+        ):
+            return fault
+        if isinstance(await self._ask(self._last_answered, seed, is_control=True), Fault):
+            raise self._refusal_of_all(fault)
+        with suppress(_Unfinished):
+            return fault if reason else await self._ask(prompt, seed)
+        return fault
 
     async def _ask(self, prompt: str, seed: int, max_tokens: int = 0, is_control: bool = False) -> _Outcome:
         """A fault is returned if this prompt may be its cause. All others are retried or raised.
@@ -143,6 +171,8 @@ class EndpointModel:
             body["seed"] = seed
         status, headers, content = await self._post(body)
         completion = Completion.read(content) if status == 200 else None
+        if completion:
+            self._rate_limited_at = None
         if completion and (reply := completion.reply(max_tokens)):
             return reply, completion
 
@@ -153,7 +183,9 @@ class EndpointModel:
             raise TryAgain("its answers hold no message; check the server and the URL")
         if completion:
             return fault._replace(message="the answer holds no message")
-        if rejected := next((name for name in _ADAPTABLE if name in body and fault.rejects(name)), None):
+        # An error may quote the prompt, so a parameter that the prompt mentions is left for a control to find.
+        sent = (name for name in _ADAPTABLE if name in body and (is_control or name not in prompt.lower()))
+        if rejected := next(filter(fault.rejects, sent), None):
             self._rejected.add(rejected)
             await self._count(lambda budget: budget.refund(self._id, rejected))
             return await self._ask_once(prompt, seed, max_tokens, is_control)
@@ -215,12 +247,16 @@ class EndpointModel:
             cause = f"it is rate-limited (HTTP {status}: {words}); lower its concurrency or try later"
             if wait is None:
                 return TryAgain(cause, stretch=_RATE_LIMIT_STRETCH)
-            return TryAgain(cause, wait, free=True)
+            self._rate_limited_at = self._rate_limited_at or time.monotonic()
+            if time.monotonic() - self._rate_limited_at <= LONGEST_WAIT_SECONDS:
+                return TryAgain(cause, wait, free=True)
+            self._rate_limited_at = None
+            return ModelUnavailable(self._about(cause))
         elif status in (408, 409) or status >= 500:
             return TryAgain(f"the server failed (HTTP {status}) with {words}; try later", wait or 0)
         elif status < 300:
             cause = f"the answer is not a finished chat completion ({words}); check the server and the URL"
-            return TryAgain(cause, wait or 0)
+            return (_Unfinished if "finish_reason=" in fault.fields else TryAgain)(cause, wait or 0)
         elif status < 400:
             cause = (
                 f"the URL redirects (HTTP {status}), and prompts go only where you say; give the final URL"
@@ -247,10 +283,9 @@ class EndpointModel:
         words, url = fault.message[:2000], self._url
         for secret in filter(None, [self._key, url.path, *(p for p in url.path.split("/") if len(p) > 3)]):
             words = words.replace(secret, "...")
-        private = rf"https?://|{re.escape(url.host)}[:/]|\*\*\*|\b(sk|org|proj|user)[-_]\w{{8}}"
-        private += f"|{re.escape(url.host)}" * ("." in url.host)
-        line = " ".join("..." if re.search(private, word) else word for word in words.split())
-        return "".join(filter(str.isprintable, line))[:300]
+        # Keys are often quoted in part, so only plain words and numbers pass.
+        plain = (word if _PLAIN_WORD.fullmatch(word) else "..." for word in words.split())
+        return "".join(filter(str.isprintable, " ".join(plain)))[:300]
 
     def _about(self, cause: str) -> str:
         return f"voter {self.name} at {self._url.server}: {cause}"

@@ -15,6 +15,7 @@ FILTER = re.compile(
     r"|(prompt|input|response)( was| is)? blocked|blockReason",
     re.IGNORECASE,
 )
+FAILED_ENDINGS = ("error", "abort", "network_error", "insufficient_system_resource")
 _LENGTH = re.compile(
     r"context[ _](length|window)[ _]exceed|maximum (context|prompt|model) length"
     r"|(exceed|greater than|longer than).{0,40}context[ _](length|size|window|limit)"
@@ -25,9 +26,11 @@ _LENGTH = re.compile(
 _STATED_LIMIT = re.compile(r"(?:context (?:length|size|window)(?: is| of)?(?: only)?|\d >|<=|Limit) \(?(\d+)")
 _SPENT = re.compile(
     r"insufficient_quota|credit balance|insufficient (credits|balance)|budget limit|key limit exceeded"
-    r"|per[ _-]?day|daily (quota|limit)|\blimit: 0\b",
+    r"|PerDay|\blimit: 0\b",
     re.IGNORECASE,
 )
+# Also named by limits that roll over, and by lists of all an account's limits. Those state a wait.
+_DAILY = re.compile(r"per[ _-]day|daily (quota|limit)", re.IGNORECASE)
 _OUT_OF_RANGE = re.compile(r"between|range|less than|greater than|at most|m(ax|in)imum|[<>]=", re.IGNORECASE)
 _WAIT = re.compile(
     r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:\d+(?:\.\d+)? ?(?:ms|[hms]))+)", re.IGNORECASE
@@ -51,7 +54,11 @@ class Fault(NamedTuple):
     @property
     def is_quota_spent(self) -> bool:
         passes = self.wait is not None or "in_flight_budget" in self.fields
-        return (self.status == 402 and not passes) or (self.status < 500 and bool(_SPENT.search(self.fields)))
+        if self.status >= 500:
+            return False
+        return bool(
+            _SPENT.search(self.fields) or (not passes and (self.status == 402 or _DAILY.search(self.fields)))
+        )
 
     def refusal(self, max_tokens: int) -> str:
         """The reason to discard, if the error plainly blames this one prompt."""
@@ -87,6 +94,8 @@ def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str
             | {"choices": [{"error": dict(inner)}, *_]}
         ):
             error = inner
+        case {"choices": [{"finish_reason": str(ending)}, *_]} if ending in FAILED_ENDINGS:
+            error = {"finish_reason": ending, "message": f"the server ended the reply with {ending}"}
         case {"choices": _}:
             # The rest of a completion is no error: Azure's lists its filters' verdicts even when all pass.
             error = ""

@@ -119,11 +119,19 @@ class DelimitedFile:
                 )
 
     def _records(self) -> Iterator[tuple[int, list[str], bool]]:
-        return _records(self._path, self._delimiter, self.quoted, self._spaced, self._header_line)
+        enclose_all = self.quoted and self.quotes_in_doubt
+        return _records(
+            self._path, self._delimiter, self.quoted, self._spaced, self._header_line, enclose_all
+        )
 
 
 def _records(
-    path: Path, delimiter: str, quoted: bool = True, spaced: bool = False, strict_from: float = math.inf
+    path: Path,
+    delimiter: str,
+    quoted: bool = True,
+    spaced: bool = False,
+    strict_from: float = math.inf,
+    enclose_all: bool = False,
 ) -> Iterator[tuple[int, list[str], bool]]:
     """Each row's first line, its cells (none if it is blank), and `Lines.breaks_differ`.
 
@@ -150,6 +158,13 @@ def _records(
                     'put the whole cell in quotes, and write each " within it as ""'
                 ) from None
             cells = []
+        # A program that encloses cells in marks encloses every cell that holds one.
+        if enclose_all and line > strict_from and '"' in lines.latest and "\n" not in "".join(cells):
+            enclosed = ('"' + cell.replace('"', '""') + '"' for cell in cells if '"' in cell)
+            if not all(text in lines.latest for text in enclosed):
+                raise BrokenQuotes(
+                    f"{path}, line {line}: a cell has a quotation mark but is not enclosed in them"
+                )
         breaks_differ = lines.breaks_differ
         yield line, cells if lines.end_row(cells) else [], breaks_differ
 

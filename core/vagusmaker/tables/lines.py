@@ -17,6 +17,7 @@ class Lines:
         self._blank_rows = 0
         self._last_without_return = 0
         self.row_start = 1
+        self.latest = ""
 
     def __iter__(self) -> Iterator[str]:
         try:
@@ -32,6 +33,7 @@ class Lines:
                         line = line.rstrip("\r\n") + "\n"
                     else:
                         self._last_without_return = self._lines_read
+                    self.latest = line
                     yield line
         except UnicodeDecodeError:
             raise BadInput(

@@ -1,5 +1,6 @@
 """A task's input table: the columns that its prompt uses, and the rows that are asked."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from vagusmaker.tables.totals import totals_and_units
 from vagusmaker.textfiles import quote
 
 MOST_NOTES = 5
+VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
 
 
 def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Table, list[str]]:
@@ -52,7 +54,7 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
     positions = [table.position(name) for name in columns] or range(len(table.columns))
 
     def is_empty(cells: list[str]) -> bool:
-        return not any(cells[position].strip() for position in positions)
+        return not any(VISIBLE.search(cells[position]) for position in positions)
 
     bits = bytearray()
     for number, cells in enumerate(table, 1):

@@ -45,10 +45,10 @@ def miswritten(prompt: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]
         elif inner != inner.strip():
             # Spaces within doubled braces are the habit of other template languages.
             dressed = JINJA.fullmatch(key[:200])
-            meant = _nearest(dressed[1].strip() if dressed else key, names)
+            meant = _nearest(dressed[1].strip() if dressed else key, names, 0 if dressed else 0.8)
         else:
             # Beside `{text}`, `{{text}}` is plainly an escape.
-            meant = "" if key in used else key
+            meant = "" if key in used else _nearest(key, names, 0.75)
         if meant in names:
             yield match[0], names[meant]
     for match in UNCLOSED.finditer(BRACES.sub(" ", prompt)):
@@ -56,10 +56,10 @@ def miswritten(prompt: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]
             yield match[0], names[key]
 
 
-def _nearest(key: str, names: Mapping[str, str]) -> str:
+def _nearest(key: str, names: Mapping[str, str], cutoff: float = 0.8) -> str:
     """`{"label": "x"}` and `{label=x}` are examples, however like a column's name they are."""
     possible = [name for name in names if SEPARATORS.intersection(key) <= set(name)]
-    return next(iter(get_close_matches(key, possible, n=1, cutoff=0.8)), "")
+    return next(iter(get_close_matches(key, possible, n=1, cutoff=cutoff)), "")
 
 
 def fill(prompt: str, values: Mapping[str, str]) -> str:
