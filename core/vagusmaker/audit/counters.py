@@ -16,7 +16,11 @@ class LogDigest:
         self._hash = sha256()
 
     def add(self, event: Event) -> Event:
-        self._hash.update(repr(event).encode())
+        # Users compare digests across releases, so this text must not change.
+        self._hash.update(
+            f"Event(name={event.name!r}, args={event.args!r}, address={event.address!r}, "
+            f"block={event.block}, index={event.index}, tx_hash={event.tx_hash!r})".encode()
+        )
         return event
 
     def __str__(self) -> str:

@@ -13,6 +13,7 @@ from eth_utils.abi import collapse_if_tuple
 from eth_utils.address import to_checksum_address
 
 from vagusmaker.chain.artifacts import all_artifacts
+from vagusmaker.chain.events import Event, event_class
 from vagusmaker.errors import BadInput
 from vagusmaker.protocol.answers import keccak
 
@@ -80,6 +81,10 @@ class EventType:
         self._all = Fields(self.name, fields)
         self._topics = Fields(self.name, [field for field in fields if field["indexed"]])
         self._data = Fields(self.name, [field for field in fields if not field["indexed"]])
+
+    @cached_property
+    def event_class(self) -> type[Event]:
+        return event_class(self.name, frozenset(_snake_case(entry["name"]) for entry in self._all._entries))
 
     def decode(self, topics: bytes, data: bytes) -> Any:
         from_topics, from_data = iter(self._topics.unpack(topics)), iter(self._data.unpack(data))

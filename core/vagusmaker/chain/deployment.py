@@ -1,14 +1,18 @@
 """The contracts of one deployment, and the one routine that deploys them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import cast
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.events import E, Event
+from vagusmaker.chain.logs import LogCursor, Topics
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.protocol.window import domain_separator
@@ -71,6 +75,24 @@ class Deployment:
     def domain(self) -> bytes:
         """What binds a ballot to this chain and these contracts."""
         return domain_separator(self.chain.chain_id, self.voter.address)
+
+    def cursor(
+        self, classes: Sequence[type[Event]], first: int | None = None, topic1: Topics = None
+    ) -> LogCursor:
+        """Follows the events of these classes, by default from the block of the deployment."""
+        names = [cls.__name__ for cls in classes]
+        contracts = [
+            each for each in self.contracts if any(e.name in names for e in each.abi.events.values())
+        ]
+        first = self.first_block if first is None else first
+        return LogCursor(self.chain, contracts, first, names=names, topic1=topic1)
+
+    def events_of(
+        self, *classes: type[E], first: int | None = None, last: int | None = None, topic1: Topics = None
+    ) -> Iterator[E]:
+        """The events of these classes up to block `last`, which defaults to the head."""
+        events = self.cursor(classes, first, topic1).poll(self.chain.head() if last is None else last)
+        return cast(Iterator[E], events)
 
 
 def deploy(

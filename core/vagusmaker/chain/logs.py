@@ -7,13 +7,13 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 from vagusmaker.chain.abi import Abi, Undecodable, checksummed
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.errors import ChainUnavailable, Refused
+from vagusmaker.chain.events import Event as Event
 from vagusmaker.errors import VagusError
 
 FIRST_SPAN = 64
@@ -24,16 +24,8 @@ PAGES_BEFORE_PROBING = 64
 NARROW_SPAN = 1024
 
 Topic = int | str | bytes
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    name: str
-    args: Any  # a namedtuple with snake_case fields
-    address: str
-    block: int
-    index: int
-    tx_hash: str
+# A filter on an indexed argument: one value, any of several values, or None for no filter.
+Topics = Topic | Sequence[Topic] | None
 
 
 def decode_log(log: Json, abi: Abi) -> Event | None:
@@ -43,7 +35,8 @@ def decode_log(log: Json, abi: Abi) -> Event | None:
     if kind is None:
         return None
     args = kind.decode(b"".join(map(from_hex, topics[1:])), from_hex(log["data"]))
-    return Event(kind.name, args, checksummed(log["address"]), *_position(log), log["transactionHash"])
+    address = checksummed(log["address"])
+    return kind.event_class(kind.name, args, address, *_position(log), log["transactionHash"])
 
 
 class _Span:
@@ -95,7 +88,7 @@ class LogCursor:
         first: int,
         *,
         names: Sequence[str] | None = None,
-        topic1: Topic | Sequence[Topic] | None = None,
+        topic1: Topics = None,
     ) -> None:
         self.next_block = first
         self._chain = chain
@@ -229,7 +222,7 @@ def read_logs(
     last: int,
     *,
     names: Sequence[str] | None = None,
-    topic1: Topic | Sequence[Topic] | None = None,
+    topic1: Topics = None,
 ) -> Iterator[Event]:
     """The contracts' events in blocks `first` to `last`, both included."""
     return LogCursor(chain, contracts, first, names=names, topic1=topic1).poll(last)
@@ -240,7 +233,7 @@ def _position(log: Json) -> tuple[int, int]:
 
 
 def _topic_filter(
-    contracts: Sequence[Contract], names: Sequence[str] | None, topic1: Topic | Sequence[Topic] | None
+    contracts: Sequence[Contract], names: Sequence[str] | None, topic1: Topics
 ) -> list[list[str]]:
     kinds = [kind for contract in contracts for kind in contract.abi.events.values()]
     if unknown := set(names or ()) - {kind.name for kind in kinds}:

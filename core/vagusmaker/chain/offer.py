@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from vagusmaker.chain.contract import Call, Contract
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.events import TaskCreated
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, Terms
 from vagusmaker.chain.tokens import Token
@@ -126,5 +127,4 @@ def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Te
                 f"{token.symbol} takes a fee on transfer, which the escrow cannot hold; use another token"
             ) from None
         raise
-    created = next(e for e in receipt.events if e.name == "TaskCreated" and e.address == manager.address)
-    return Task(deployment, created.args.task_id)
+    return Task(deployment, receipt.events_of(TaskCreated, manager)[0].task_id)

@@ -14,9 +14,10 @@ from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call, Contract, parse_address
 from vagusmaker.chain.delivery import NO_MONEY, Delivery, next_nonce, no_money, nonce_at
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Refused, Reverted
+from vagusmaker.chain.events import E, Event
 from vagusmaker.chain.faucet import top_up
 from vagusmaker.chain.fees import Market
-from vagusmaker.chain.logs import Event, decode_log
+from vagusmaker.chain.logs import decode_log
 from vagusmaker.chain.reverts import execute
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import is_dev_key
@@ -31,7 +32,11 @@ class Receipt:
     tx_hash: str
     block: int
     gas_used: int
-    events: tuple[Event, ...]  # from every contract that ran: check `address` where that matters
+    events: tuple[Event, ...]  # from every contract that ran
+
+    def events_of(self, cls: type[E], contract: Contract) -> list[E]:
+        """Only what `contract` logged: a token or a rules contract can log an event that looks like ours."""
+        return [each for each in self.events if isinstance(each, cls) and each.address == contract.address]
 
 
 class Sender:

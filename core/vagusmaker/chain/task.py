@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from vagusmaker.chain.connection import Reads, reading
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.logs import Event, LogCursor
+from vagusmaker.chain.events import E, Event, StepResolved, VoteCast, WindowSubmitted
+from vagusmaker.chain.logs import LogCursor
 from vagusmaker.chain.state import at_one_block
 from vagusmaker.chain.tokens import Token
+from vagusmaker.chain.types import Safety, Status, Terms
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import EvidenceInvalid, Store
@@ -21,43 +22,11 @@ from vagusmaker.kinds.registry import load_kind
 from vagusmaker.protocol.answers import is_hashed, to_word
 from vagusmaker.protocol.rule import Rule
 
+__all__ = ["Safety", "Status", "Task", "TaskView", "Terms"]
+
 DEADLINES_PER_STALL = 5
 
 T = TypeVar("T")
-
-
-class Status(IntEnum):
-    OPEN = 1
-    SPLIT = 2
-    COMPLETED = 3
-    FAILED = 4
-    CANCELLED = 5
-
-    @property
-    def ended(self) -> bool:
-        return self > Status.SPLIT
-
-
-class Safety(IntEnum):
-    SAFE = 0
-    DANGER = 1
-    SHUTDOWN = 2
-
-
-class Terms(NamedTuple):
-    """As in `Types.sol`. Shares are in ten-thousandths, and the error rate in millionths."""
-
-    token: str
-    steps: int
-    relay_share: int
-    bounty: int
-    stall_time: int
-    error_rate: int
-    max_undecided: int
-    rules: str
-    params: bytes
-    spec: bytes
-    min_seats: int = 1
 
 
 @dataclass(frozen=True)
@@ -183,6 +152,11 @@ class Task:
     ) -> Iterator[Event]:
         return self.cursor(first, names).poll(self.chain.head() if last is None else last)
 
+    def events_of(self, *classes: type[E], first: int | None = None, last: int | None = None) -> Iterator[E]:
+        """Like `events`, but only those of these classes."""
+        first = self.created_block if first is None else first
+        return self.deployment.events_of(*classes, first=first, last=last, topic1=self.id)
+
     def kind(self, store: Store) -> Kind:
         """The task as its installed kind sees it, provided that the chain holds the same task."""
         kind = load_kind(store, from_digest(self.terms.spec))
@@ -208,8 +182,8 @@ class Task:
         last, span = self.chain.head(), 8
         while last >= self.created_block:
             first = max(last - span, self.created_block)
-            for event in self.events(first, last, ("WindowSubmitted", "VoteCast", "StepResolved")):
-                for text in event.args.texts if event.name == "WindowSubmitted" else [event.args.answer]:
+            for event in self.events_of(WindowSubmitted, VoteCast, StepResolved, first=first, last=last):
+                for text in _answer_texts(event):
                     if to_word(text) == state:
                         return Question(step, state, text)
             last, span = first - 1, span * 4
@@ -224,3 +198,9 @@ class Task:
                 "but its rules contract does not; correct the kind and start again, or take the bounty back "
                 f"with `vagusmaker task cancel {self.id}` and, 10 minutes later, `vagusmaker claim`"
             )
+
+
+def _answer_texts(event: Event) -> Sequence[bytes]:
+    if isinstance(event, VoteCast | StepResolved):
+        return [event.answer]
+    return event.texts if isinstance(event, WindowSubmitted) else ()

@@ -1,0 +1,228 @@
+"""The contracts' events, one class for each. The Solidity source says what their fields mean.
+
+Every event that is read from the chain is an instance of its class. Match on the class, then read its fields:
+
+    for event in task.events():
+        match event:
+            case Paid():
+                pay[event.account] += event.amount
+            case SeatVacated(reason=Departure.RED_FLAG):
+                print(event.voter, event.block)
+
+To read only some classes, name them. With one class, the result has that type:
+
+    task.events_of(Settled, last=block)            # one task's
+    deployment.events_of(ToneRead, topic1=SYSTEM)  # any task's, the system's or an account's
+    receipt.events_of(Claimed, manager)            # what one contract logged in a transaction
+
+The enums are in `chain.types`. An event with no class here, such as a token's Transfer, is a plain `Event`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import get_annotations
+from operator import attrgetter
+from typing import Any, TypeVar, get_type_hints
+
+from vagusmaker.chain.types import Departure, Safety, SignalSource, Status, Terms
+from vagusmaker.protocol.window import Ballot, Window
+
+# Fields of these types are converted when they are read. The others are decoded in their final form.
+_CONVERTERS: dict[object, Callable[[Any], object]] = {
+    **{enum: enum for enum in (Departure, Safety, SignalSource, Status)},
+    Terms: Terms._make,
+    Window: Window._make,
+    tuple[Ballot, ...]: lambda ballots: tuple(map(Ballot._make, ballots)),
+}
+_CLASSES: dict[tuple[str, frozenset[str]], type["Event"]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    name: str
+    # The arguments exactly as the ABI describes them, in a namedtuple with snake_case fields.
+    args: Any
+    address: str
+    block: int
+    index: int
+    tx_hash: str
+
+    def __init_subclass__(cls) -> None:
+        """Turn each field that a subclass declares into a property that reads it from `args`."""
+        for field, annotation in get_annotations(cls).items():
+            setattr(cls, field, _field_property(field, _CONVERTERS.get(annotation)))
+        _CLASSES[cls.__name__, frozenset(get_type_hints(cls).keys() - get_annotations(Event))] = cls
+
+
+E = TypeVar("E", bound=Event)
+
+
+def event_class(name: str, fields: frozenset[str]) -> type[Event]:
+    """The fields must match too, because somebody else's contract may use one of our event names."""
+    return _CLASSES.get((name, fields), Event)
+
+
+def _field_property(field: str, convert: Callable[[Any], object] | None) -> property:
+    read = attrgetter(f"args.{field}")
+    return property(read if convert is None else lambda event: convert(read(event)))
+
+
+class TaskEvent(Event):
+    task_id: int
+
+
+class ScopeEvent(Event):
+    # A task's id, or SYSTEM.
+    scope: int
+
+
+class TaskCreated(TaskEvent):
+    sponsor: str
+    terms: Terms
+    rule: tuple[int, int, int, bool]
+    state: bytes
+
+
+class RelaySet(TaskEvent):
+    relay: str
+
+
+class SeatFilled(TaskEvent):
+    voter: str
+    seat: int
+
+
+class SeatVacated(TaskEvent):
+    voter: str
+    seat: int
+    reason: Departure
+
+
+class WeightsSet(TaskEvent):
+    weights: tuple[int, ...]
+
+
+class EpochAdvanced(TaskEvent):
+    epoch: int
+
+
+class Settled(TaskEvent):
+    step: int
+    state: bytes
+    root: bytes
+    checkpoint: bytes
+
+
+class BranchCompleted(TaskEvent):
+    branch: int
+    root: bytes
+
+
+class StepSplit(TaskEvent):
+    step: int
+
+
+class StepResolved(TaskEvent):
+    step: int
+    by: str
+    answer: bytes
+
+
+class StepReopened(TaskEvent):
+    step: int
+    by: str
+
+
+class Paid(TaskEvent):
+    account: str
+    amount: int
+
+
+class TaskCancelled(TaskEvent):
+    closes_at: int
+
+
+class TaskEnded(TaskEvent):
+    status: Status
+    refund: int
+
+
+class Claimed(Event):
+    account: str
+    token: str
+    to: str
+    amount: int
+
+
+class WindowSubmitted(TaskEvent):
+    window: Window
+    ballots: tuple[Ballot, ...]
+    texts: tuple[bytes, ...]
+
+
+class VoteCast(TaskEvent):
+    seat: int
+    round: int
+    answer: bytes
+    next_state: bytes
+    proof: bytes
+
+
+class SplitDeclared(TaskEvent):
+    seat: int
+
+
+class ReputationUpdated(TaskEvent):
+    voter: str
+    right: int
+    wrong: int
+    points: int
+
+
+class ReputationSlashed(TaskEvent):
+    voter: str
+    points: int
+
+
+class CapabilityGranted(TaskEvent):
+    holder: str
+    expires_at: int
+
+
+class CapabilityRevoked(TaskEvent):
+    holder: str
+
+
+class RedFlagged(TaskEvent):
+    voter: str
+    step: int
+    proof: bytes
+
+
+class ToneRead(ScopeEvent):
+    vti: int
+    observed_block: int
+    evidence: bytes
+
+
+class StateChanged(ScopeEvent):
+    state: Safety
+    by: str
+
+
+class Signalled(ScopeEvent):
+    source: SignalSource
+    account: str
+    evidence: bytes
+
+
+class RoleGranted(Event):
+    role: bytes
+    account: str
+    sender: str
+
+
+class RoleRevoked(Event):
+    role: bytes
+    account: str
+    sender: str
