@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 
 from vagusmaker.errors import BadInput, VagusError, require_format
 from vagusmaker.evidence.bundles import Sample
+from vagusmaker.kinds.base import Discard
 
 FORMAT = 1
 SEGMENT_BYTES = 4 << 20
@@ -42,14 +43,20 @@ class Entry:
     answers: dict[int, bytes]
     # The rounds that this process answered before the deadline.
     timely: Sequence[int] = ()
+    # The server's words and the discard reason, if it has refused the prompt.
+    refusal: tuple[str, str] | None = None
 
     def add(self, sample: Sample, answer: bytes | None) -> None:
         self.samples.append(sample)
         if answer is not None:
             self.answers[sample[1]] = answer
+            if sample[3] in Discard.REFUSALS and not self.refusal:
+                self.refusal = (sample[2], sample[3])
 
-    def discards(self, round_number: int) -> int:
+    def tries(self, round_number: int) -> int:
         """How many replies an open turn has had."""
+        if len(self.samples) == len(self.answers):
+            return 0
         return sum(sample[1] == round_number for sample in self.samples)
 
 

@@ -14,7 +14,7 @@ from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.store import Block, Store
 from vagusmaker.keys import sign_digest
-from vagusmaker.kinds.base import Discard, Kind, Question
+from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker.protocol.window import (
@@ -28,7 +28,13 @@ from vagusmaker.protocol.window import (
 )
 from vagusmaker_agents.journal import Entry, Journal, Key
 from vagusmaker_agents.models.base import Model, Reply
-from vagusmaker_agents.sampler import CHARACTERS_PER_TOKEN, MAX_TOKENS, TRIES, filter_reply, sample_seed
+from vagusmaker_agents.sampler import (
+    CHARACTERS_PER_TOKEN,
+    MAX_TOKENS,
+    filter_reply,
+    sample_seed,
+    sample_until_usable,
+)
 
 # Far more than any honest relay leaves unsettled.
 MAX_OPEN_QUESTIONS = 100_000
@@ -73,11 +79,11 @@ class Node:
         self.discards: Counter[str] = Counter()
         # Why the node signs nothing for the task's relay, if it has stopped.
         self.distrust: str | None = None
-        self._max_tokens = max_tokens
+        self.max_tokens = max_tokens
         self._deadline = task.deadline
         self._seed = hash(int(self.address, 16))
         # The latest reply that passed the filter, after its question and before its answer.
-        self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
+        self._accepted: tuple[Question | None, Reply | None, bytes] = (None, None, b"")
         self._running: dict[tuple[Key, int], asyncio.Task[None]] = {}
 
     async def answer(self, question: Question, attempt: int, rounds: range) -> list[bytes]:
@@ -137,7 +143,7 @@ class Node:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def judge(self, question: Question, reply: Reply) -> bytes:
-        return filter_reply(self.kind, question, reply, self._max_tokens)
+        return filter_reply(self.kind, question, reply, self.max_tokens)
 
     def _new_entry(self, question: Question) -> Entry:
         step, state, _ = question
@@ -150,40 +156,46 @@ class Node:
     async def _take_turns(
         self, question: Question, prompt: str, key: Key, entry: Entry, numbers: Sequence[int]
     ) -> None:
-        step, _, attempt = key
-        model, journal, answers = self.model, self.journal, entry.answers
-        # A failed request or a crash may have left a turn open after some discards.
-        asked_before = discarded = bool(entry.samples)
         for number in numbers:
-            tries = entry.discards(number) if asked_before else 0
-            while number not in answers:
-                # The reason is repeated in each round, so that every abstention has its own in evidence.
-                if discarded and (refusal := _refusal_in(entry)):
-                    journal.record(key, entry, (step, number, *refusal), ABSTAINED)
-                    break
-                if not model.instant:
-                    journal.flush()  # while the disk is full, pay for no reply that it cannot keep
-                reply = await model.sample(
-                    question, prompt, sample_seed(self._seed, step, attempt, number, tries)
-                )
+            await self._take_turn(question, prompt, key, entry, number)
+        if not self.model.instant:
+            self.journal.flush()
+
+    async def _take_turn(self, question: Question, prompt: str, key: Key, entry: Entry, number: int) -> None:
+        """Sample one round's answer, and write every reply to the journal."""
+        step, _, attempt = key
+        refusal = None
+
+        async def sample(question: Question, tries: int) -> Reply:
+            nonlocal refusal
+            # A refused prompt is not sent again. Each round repeats the refusal, so that it has evidence.
+            if entry.refusal:
+                refusal = Reply(entry.refusal[0], 0, discard=entry.refusal[1])
+                return refusal
+            if not self.model.instant:
+                self.journal.flush()  # while the disk is full, pay for no reply that it cannot keep
+            return await self.model.sample(
+                question, prompt, sample_seed(self._seed, step, attempt, number, tries)
+            )
+
+        def record(reply: Reply, reason: str | None, answer: bytes | None) -> None:
+            text = reply.text if reply.discard else reply.text[: self.max_tokens * CHARACTERS_PER_TOKEN]
+            self.journal.record(key, entry, (step, number, text, reason), answer)
+            if reply is not refusal:
                 self.replies += 1
-                last_key, last_reply, answer = self._accepted
-                try:
-                    # Models often repeat themselves word for word.
-                    if last_key != key or last_reply != reply:
-                        answer = self.judge(question, reply)
-                        self._accepted = (key, reply, answer)
-                    journal.record(key, entry, (step, number, reply.text, None), answer)
-                except Discard as discard:
-                    tries, discarded = tries + 1, True
-                    self.discards[discard.reason] += 1
-                    text = (
-                        reply.text if reply.discard else reply.text[: self._max_tokens * CHARACTERS_PER_TOKEN]
-                    )
-                    sample = (step, number, text, discard.reason)
-                    journal.record(key, entry, sample, ABSTAINED if reply.refused or tries >= TRIES else None)
-        if not model.instant:
-            journal.flush()
+                if reason is not None:
+                    self.discards[reason] += 1
+
+        # A failed request or a crash may have left the turn open after some discards.
+        await sample_until_usable((question,), sample, self._judge_once, record, entry.tries(number))
+
+    def _judge_once(self, question: Question, reply: Reply) -> bytes:
+        """Models often repeat themselves word for word, so the latest usable reply is not parsed again."""
+        last_question, last_reply, answer = self._accepted
+        if question != last_question or reply != last_reply:
+            answer = self.judge(question, reply)
+            self._accepted = (question, reply, answer)
+        return answer
 
     async def _take_turns_together(
         self, question: Question, prompt: str, key: Key, entry: Entry, numbers: Sequence[int]
@@ -235,8 +247,3 @@ class Node:
             if usual:
                 state = next_state(step, state, shared)
         return samples
-
-
-def _refusal_in(entry: Entry) -> tuple[str, str] | None:
-    """The server's words and the reason, if it has refused this question's prompt."""
-    return next(((text, why) for _, _, text, why in entry.samples if why and why in Discard.REFUSALS), None)

@@ -6,17 +6,18 @@ import zlib
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from vagusmaker.errors import VagusError
-from vagusmaker.kinds.base import Discard, Kind, Question
+from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer
 from vagusmaker_agents.models.base import Model, ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import SERVER_CURES, TRIES, filter_reply, sample_seed
+from vagusmaker_agents.sampler import SERVER_CURES, filter_reply, sample_seed, sample_until_usable
 
 T = TypeVar("T")
 
@@ -57,18 +58,19 @@ class Asker:
 
     async def turn(self, kind: Kind, question: Question, number: int) -> Turn:
         """Sample until a reply passes the filter, or abstain."""
-        prompt = kind.prompt(question)
+        prompt, seconds = kind.prompt(question), 0.0
         tries: list[Try] = []
-        while len(tries) < TRIES:
-            reply, seconds = await self._reply(question, prompt, number, len(tries))
-            try:
-                answer = filter_reply(kind, question, reply, self.voter.max_tokens)
-                return Turn(answer, [*tries, Try(reply, seconds, None)])
-            except Discard as discard:
-                tries.append(Try(reply, seconds, discard.reason))
-                if reply.refused:
-                    break
-        return Turn(b"", tries)
+
+        async def sample(question: Question, tried: int) -> Reply:
+            nonlocal seconds
+            reply, seconds = await self._reply(question, prompt, number, tried)
+            return reply
+
+        judge = partial(filter_reply, kind, max_tokens=self.voter.max_tokens)
+        answer = await sample_until_usable(
+            [question], sample, judge, lambda reply, reason, _: tries.append(Try(reply, seconds, reason))
+        )
+        return Turn(answer, tries)
 
     async def reply(self, question: Question, prompt: str, number: int) -> TimedReply:
         """The model's own words, unfiltered. They are empty if the server gave an excuse in their place."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 
-from vagusmaker.kinds.base import Discard
+from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.network.client import RelayClient
@@ -11,21 +11,16 @@ from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.network.relay_service import waiting_reason
 from vagusmaker_agents.network.transport import GRACE_SECONDS
 from vagusmaker_agents.node import Node
-from vagusmaker_agents.sampler import SERVER_CURES
+from vagusmaker_agents.sampler import discard_advice
 from vagusmaker_agents.seat_keeper import SeatKeeper
 
 # Discards are judged on at least this many new replies, with older ones fading.
 FEWEST_REPLIES = 8
 _FADE = 0.8
 
-_CURES = SERVER_CURES | {
-    Discard.TOO_LONG: "the model reaches its token limit before it answers, so raise --max-tokens",
-    Discard.MALFORMED: "the model does not answer in the form that the prompt asks for, so try another",
-}
 
-
-def explain_discard(reason: str) -> str:
-    return f'"{reason}": {_CURES.get(reason, "the model cannot do this task, so try a stronger one")}'
+def explain_discard(reason: str, kind: Kind | None, max_tokens: int) -> str:
+    return f'"{reason}"; {discard_advice(reason, kind, max_tokens, "--max-tokens")}'
 
 
 class NodeService:
@@ -92,9 +87,8 @@ class NodeService:
         share, reason = min(self._recent_discards.total() / self._recent_replies, 1), None
         if share > 0.5:
             [(commonest, _)] = self._recent_discards.most_common(1)
-            reason = (
-                f"{share:.0%} of recent replies are discarded, most often as {explain_discard(commonest)}"
-            )
+            why = explain_discard(commonest, node.kind, node.max_tokens)
+            reason = f"{share:.0%} of recent replies are discarded, most often as {why}"
         self.troubles.note("replies", reason)
 
     def _listen(self) -> None:

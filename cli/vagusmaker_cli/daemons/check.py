@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -16,7 +15,7 @@ from vagusmaker_agents.models.endpoint import SHORT_PROMPT
 from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.network.node_service import explain_discard
-from vagusmaker_agents.sampler import TRIES, filter_reply, questions_to_try
+from vagusmaker_agents.sampler import TRIES, try_model
 from vagusmaker_cli.daemons.gas import show_coins
 from vagusmaker_cli.daemons.joining import Joined
 from vagusmaker_cli.output import Output
@@ -85,30 +84,21 @@ class Checks:
                 raise VagusError("not tried, since the simulated model answers only the task's own questions")
             reply = await endpoint.sample(Question(0, self._view.state), SHORT_PROMPT, 0)
         if reason := reply.discard or (Discard.TOO_LONG if reply.truncated else ""):
-            raise VagusError(
-                f"the reply of {endpoint.name} to a test prompt was discarded as {explain_discard(reason)}"
-            )
+            why = explain_discard(reason, None, self._joined.max_tokens)
+            raise VagusError(f"the reply of {endpoint.name} to a test prompt was discarded as {why}")
         return f"{endpoint.name} replied to a test prompt; there is no question of the task's to ask it"
 
     async def _ask_the_task(self, model: Model, kind: Kind) -> str:
         first = self._task.question(kind, self._view.step, self._view.state)
-        questions = deque(questions_to_try(kind, first, TRIES))
-        for seed in range(TRIES):
-            question = questions.popleft()
-            reply = await model.sample(question, kind.prompt(question), seed)
-            try:
-                filter_reply(kind, question, reply, self._joined.max_tokens)
-                return f"{model.name} gave a valid answer to step {question.step:,}"
-            except Discard as discard:
-                reason = discard.reason
-            if not reply.refused:
-                questions.append(question)
-            if not questions:
-                break
-        words = f" ({reply.text[:400]!r})" if reply.refused else ""
-        raise VagusError(
-            f"every reply of {model.name} was discarded, the last{words} as {explain_discard(reason)}"
-        )
+        trial = await try_model(model, kind, first, self._joined.max_tokens, seeds=range(TRIES))
+        if trial.failure:
+            raise trial.failure
+        if trial.seconds is not None:
+            return f"{model.name} gave a valid answer to step {trial.step:,}"
+        text, reason = trial.discards[-1]
+        words = f" ({text[:400]!r})" if reason in Discard.REFUSALS else ""
+        why = explain_discard(reason, kind, self._joined.max_tokens)
+        raise VagusError(f"every reply of {model.name} was discarded, the last{words} as {why}")
 
     def pay(self) -> tuple[dict[str, Any], str]:
         """A step's pay is shared among its right votes, and a unanimous step takes the fewest."""
