@@ -2,9 +2,7 @@
 
 import io
 import ipaddress
-import random
 import re
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +15,7 @@ from web3.types import RPCEndpoint
 
 from vagusmaker.chain.errors import ChainUnavailable, Refused, StateGone
 from vagusmaker.errors import BadInput
+from vagusmaker.retry import RetryPolicy
 
 MAX_ANSWER_BYTES = 32 << 20
 CONNECT_SECONDS = 3.0
@@ -73,12 +72,8 @@ class Endpoint:
         )
 
     def request(self, method: str, params: Sequence[Any], attempts: int) -> Any:
-        for attempt in range(attempts - 1):
-            try:
-                return self._ask(method, params)
-            except ChainUnavailable:
-                time.sleep(min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE) * random.uniform(1, 1.25))
-        return self._ask(method, params)
+        pauses = [min(FIRST_PAUSE * 2**retry, LONGEST_PAUSE) for retry in range(attempts - 1)]
+        return RetryPolicy(pauses).call(lambda: self._ask(method, params), on=ChainUnavailable)
 
     def _ask(self, method: str, params: Sequence[Any]) -> Any:
         # Raised `from None` throughout: the libraries' own messages quote the whole URL.
