@@ -1,7 +1,6 @@
 """The process around a node, relay or oracle: its log, its /health and /metrics server, and a clean stop."""
 
 import asyncio
-import json
 import logging
 import os
 import re
@@ -10,24 +9,19 @@ import sys
 import threading
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from socketserver import ThreadingMixIn
 from typing import Any, TypeVar
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
-from wsgiref.types import StartResponse, WSGIEnvironment
 
 import click
 import structlog
 import uvloop
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from vagusmaker.errors import BadInput
 from vagusmaker.log import configure_logs, log
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.text import one_line
 
-# How long a stop waits for a thread that is stuck on the network. All that a daemon stores survives a kill.
+# How long a stop waits for a thread that is stuck on the network. Exiting then loses no stored data.
 STOP_SECONDS = 10
 
 # A URL's user, password, path and query may each hold an API key.
@@ -53,7 +47,7 @@ def daemon(name: str, out: Output, metrics_port: int | None) -> Iterator[Monitor
     monitor = Monitor(name)
     with ExitStack() as stack:
         if metrics_port is not None:
-            stack.enter_context(_serving(monitor, metrics_port))
+            stack.enter_context(_serve_metrics(monitor, metrics_port))
         try:
             yield monitor
         except KeyboardInterrupt:
@@ -67,7 +61,7 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)
 
         def stop() -> None:
-            _limit_the_stop()
+            _exit_if_stuck()
             if not task.cancelling():
                 task.cancel()
 
@@ -81,28 +75,14 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
         raise KeyboardInterrupt from None
 
 
-def _answer(monitor: Monitor, request: WSGIEnvironment, respond: StartResponse) -> list[bytes]:
-    match request["PATH_INFO"]:
-        case "/metrics":
-            respond("200 OK", [("Content-Type", CONTENT_TYPE_LATEST)])
-            return [generate_latest(monitor.registry)]
-        case "/health":
-            troubles = {topic: _safe(reason) for topic, reason in dict(monitor.troubles()).items()}
-            status = "503 Service Unavailable" if troubles else "200 OK"
-            respond(status, [("Content-Type", "application/json")])
-            return [json.dumps({"healthy": not troubles, "troubles": troubles}).encode()]
-    respond("404 Not Found", [("Content-Type", "text/plain")])
-    return [b"There are /health and /metrics.\n"]
-
-
-def _limit_the_stop() -> None:
+def _exit_if_stuck() -> None:
     timer = threading.Timer(STOP_SECONDS, os._exit, [0])
     timer.daemon = True
     timer.start()
 
 
 def _safe(value: Any) -> Any:
-    """Text with each URL cut down to its host, and nothing that a terminal would obey."""
+    """Cut each URL down to its host, and escape terminal control characters."""
     match value:
         case str():
             return one_line(_URL.sub(r"\1\2", value))
@@ -123,32 +103,25 @@ class _LibraryLogs(logging.Handler):
         log.error(record.getMessage(), library=record.name, **cause)
 
 
-class _Server(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
-
-    def handle_error(self, *_: object) -> None:
-        """A client that hangs up or says nothing is no news."""
-
-
-class _Handler(WSGIRequestHandler):
-    timeout = 10
-
-    def log_message(self, *_: object) -> None:
-        """Nor is each request."""
-
-
 @contextmanager
-def _serving(monitor: Monitor, port: int) -> Iterator[None]:
-    try:
-        server = make_server("127.0.0.1", port, partial(_answer, monitor), _Server, _Handler)
-    except OSError as error:
-        raise BadInput(
-            f"cannot listen on port {port} ({error.strerror}); give another --metrics-port"
-        ) from None
-    with server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        log.info("serving health and metrics", port=server.server_port)
-        try:
-            yield
-        finally:
-            server.shutdown()
+def _serve_metrics(monitor: Monitor, port: int) -> Iterator[None]:
+    # Imported here, because `vagusmaker --help` imports this module.
+    from aiohttp import web
+
+    from vagusmaker_runner.loopback_server import serve_on_loopback
+
+    def respond(request: web.BaseRequest) -> web.Response:
+        if request.path == "/metrics":
+            return web.Response(
+                body=generate_latest(monitor.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+            )
+        if request.path == "/health":
+            troubles = {topic: _safe(reason) for topic, reason in dict(monitor.troubles()).items()}
+            return web.json_response(
+                {"healthy": not troubles, "troubles": troubles}, status=503 if troubles else 200
+            )
+        return web.Response(status=404, text="This port serves only /health and /metrics.\n")
+
+    with serve_on_loopback(respond, port, "--metrics-port") as bound:
+        log.info("serving health and metrics", port=bound)
+        yield

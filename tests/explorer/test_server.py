@@ -66,9 +66,9 @@ def test_a_taken_port_and_an_unknown_home_are_refused_with_the_cure(world, tmp_p
     def explore(*words):
         CliRunner().invoke(command, list(map(str, words)), catch_exceptions=False)
 
-    with pytest.raises(BadInput, match="is taken; give another with --port"):
+    with pytest.raises(BadInput, match=r"already in use.*pass another --port"):
         explore("--port", urlsplit(world.url).port, "--rpc", world.rpc, "--home", world.home)
-    with pytest.raises(BadInput, match="give --contract and --rpc"):
+    with pytest.raises(BadInput, match="pass --contract and --rpc"):
         explore("--home", tmp_path / "empty")
 
 

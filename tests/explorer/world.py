@@ -1,7 +1,6 @@
 """Real tasks on a real chain, and an explorer of them."""
 
 import asyncio
-import threading
 from contextlib import closing, contextmanager
 
 from vagusmaker.chain.offer import Offer
@@ -11,7 +10,7 @@ from vagusmaker_agents.models.base import Reply
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
 from vagusmaker_cli.explorer.pages import Pages, for_browser
-from vagusmaker_cli.explorer.server import Explorer
+from vagusmaker_cli.explorer.server import serve_explorer
 from vagusmaker_runner.local_network import LocalNetwork, Seat
 from vagusmaker_runner.session import connect
 
@@ -70,10 +69,6 @@ def exploring(home, rpc, contract=None):
     """The address of an explorer that runs in this process."""
     with (
         connect(home, rpc, contract) as session,
-        Explorer(Pages(for_browser(session, True, contract)), 0) as server,
+        serve_explorer(Pages(for_browser(session, True, contract)), 0) as url,
     ):
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield server.url
-        finally:
-            server.shutdown()
+        yield url

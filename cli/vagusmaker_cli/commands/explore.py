@@ -1,5 +1,6 @@
 """`vagusmaker explore`."""
 
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from vagusmaker_cli.output import Output
     default=8780,
     show_default=True,
     metavar="N",
-    help="The port on 127.0.0.1; 0 takes any free one.",
+    help="The port on 127.0.0.1; 0 picks a free one.",
 )
 @contract_option
 @rpc_option
@@ -35,18 +36,18 @@ def command(
 ) -> None:
     """Serve a read-only page of the tasks, their steps, votes and evidence."""
     from vagusmaker_cli.explorer.pages import Pages, for_browser
-    from vagusmaker_cli.explorer.server import Explorer
+    from vagusmaker_cli.explorer.server import serve_explorer
     from vagusmaker_cli.session import connect
 
-    if rpc is None and not home.exists():  # or a devnet would be installed, only to be found empty
+    if rpc is None and not home.exists():  # checked first, so that no empty devnet is installed
         raise BadInput(
-            f"{home} holds nothing to explore; run `vagusmaker demo`, or give --contract and --rpc"
+            f"{home} does not exist, so there are no tasks to show; run `vagusmaker demo`, or pass --contract and --rpc"
         )
     with (
         connect(home, rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session,
-        Explorer(Pages(for_browser(session, rpc is not None, contract)), port) as server,
+        serve_explorer(Pages(for_browser(session, rpc is not None, contract)), port) as url,
         suppress(KeyboardInterrupt),
     ):
-        out.result({"url": server.url}, server.url)
+        out.result({"url": url}, url)
         out.say("Open that address in a browser. Ctrl-C stops the explorer.")
-        server.serve_forever()
+        threading.Event().wait()
