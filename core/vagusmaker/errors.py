@@ -1,4 +1,4 @@
-"""Expected errors. Each message is one line that gives the cause and, where there is one, the cure."""
+"""Expected errors. Each message is one line that gives the cause and, where there is one, the fix."""
 
 
 class VagusError(Exception):

@@ -14,7 +14,7 @@ from vagusmaker.errors import VagusError
 
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
-    """A path to write to, in a scratch folder. When the block ends well, that file takes the place of `path`."""
+    """A path to write to, in a scratch folder. If the block raises nothing, that file replaces `path`."""
     target = Path(os.path.realpath(path))
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".vagusmaker-") as folder:
         draft = Path(folder, target.name)
@@ -57,7 +57,7 @@ def output_file(path: Path, contains: Callable[[Path, Path], bool] = starts_with
 
 def kept_note(kept: Path | None) -> str:
     """A line to add to a command's message, or nothing if no old file was kept."""
-    return f"\nThe old file held something that the new one lacks, so it is kept as {kept}." if kept else ""
+    return f"\nThe old file had content that the new one lacks, so it was renamed to {kept}." if kept else ""
 
 
 def _reserve_name_beside(path: Path) -> Path:

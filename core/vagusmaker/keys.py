@@ -1,4 +1,4 @@
-"""Keys: the public ones of devnets, signatures that the contracts accept, and encrypted keystores."""
+"""Keys: the well-known ones of devnets, signatures that the contracts accept, and encrypted keystores."""
 
 import hashlib
 import json
@@ -45,7 +45,7 @@ def dev_account(index: int) -> LocalAccount:
 
 
 def is_dev_key(address: str) -> bool:
-    """Whether anyone can look up this address's key."""
+    """Whether this address's private key is publicly known."""
     known = (_derive(mnemonic, index) for mnemonic in PUBLIC_MNEMONICS for index in range(DEV_ACCOUNTS))
     return any(account.address.lower() == address.lower() for account in known)
 
@@ -95,7 +95,7 @@ class Keystore:
 
     def path(self, name: str) -> Path:
         if not KEY_NAME.fullmatch(name) or _looks_like_key(name):
-            raise BadInput("a key's name is up to 64 letters, digits, - and _, and is never the key itself")
+            raise BadInput("a key name must be 1 to 64 letters, digits, - or _, and not the private key")
         return self.folder / f"{name}.json"
 
     def require_free(self, name: str) -> None:
@@ -143,7 +143,7 @@ class Keystore:
     def _write(self, name: str, text: str) -> None:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # The draft is owner-only. Linking it makes the key appear whole, and never over another.
+            # The draft is owner-only. A hard link publishes it atomically, and never replaces a key.
             with tempfile.NamedTemporaryFile("w", dir=self.folder) as draft:
                 draft.write(text)
                 draft.flush()
@@ -152,7 +152,7 @@ class Keystore:
                     os.link(draft.name, self.path(name))
                 except FileExistsError:
                     raise _taken(name) from None
-            # Its address is about to be handed out, so its name too must outlast a power cut.
+            # The address is about to be shared, so the directory entry must also survive a power cut.
             folder = os.open(self.folder, os.O_RDONLY)
             try:
                 os.fsync(folder)
@@ -169,21 +169,21 @@ def is_keystore(text: str) -> bool:
 def parse_key(key: bytes | str) -> LocalAccount:
     digits = key.hex() if isinstance(key, bytes) else key.strip()
     if not _looks_like_key(digits) or not 0 < int(digits, 16) < CURVE_ORDER:
-        raise BadInput("that is not a private key; give 64 hexadecimal digits or a keystore file")
+        raise BadInput("that is not a private key; pass 64 hexadecimal digits or a keystore file")
     account: LocalAccount = Account.from_key(int(digits, 16).to_bytes(32))
     return account
 
 
 def read_secret(source: Path | BinaryIO, what: str) -> str:
-    """The text of a file or stream. Errors call it `what`: a mistaken path may be the secret itself."""
+    """The text of a file or stream. Errors say `what`, not the path, which may be a mistyped secret."""
     try:
         with source.open("rb") if isinstance(source, Path) else nullcontext(source) as stream:
             data = stream.read(MAX_SECRET_BYTES + 1)
         if len(data) > MAX_SECRET_BYTES:
-            raise BadInput(f"{what} is over {MAX_SECRET_BYTES >> 10} KiB; check that it is the right one")
+            raise BadInput(f"{what} is over {MAX_SECRET_BYTES >> 10} KiB; check that it is the right file")
         return data.decode("utf-8-sig")
     except OSError as error:
-        raise BadInput(f"cannot read {what}: {error.strerror}; give the path of a file") from None
+        raise BadInput(f"cannot read {what}: {error.strerror}; pass the path of a readable file") from None
     except UnicodeError:
         raise BadInput(f"{what} is not UTF-8 text; save it as UTF-8") from None
 
@@ -212,7 +212,7 @@ def _decrypt(text: str, password: str, name: str) -> bytes:
 
 
 def _work(keystore: Any) -> float:
-    """What the keystore asks of scrypt (n, r, p) or PBKDF2 (c)."""
+    """The cost of the keystore's scrypt (n, r, p) or PBKDF2 (c)."""
     settings = (keystore.get("crypto") or keystore["Crypto"])["kdfparams"]
     return math.prod(abs(float(settings.get(factor, 1))) for factor in "nrpc")
 

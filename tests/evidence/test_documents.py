@@ -109,7 +109,7 @@ def test_a_walk_is_bounded(store):
         chain.append(put_node(store, [Link(chain[-1])] * 2))
     assert [cid for cid, _ in walk(store, chain[-2])] == chain[:-1]
     for root, limits in [(chain[-1], {}), (chain[5], {"max_blocks": 5}), (chain[5], {"max_bytes": 100})]:
-        with pytest.raises(EvidenceInvalid, match="past the limit"):
+        with pytest.raises(EvidenceInvalid, match="exceeds the limit"):
             list(walk(store, root, **limits))
 
 

@@ -191,7 +191,7 @@ def test_missing_evidence_and_an_outage_show_as_such(world, page, errors, tmp_pa
         page.goto(f"{url}#/tasks/{world.split.id}")
         expect(page.locator(".pauses")).to_contain_text("reasons are not at hand")
         page.goto(f"{url}#/tasks/{world.reviews.id}/steps/0")
-        for words in ("The task's text is not at hand", "3 unavailable"):
+        for words in ("The task's text was not found", "3 unavailable"):
             expect(page.get_by_text(words)).to_be_visible()
         expect(page.locator(".answers")).to_contain_text("positive")
 

@@ -186,11 +186,11 @@ def test_merging_the_wrong_answers_overstates_risk_and_cost(monkeypatch):
         ({"voters": 2, "absent": 1}, "cannot outvote"),
         ({"error_rate": 0.2}, "never be reached"),
         ({"error_rate": 0.2, "max_rounds": 4}, "never be reached"),
-        ({"error_rate": 0.2, "independent": True}, "give max_rounds"),
+        ({"error_rate": 0.2, "independent": True}, "set max_rounds"),
         ({"dishonest": 1}, "never be reached"),
         ({"error_rate": 0.195}, "limit of 1,000 rounds"),
         ({"error_rate": 0.499999, "k": 1}, "limit of 1,000 rounds"),
-        ({"lead": 15, "max_rounds": 2}, "takes 3 rounds"),
+        ({"lead": 15, "max_rounds": 2}, "needs 3 rounds"),
     ],
     ids=str,
 )

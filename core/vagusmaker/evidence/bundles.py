@@ -42,7 +42,7 @@ class Bundle:
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """A bundle with its samples left as columns. `replies` and `reasons` are places in their tables."""
+    """A bundle with its samples left as columns. `replies` and `reasons` index into their tables."""
 
     task: int
     voter: str
@@ -93,7 +93,7 @@ def put_bundle(store: Store, bundle: Bundle) -> str:
     reason_table, reason_column = _tabulate(reasons)
     offsets = np.array(steps, np.uint64) - np.uint64(first_step)
     if offsets.max(initial=0) >= 2**32 or 0 in rounds:
-        raise ValueError("a bundle's steps lie within one window, and its rounds count from 1")
+        raise ValueError("a bundle's steps must lie within one window, and its rounds must count from 1")
     columns = np.array([offsets, np.array(rounds, _WORD), reply_column, reason_column], _WORD)
     payload = (
         _pack(np.diff(columns, prepend=np.uint32(0)))
@@ -124,7 +124,7 @@ def put_bundle(store: Store, bundle: Bundle) -> str:
 
 
 def get_bundle(store: Store, cid: str) -> Bundle:
-    """Read a stranger's bundle: anything but a well-formed one raises `EvidenceInvalid`."""
+    """Read an untrusted bundle. A malformed one raises `EvidenceInvalid`."""
     read = get_columns(store, cid)
     return Bundle(read.task, read.voter, read.attempt, read.model, read.settings, read.samples())
 
@@ -146,7 +146,7 @@ def _inflate(compressed: bytes) -> memoryview:
     stream = zlib.decompressobj()
     payload = stream.decompress(compressed, MAX_BUNDLE_BYTES + 1)
     if not stream.eof or stream.unused_data or len(payload) > MAX_BUNDLE_BYTES:
-        raise ValueError("not exactly one stream within the limit")
+        raise ValueError("the data is not a single zlib stream within the size limit")
     return memoryview(payload)
 
 
@@ -160,7 +160,7 @@ def _read_columns(header: _Header, payload: memoryview) -> Columns:
     if bounds[-1] != len(text) or not rounds.all():
         raise ValueError("the lengths do not cover the text, or a round is 0")
     if (replies >= header.replies).any() or (reasons >= len(header.reasons)).any():
-        raise ValueError("a sample names no reply, or no reason")
+        raise ValueError("a sample's reply or reason index is out of range")
     if header.first_step + int(offsets.max(initial=0)) >= 2**63:
         raise ValueError("a step is out of range")
     about = (header.task, header.voter, header.attempt, header.model, header.settings)
@@ -169,7 +169,7 @@ def _read_columns(header: _Header, payload: memoryview) -> Columns:
 
 
 def _tabulate(values: Sequence[_T]) -> tuple[list[_T], NDArray[np.uint32]]:
-    """The distinct values in order of appearance, and each value's place among them."""
+    """The distinct values in order of appearance, and each value's index among them."""
     table = list(dict.fromkeys(values))
     places = dict(zip(table, range(len(table)), strict=True))
     return table, np.fromiter(map(places.__getitem__, values), _WORD, len(values))

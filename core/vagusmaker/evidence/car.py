@@ -44,12 +44,12 @@ def export_car(store: Store, roots: Iterable[str], path: Path) -> list[str]:
                 file.write(header_section(complete))
                 shutil.copyfileobj(body, file)
     except OSError as error:
-        raise VagusError(f"cannot write {path}: {error.strerror}; choose another place") from error
+        raise VagusError(f"cannot write {path}: {error.strerror}; choose another path") from error
     return list(dict.fromkeys(missing))
 
 
 def import_car(store: Store, path: Path) -> list[str]:
-    """Verify and keep each block in the file, and return its roots. After a fault, only sound blocks stay."""
+    """Verify and keep each block in the file, and return its roots. Invalid blocks are never stored."""
     try:
         with path.open("rb") as file:
             roots = _read_roots(file)
@@ -93,7 +93,7 @@ def _read_section(file: BinaryIO, max_bytes: int) -> bytes | None:
             if length <= max_bytes and len(content := file.read(length)) == length:
                 return content
             break
-    raise EvidenceInvalid("a section is cut short or too large")
+    raise EvidenceInvalid("a section is truncated or too large")
 
 
 def _read_roots(file: BinaryIO) -> list[str]:

@@ -105,7 +105,7 @@ def walk(
             missing.append(here)
         if len(seen) > max_blocks or size > max_bytes or depth > MAX_DEPTH:
             raise EvidenceInvalid(
-                f"the evidence under {cid} is past the limit of {max_blocks:,} blocks, "
+                f"the evidence under {cid} exceeds the limit of {max_blocks:,} blocks, "
                 f"{max_bytes:,} bytes or {MAX_DEPTH} levels"
             )
         if data is None:

@@ -81,7 +81,7 @@ class EmbeddedStore:
                 check_version(version, f"the evidence store {self._path}")
             else:
                 database.executescript(_SCHEMA)
-            # A seat signs for its evidence, so a block must outlast a power cut once `put` returns.
+            # A seat signs for its evidence, so a block must survive a power cut once `put` returns.
             database.execute("PRAGMA synchronous = FULL")
             on_failure.pop_all()
         return database

@@ -28,7 +28,7 @@ class KuboStore:
     def __init__(self, api_address: str, timeout: float = 20) -> None:
         try:
             self._address = api_address if api_address.startswith("/") else _multiaddr(api_address)
-            # Not `connect`, whose check of the version knows no current Kubo.
+            # Not `connect`, whose version check rejects every current Kubo.
             self._client = ipfshttpclient.Client(self._address, session=True, timeout=_WRITE_SECONDS)
         except (AddressError, ValueError):
             raise BadInput(
@@ -39,7 +39,7 @@ class KuboStore:
         warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning, "urllib3")
 
     def put(self, blocks: Iterable[Block]) -> None:
-        """Blocks left unpinned by a failure are ordinary garbage to Kubo."""
+        """If this fails midway, Kubo garbage-collects the blocks that were not pinned."""
         by_cid = {}
         for cid, data in blocks:
             verify(cid, data)
@@ -69,7 +69,7 @@ class KuboStore:
         self._client.close()
 
     def _pin(self, cids: list[str]) -> None:
-        # Each block by itself: a recursive pin would fetch whatever a stranger's block links to.
+        # Pin each block directly: a recursive pin would fetch whatever a stranger's block links to.
         try:
             self._client.pin.add(*cids, recursive=False, offline=True)
         except ErrorResponse as error:
@@ -92,5 +92,5 @@ def _cause(error: Exception) -> str:
     if isinstance(error, ErrorResponse):
         return ascii(str(error)[:200])
     if isinstance(error, KuboTimeout):
-        return "no answer in time"
-    return "its API does not answer; start `ipfs daemon`, and check the address"
+        return "Kubo did not respond in time"
+    return "its API is not responding; start `ipfs daemon`, and check the address"

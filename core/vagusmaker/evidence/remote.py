@@ -14,7 +14,7 @@ from vagusmaker.evidence.store import Block, EvidenceInvalid, EvidenceUnavailabl
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.retry import RetryPolicy, TryAgain, retry_after
 
-# It is slow to import, so it waits until a gateway is read.
+# It is slow to import, so it is imported only when a gateway is read.
 if TYPE_CHECKING:
     import httpx
 
@@ -39,7 +39,7 @@ class GatewayStore:
         raise VagusError(f"the gateway at {self._url.server} is read-only; store evidence locally or in Kubo")
 
     def get(self, cid: str) -> bytes:
-        # Only async httpx can cut off a server that drips bytes, and the caller's thread may run a loop already.
+        # Only async httpx can cut off a very slow response, and the caller's thread may already run a loop.
         with ThreadPoolExecutor(1) as thread:
             data = thread.submit(asyncio.run, self._fetch(checked(cid))).result()
         verify(cid, data)
@@ -62,11 +62,11 @@ class GatewayStore:
         except (TryAgain, EvidenceUnavailable) as error:
             cause = str(error)
         except (OSError, ValueError, OverflowError, ExceptionGroup, httpx.HTTPError, httpx.InvalidURL):
-            cause = "it is down, or gave no full answer in time"
+            cause = "the gateway is down, or did not send the whole block in time"
         raise EvidenceUnavailable(f"block {cid} is not available from {self._url.server}: {cause}")
 
     async def _follow(self, client: "httpx.AsyncClient", url: "httpx.URL") -> bytes:
-        """httpx's own following would read each redirect's body, however long."""
+        """Follow redirects here, because httpx would read each redirect's body, however long."""
         for _ in range(1 + MOST_REDIRECTS):
             # Kubo redirects to CID.ipfs.localhost, which many systems cannot resolve.
             target = url.copy_with(host="localhost") if url.host.endswith(".localhost") else url
@@ -75,8 +75,8 @@ class GatewayStore:
                     return await self._read_block(response)
                 url = url.join(response.headers["Location"])
             if not await may_redirect(target.host, url.host):
-                raise EvidenceUnavailable("it redirects to a more private address than its own")
-        raise EvidenceUnavailable(f"it redirects more than {MOST_REDIRECTS} times")
+                raise EvidenceUnavailable("the gateway redirects to a private or local address")
+        raise EvidenceUnavailable(f"the gateway redirects more than {MOST_REDIRECTS} times")
 
     async def _read_block(self, response: "httpx.Response") -> bytes:
         """The body, or enough of it to show that it is too large."""
@@ -118,7 +118,7 @@ def _tls() -> ssl.SSLContext:
 class Layered:
     """A read tries `private`, `public` and then each source. Writes go to `public`, if there is one.
 
-    What a source gives is kept in `private` alone, so that reading never publishes anything.
+    A block from a source is cached in `private` alone, so that reading never publishes anything.
     """
 
     def __init__(self, private: Store, *sources: Store, public: Store | None = None) -> None:
@@ -141,7 +141,7 @@ class Layered:
             if store in self._sources:
                 self._private.put([(cid, data)])
             return data
-        # A changed copy is never passed off as a missing one.
+        # Report an altered block as invalid, never as merely missing.
         raise next((failure for failure in failures if isinstance(failure, EvidenceInvalid)), failures[-1])
 
     def close(self) -> None:

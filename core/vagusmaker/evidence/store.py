@@ -12,7 +12,7 @@ Block = tuple[str, bytes]
 
 
 class EvidenceUnavailable(VagusError):
-    """Nobody that we can reach has the block. That says nothing against it."""
+    """No reachable store has the block. This does not mean that it is invalid."""
 
 
 class EvidenceInvalid(VagusError):
@@ -32,7 +32,7 @@ class Store(Protocol):
 
 
 def check_version(found: object, what: str) -> None:
-    """Evidence from a later release may be sound, so it counts as unavailable and not as invalid."""
+    """Evidence from a later release may be valid, so it counts as unavailable and not as invalid."""
     if type(found) is not int or found < 1:
         raise EvidenceInvalid(f"{what} has no format version")
     require_format(what, found, FORMAT_VERSION, EvidenceUnavailable)

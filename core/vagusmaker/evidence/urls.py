@@ -1,4 +1,4 @@
-"""Base URLs that people type. A faulty one is never repeated in a message, since it may hold a secret."""
+"""Base URLs that people type. An invalid one is never shown in a message, since it may hold a secret."""
 
 import ipaddress
 import re
@@ -30,9 +30,9 @@ class BaseUrl(NamedTuple):
 
 
 def parse_url(text: str) -> BaseUrl:
-    """Raise `ValueError`, with the cure, unless `text` is a plain http or https URL."""
+    """Raise `ValueError`, with the fix, unless `text` is a plain http or https URL."""
     if re.search(r"[@?#]", text):
-        raise ValueError("the URL must hold no user name, password or query; remove it")
+        raise ValueError("the URL must not contain a user name, password or query; remove that part")
     try:
         url = AnyHttpUrl(text)
     except ValidationError:

@@ -1,1 +1,1 @@
-"""The rules of the contracts as plain functions with no I/O, in the same integers."""
+"""The rules of the contracts as plain functions with no I/O, using the same integer arithmetic."""

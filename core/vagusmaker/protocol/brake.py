@@ -1,4 +1,4 @@
-"""How much work a VTI allows. `VagalBrake.sol` is its twin."""
+"""How much work is allowed at each VTI (Vagal Tone Indicator). This mirrors `VagalBrake.sol`."""
 
 from bisect import bisect_right
 

@@ -10,10 +10,10 @@ MILLION = 10**6
 # No model is perfect, and at one half voting has already failed.
 LEAST_RATE = 1_000
 MOST_RATE = 450_000
-# A step's votes tend to err together, so they are not separate evidence. But the dissenters of a confirmed
+# A step's votes are correlated, so they are not independent evidence. But the dissenters of a confirmed
 # step are a minority, and a share of at most a half varies no more than the mean of two independent votes.
 VOTES_PER_STEP = 2
-# Enough for a VTI of 100. A sum without a ceiling would take as long to clear as the trouble had lasted.
+# Enough for a VTI of 100. Without a ceiling, the sum would take as long to fall as it took to rise.
 CEILING = 37_500_000
 
 
@@ -51,11 +51,11 @@ def after_window(drift: Drift, error_rate: int, seats: Mapping[str, Turns], conf
     counted = min(VOTES_PER_STEP * all_steps, all_votes)
 
     before = dict(drift.sums)
-    # What a voter alone caused leaves with it, and a newcomer inherits only what all agree on.
+    # When a voter leaves, drop the part that only it caused. A new voter starts from the smallest sum.
     without_leavers = min((total for voter, total in drift.sums if voter not in seats), default=CEILING)
     sums = []
     for voter in sorted(seats):
-        # A roster of one has nobody else to judge by, and nobody else to protect.
+        # With a single seat there are no other votes, so its own votes count.
         others = everybody - evidence[voter] if len(seats) > 1 else everybody
         total = min(before.get(voter, drift.least), without_leavers) + others * counted // all_votes
         sums.append((voter, min(max(total, 0), CEILING)))
@@ -64,7 +64,7 @@ def after_window(drift: Drift, error_rate: int, seats: Mapping[str, Turns], conf
 
 @lru_cache(maxsize=256)
 def _log_ratios(error_rate: int) -> tuple[int, int]:
-    """What a dissent and an agreement each say for the worse rate, against the planned one."""
+    """The log-likelihood ratios of a dissent and an agreement: the worse rate against the planned one."""
     planned = min(max(error_rate, LEAST_RATE), MOST_RATE)
     # Dissent never reaches a half, so from a sixth up the worse rate is halfway there, not double.
     worse = min(2 * planned, (planned + MILLION // 2) // 2)

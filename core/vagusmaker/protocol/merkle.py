@@ -1,4 +1,4 @@
-"""The Merkle tree of a task's answers, and its checkpoints. `StepTree.sol` is its twin."""
+"""The Merkle tree of a task's answers, and its checkpoints. This mirrors `StepTree.sol`."""
 
 from collections.abc import Iterable, Sequence
 

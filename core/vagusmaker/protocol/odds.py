@@ -26,7 +26,7 @@ class Roster(NamedTuple):
 
 
 class Odds(NamedTuple):
-    """Where a step stands after some rounds: two chances, and the votes that it is expected to have cost."""
+    """After some rounds: the chances that a step is undecided or wrong, and its expected number of votes."""
 
     undecided: float
     wrong: float

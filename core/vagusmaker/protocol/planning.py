@@ -78,7 +78,7 @@ def plan(
     if max_rounds is not None:
         _check_range("max_rounds", max_rounds, 1, most_rounds)
     if not 0 < confidence < 1:
-        raise BadInput(f"The confidence is {confidence}; give a number between 0 and 1, such as 0.999.")
+        raise BadInput(f"The confidence is {confidence}; use a number between 0 and 1, such as 0.999.")
     roster = Roster(voters - dishonest - absent, dishonest, absent)
     _check_error_rate(error_rate, roster)
     if not (independent and max_rounds):
@@ -100,21 +100,21 @@ def plan(
     # Every contested row costs all of `max_rounds`, so rows plan for an absent seat of ordinary weight.
     despite_absence = rounds_needed(away, 1 if independent else heaviest)
     if max_rounds is None:
-        # Where no number of rounds outlasts the absence of the heaviest seat, settle for less.
+        # If the round limit cannot cover the heaviest seat's absence, plan for an ordinary seat's, or none.
         if voters > 3:
             max_rounds = despite_absence or rounds_needed(away, 1)
         max_rounds = max_rounds or rounds_needed(absent, 1)
     if max_rounds is None:
-        cures = "add voters, lower k, or use a better model" if k > 1 else "add voters, or use a better model"
+        fixes = "add voters, lower k, or use a better model" if k > 1 else "add voters, or use a better model"
         raise BadInput(
             f"A lead of {lead:.4g} with k={k:g} needs more than the limit of {most_rounds:,} rounds "
-            f"at an error rate of {error_rate:.4g}; {cures}."
+            f"at an error rate of {error_rate:.4g}; {fixes}."
         )
     rule = rule._replace(max_rounds=max_rounds)
     fewest = -(-rule.lead // ((voters - 2 * absent) * ONE))
     if fewest > max_rounds:
         raise BadInput(
-            f"A lead of {lead:.4g} takes {fewest} rounds even when all agree, but max_rounds is "
+            f"A lead of {lead:.4g} needs {fewest} rounds even if all voters agree, but max_rounds is "
             f"{max_rounds}; raise max_rounds, lower the lead, or add voters."
         )
 
@@ -141,7 +141,7 @@ def plan(
 
 
 def _rounds_needed(rule: Rule, roster: Roster, error_rate: float, split_chance: float) -> int | None:
-    """The fewest rounds that leave a step open with at most this chance, if the limit allows so many."""
+    """The fewest rounds that leave a step open with at most this chance, or None if over the limit."""
     if _gain(roster, error_rate) <= 0:
         return None
     # Unequal votes average out more slowly, by the ratio of their mean square to their squared mean.
@@ -163,7 +163,7 @@ def _settled_reputation(error_rate: float) -> float:
 def _heaviest_weight(voters: int, error_rate: float) -> float:
     """How many times one seat may outweigh each of the others.
 
-    Settling after every step scatters a reputation the most: a vote swings it by 50 points, and each right
+    Reputation varies most when every step settles alone: a vote swings it by 50 points, and each right
     one pulls it back by 15/cap of the way. The others may also be newcomers beside a seat at the cap.
     """
     settled = _settled_reputation(error_rate)
@@ -180,7 +180,7 @@ def _gain(roster: Roster, error_rate: float) -> float:
 
 
 def _ever(chance: float, steps: int) -> float:
-    """The chance of at least once in so many steps."""
+    """The chance that it happens at least once in `steps` steps."""
     return -math.expm1(steps * math.log1p(-chance)) if 0 < chance < 1 else min(chance, 1.0)
 
 
@@ -191,12 +191,12 @@ def _four_places(value: float) -> int:
 
 def _check_range(name: str, value: float, least: int, most: int) -> None:
     if not least <= value <= most:
-        raise BadInput(f"{name} is {value}; give a number from {least} to {most:,}.")
+        raise BadInput(f"{name} is {value}; use a number from {least} to {most:,}.")
 
 
 def _check_error_rate(error_rate: float, roster: Roster) -> None:
     if not 0 <= error_rate <= 1:
-        raise BadInput(f"The error rate is {error_rate}; give a share under 0.5, such as 0.1 for 10%.")
+        raise BadInput(f"The error rate is {error_rate}; use a fraction under 0.5, such as 0.1 for 10%.")
     if error_rate >= 0.5:
         raise BadInput(
             f"Voting cannot beat an error rate of {error_rate:.4g}, as the right answer must be the likelier "
@@ -213,7 +213,7 @@ def _check_k(k: float, error_rate: float, roster: Roster, independent: bool) -> 
     right = roster.honest * (1 - error_rate)
     wrong = roster.honest * error_rate + roster.lying
     if k > 1 and k * wrong >= right * (1 - 1e-12):
-        accept = ", or give max_rounds and accept undecided rows" if independent else ""
+        accept = ", or set max_rounds and accept undecided rows" if independent else ""
         raise BadInput(
             f"k={k:g} may never be reached: at an error rate of {error_rate:.4g}"
             f"{' with dishonest seats' if roster.lying else ''}, right votes outnumber wrong ones only "

@@ -1,4 +1,4 @@
-"""Reputation, and the weights that follow from it. `Reputation.sol` and `Weights.sol` are its twins."""
+"""Reputation, and the weights that follow from it. This mirrors `Reputation.sol` and `Weights.sol`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -44,7 +44,7 @@ def after_red_flag(standing: Standing) -> Standing:
 
 
 def loses_seat(before: int, after: int, wrong: int) -> bool:
-    """A readmitted voter under the floor keeps its seat for as long as it climbs."""
+    """A readmitted voter under the floor keeps its seat while its reputation is rising."""
     return after < SEAT_FLOOR and after <= before and wrong > 0
 
 

@@ -1,4 +1,4 @@
-"""The confirm rule. `ConfirmRule.sol` is its twin."""
+"""The confirm rule. This mirrors `ConfirmRule.sol`."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What a run of steps comes to: the tally that `WindowTally.sol` makes, and the pay that follows."""
+"""Tally a window's steps as `WindowTally.sol` does, and divide the pay."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from vagusmaker.protocol.window import ABSENT, InvalidWindow, StepVotes, Turn
 
 
 class Outcome(NamedTuple):
-    # Steps that are done with: those confirmed, and those left undecided.
+    # The number of finished steps: confirmed, or left undecided.
     decided: int
     confirmed: int
     # The step after those is split, and waits for a person.
@@ -85,13 +85,13 @@ def tally_steps(
 
     for index, step in enumerate(steps):
         if step.rounds > rule.max_rounds:
-            raise InvalidWindow("the step has more than max_rounds", index)
+            raise InvalidWindow("the step has more rounds than max_rounds", index)
         if step.rounds == unanimous and not step.dissents and step.answer != NO_ANSWER:
             continue
         last = index == len(steps) - 1
         rounds = step.to_rounds(len(weights), signers)
         if first_confirmation(rule, weights, rounds, illegal if last else ()) != (step.rounds, step.answer):
-            raise InvalidWindow("the confirm rule gives another answer, or another round", index)
+            raise InvalidWindow("the recorded answer or round is not the one that confirms", index)
         if step.answer != NO_ANSWER:
             continue
         confirmed -= 1
@@ -101,7 +101,7 @@ def tally_steps(
             raise InvalidWindow("the step is neither confirmed nor split", index)
         if stays_open or not independent:
             if not last:
-                raise InvalidWindow("the window goes on after a split", index)
+                raise InvalidWindow("the window has more steps after a split", index)
             decided -= 1
             split = not stays_open
     return Outcome(decided, confirmed, split, *count_votes(len(weights), signers, steps, illegal), flagged)

@@ -1,4 +1,4 @@
-"""The VTI: a task's index of trouble, from 0 to 100, folded over its settlements in integers."""
+"""The VTI (Vagal Tone Indicator): a task's risk score from 0 to 100, computed from its settlements."""
 
 from collections.abc import Mapping
 from math import isqrt
@@ -12,7 +12,7 @@ HIGHEST = 100
 MISSING_VTI = 60
 RED_FLAG_VTI = 40
 RED_FLAG_SECONDS = 60
-# Hard rows come in runs. So many undecided rows beyond their share pass unremarked; twice that is DANGER.
+# Hard rows come in clusters. This many excess undecided rows are tolerated, and twice as many is DANGER.
 CLUSTER_ROWS = 50
 
 
@@ -40,14 +40,14 @@ class Settled(NamedTuple):
 
 
 class Tone(NamedTuple):
-    """All that is remembered of a task. It begins, and begins again on resuming, as `Tone(expected)`."""
+    """The state behind a task's VTI. It is `Tone(expected)` at the start, and after each resume."""
 
     expected: Expected
     drift: Drift = Drift()
     # Millionths of the weight, in the last settlement that confirmed a step.
     missing: int = 0
     undecided: int = 0
-    # Millionths of a row: undecided rows beyond their tolerated share, since that was last none.
+    # A CUSUM of the undecided rows beyond their tolerated share, in millionths of a row.
     cluster: int = 0
     last_red_flag: int | None = None
 
@@ -110,7 +110,7 @@ def reading(tone: Tone, now: int, last_progress: int, stall_time: int, split: bo
 
 
 def _missing_share(settled: Settled) -> int:
-    # A direct step confirms in the middle of a round, so each seat may lack that turn through no fault.
+    # A direct step confirms in the middle of a round, so a seat is not blamed for missing that turn.
     excused = settled.confirmed if settled.direct else 0
     seats = settled.seats.values()
     missing = sum(turns.weight * max(turns.missing - excused, 0) for turns in seats)
@@ -120,7 +120,7 @@ def _missing_share(settled: Settled) -> int:
 
 def _undecided_term(tone: Tone) -> int:
     steps, share = tone.expected.steps, tone.expected.undecided_share
-    # Measured against the whole task's allowance, which no order of the rows can overdraw.
+    # Compare with the whole task's allowance, so that the order of the rows does not matter.
     overdrawn = tone.undecided * MILLION - steps * share
     chance = 3 * isqrt(steps * share * (MILLION - share)) + MILLION
     # A large task should not have to use up its whole allowance first.

@@ -120,7 +120,7 @@ def pack_steps(steps: Sequence[StepVotes]) -> tuple[int, bytes, bytes, bytes]:
 
 
 def unpack_steps(window: Window) -> list[StepVotes]:
-    """Undo `pack_steps`, refusing what no window on chain can hold."""
+    """Undo `pack_steps`, and reject any encoding that the contracts would reject."""
     shared = _shared_answers(window)
     for index, (rounds, _) in enumerate(shared):
         if not rounds:
@@ -141,19 +141,19 @@ def unpack_steps(window: Window) -> list[StepVotes]:
             raise InvalidWindow("the dissents are out of order", index)
         previous_turn = (index, number, dissenter)
         if index >= len(shared) or not 1 <= number <= shared[index][0]:
-            raise InvalidWindow("a dissent belongs to no turn", index)
+            raise InvalidWindow("a dissent's step or round is out of range", index)
         if choice >= _ABSTAINED_CHOICE:
             turn = ABSTAINED if choice == _ABSTAINED_CHOICE else ABSENT
         elif 1 <= choice <= len(rivals.get(index, ())):
             turn = rivals[index][choice - 1]
         else:
-            raise InvalidWindow("a dissent names no rival", index)
+            raise InvalidWindow("a dissent refers to an answer that is not listed", index)
         dissents.setdefault(index, []).append((number, dissenter, turn))
     for index, listed in rivals.items():
         if len(listed) > MAX_RIVALS:
             raise InvalidWindow(f"the step has more than {MAX_RIVALS} rivals", index)
         if not {turn for _, _, turn in dissents.get(index, ())}.issuperset(listed):
-            raise InvalidWindow("no dissent names one of the rivals", index)
+            raise InvalidWindow("a listed rival answer has no vote", index)
     return [StepVotes(rounds, word, dissents.get(index, ())) for index, (rounds, word) in enumerate(shared)]
 
 
@@ -169,13 +169,13 @@ def seat_turns(window: Window, seat: int) -> tuple[list[tuple[int, bytes]], dict
     while (found := seats.find(seat, found + 1)) >= 0:
         index, number, _, choice = _DISSENT.unpack_from(window.dissents, found * _DISSENT.size)
         if index >= len(shared) or not 1 <= number <= shared[index][0]:
-            raise InvalidWindow("a dissent belongs to no turn", index)
+            raise InvalidWindow("a dissent's step or round is out of range", index)
         if choice >= _ABSTAINED_CHOICE:
             turn = ABSTAINED if choice == _ABSTAINED_CHOICE else ABSENT
         elif (place := bisect_left(rivals, (index, b"")) + choice - 1) < len(rivals) and choice:
             turn = rivals[place][1]
         else:
-            raise InvalidWindow("a dissent names no rival", index)
+            raise InvalidWindow("a dissent refers to an answer that is not listed", index)
         dissents.setdefault(index, {})[number] = turn
     return shared, dissents
 
@@ -209,7 +209,7 @@ def _record(width: int) -> struct.Struct:
 
 def _unpack_records(packed: bytes, width: int) -> list[tuple[int, bytes]]:
     if not 0 <= width <= WORD or len(packed) % (width + 2):
-        raise InvalidWindow("a list does not hold whole records")
+        raise InvalidWindow("the list of steps or rivals has an invalid width or length")
     padding = bytes(WORD - width)
     return [(number, answer + padding) for number, answer in _record(width).iter_unpack(packed)]
 
@@ -217,7 +217,7 @@ def _unpack_records(packed: bytes, width: int) -> list[tuple[int, bytes]]:
 def _shared_answers(window: Window) -> list[tuple[int, bytes]]:
     shared = _unpack_records(window.steps, window.width)
     if not 1 <= len(shared) <= MAX_WINDOW:
-        raise InvalidWindow(f"a window has 1 to {MAX_WINDOW} steps")
+        raise InvalidWindow(f"a window must have 1 to {MAX_WINDOW} steps")
     if len(window.dissents) % _DISSENT.size:
-        raise InvalidWindow("the dissents are not whole")
+        raise InvalidWindow("the list of dissents ends in a partial record")
     return shared

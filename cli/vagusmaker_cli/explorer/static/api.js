@@ -1,8 +1,8 @@
-// Asking the explorer's server.
+// Requests to the explorer's server.
 
 const POLL_MS = 2000;
 
-/** The answer, or an Error whose message is for the reader. */
+/** Returns the response's JSON, or throws an Error whose message can be shown to the user. */
 export async function get(path) {
   let response, answer;
   try {
@@ -27,7 +27,7 @@ export async function follow(path, signal, onAnswer, onError) {
   }
 }
 
-/** A function that asks for a path. One request is out at a time, and only the newest wish gets an answer. */
+/** Returns a function that fetches a path. One request runs at a time, and only the latest path is reported. */
 export function newestOnly(onAnswer, onError) {
   let wanted;
   let busy = false;

@@ -1,4 +1,4 @@
-// Building the page. A string only ever becomes a text node, so nobody's text can become markup.
+// Building the page. Strings only ever become text nodes, so untrusted text cannot become markup.
 
 /** An element such as `el("p.quiet", { title }, "text", child)`. Null and false children are left out. */
 export function el(selector, ...children) {
@@ -16,7 +16,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** A function that draws data in `element`, but only when it has changed, and keeps the keyboard's place. */
+/** A function that draws data in `element`, but only when it has changed, and keeps the keyboard focus. */
 export function live(element, draw) {
   const stops = () => [...element.querySelectorAll("a, button, summary, [tabindex]")];
   let shown;

@@ -24,7 +24,7 @@ export function race(poll, signal) {
     ],
   };
   const data = [margins.map((_, round) => round), margins.map(() => poll.needed), margins];
-  const label = `After ${counted(poll.rounds.length, "round")} the margin is ${weigh(margins.at(-1))}; it takes ${weigh(poll.needed)}.`;
+  const label = `After ${counted(poll.rounds.length, "round")} the margin is ${weigh(margins.at(-1))}; the step needs ${weigh(poll.needed)}.`;
   chart(box, 170, options, signal)(data, label);
   const key = el("p.key.quiet", el("span.margin", "Margin after each round"), el("span.lead", "Lead × the heaviest seat"));
   return [box, key];

@@ -53,14 +53,14 @@ function puzzle({ pegs, answer }) {
 
 function question({ row, question, answer }) {
   const text = (words) => el("div.text", { tabindex: 0 }, words);
-  const missing = el("p", badge("warn", "unavailable"), " The task's text is not at hand. Give --gateway or --ipfs.");
+  const missing = el("p", badge("warn", "unavailable"), " The task's text was not found. Restart the explorer with --gateway or --ipfs.");
   return [
     el("h3", row.length ? "The row" : "The question"),
     question === null && row.length === 0 && missing,
     facts(
       ...row.map(([column, cell]) => [column, text(cell)]),
       question !== null && row.length === 0 && ["Prompt", text(question)],
-      ["Answer", answer === null ? "None is decided" : el("strong", text(answer))],
+      ["Answer", answer === null ? "Not decided" : el("strong", text(answer))],
     ),
     question !== null && row.length > 0 && fold("Prompt", () => text(question)),
   ];
@@ -78,8 +78,8 @@ function evidence({ seats, replies }) {
     const summary = [`Seat ${seat} `, model && el("span.quiet", `${model} `), badge(...EVIDENCE[evidence])];
     return fold(summary, () => [
       facts(["Voter", el("code", voter)], ...proofs.map((cid) => ["Proof CID", el("code", cid)])),
-      evidence === "unavailable" && el("p", "No store at hand has it. Give --gateway or --ipfs."),
-      evidence === "invalid" && el("p", "The stored copy does not match its CID, or is not what it should be."),
+      evidence === "unavailable" && el("p", "This evidence was not found. Restart the explorer with --gateway or --ipfs."),
+      evidence === "invalid" && el("p", "The stored copy does not match its CID, or is malformed."),
       el("ol.replies", own.map(reply)),
     ]);
   };

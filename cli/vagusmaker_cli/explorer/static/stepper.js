@@ -6,7 +6,7 @@ import { stepView } from "./step.js";
 
 const TONES = { confirmed: "good", resolved: "busy", split: "warn", undecided: "warn" };
 
-/** Without a `linked` step it follows the task's latest, until the reader takes over. */
+/** Without a `linked` step it follows the task's latest, until the user picks one. */
 export function stepper(task, linked, signal, onSimulated) {
   const slider = el("input", { type: "range", min: 0, "aria-label": "Step" });
   const number = el("input", { type: "number", min: 0, "aria-label": "Step number" });

@@ -19,10 +19,10 @@ export function toneCard(signal) {
   );
   const showOracle = live(oracle, (heard) => heard && [
     `The oracle's last heartbeat was on ${moment(heard.time)}, with a VTI of ${heard.vti} for the whole system. `,
-    heard.silent && badge("warn", "its silence brakes every task"),
+    heard.silent && badge("warn", "the oracle is offline, so every task is slowed"),
   ]);
   const showPauses = live(list, (pauses) => pauses.length > 0 && el("ol.pauses", pauses.map(pause)));
-  const key = el("p.quiet", `High is bad: over ${BRAKE_OVER} the brake slows the task, and ${PAUSE_FROM} pauses it. Pauses are shaded.`);
+  const key = el("p.quiet", `The Vagal Tone Indicator (VTI) slows the task above ${BRAKE_OVER}, and pauses it at ${PAUSE_FROM}. Pauses are shaded.`);
   return {
     element: card("VTI and pauses", latest, oracle, box, key, list),
     update(answer) {

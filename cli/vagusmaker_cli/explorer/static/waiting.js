@@ -17,7 +17,7 @@ export function waiting(items) {
       );
     }),
     items[0].choices[0].command.includes(" --rpc URL") &&
-      el("p.quiet", "Put the chain's address in place of URL. It may hold a key, so this page never has it."),
+      el("p.quiet", "Replace URL with the chain's RPC URL. It may contain an API key, so this page does not show it."),
   );
 }
 
@@ -25,7 +25,7 @@ function command({ purpose, command }) {
   const code = el("code", command);
   const button = el("button", { "aria-label": `Copy: ${purpose}` }, "Copy");
   button.onclick = async () => {
-    // It stays selected, for a browser that keeps the clipboard to itself.
+    // The text stays selected, in case the browser blocks access to the clipboard.
     getSelection().selectAllChildren(code);
     button.textContent = await navigator.clipboard.writeText(command).then(() => "Copied", () => "Selected");
   };
