@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from vagusmaker.chain import events
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.chain.logs import Event
 from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.history import History
 from vagusmaker.protocol.tone import Expected, Reading, Settled, Tone, after_settlement, reading
@@ -93,16 +93,16 @@ class Follower:
         found = reading(self._tone, now, now - idle, self.task.terms.stall_time, split)
         return found._replace(inputs=found.inputs | {"step": self._history.step, "unseen": unseen})
 
-    def _apply(self, event: Event) -> None:
+    def _apply(self, event: events.Event) -> None:
         history = self._history
         history.apply(event)
-        match event.name:
-            case "Settled" if (settlement := history.latest) and not settlement.resolved:
+        match event:
+            case events.Settled() if (settlement := history.latest) and not settlement.resolved:
                 settled = count_turns(settlement, history.step - settlement.first_step)
                 self._tone = after_settlement(self._tone, settled)
-            case "RedFlagged":
+            case events.RedFlagged():
                 self._flagged_block = event.block
-            case "SeatFilled" if sum(map(bool, history.voters)) >= self.task.terms.min_seats:
+            case events.SeatFilled() if sum(map(bool, history.seats)) >= self.task.terms.min_seats:
                 self._seated_block = event.block
-            case "StateChanged" if event.args.state == Safety.SAFE:
+            case events.StateChanged(state=Safety.SAFE):
                 self._tone, self._flagged_block = Tone(self._tone.expected), None

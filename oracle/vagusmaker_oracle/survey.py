@@ -5,6 +5,15 @@ from typing import NamedTuple
 
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused
+from vagusmaker.chain.events import (
+    EpochAdvanced,
+    Settled,
+    StateChanged,
+    TaskCancelled,
+    TaskEnded,
+    ToneRead,
+    scope_of,
+)
 from vagusmaker.chain.logs import LogCursor
 from vagusmaker.chain.task import Safety, Task
 from vagusmaker.log import log
@@ -14,7 +23,7 @@ from vagusmaker_oracle.clock import Clock
 from vagusmaker_oracle.follower import Follower, SafetyRecord
 
 # One of these small events comes with everything that can change a reading.
-NEWS = ("Settled", "EpochAdvanced", "TaskCancelled", "TaskEnded", "StateChanged", "ToneRead")
+CHANGES = (Settled, EpochAdvanced, TaskCancelled, TaskEnded, StateChanged, ToneRead)
 FEWEST_IN_TROUBLE = 2
 RETRY_SECONDS = 30
 
@@ -40,7 +49,7 @@ class Survey:
         self._followers: dict[int, Follower] = {}
         self._changed: set[int] = set()
         self.unreadable: dict[int, Unreadable] = {}
-        self._news: LogCursor | None = None
+        self._cursor: LogCursor | None = None
         self._block_hash = ""
         self.block = 0
         self.system: SafetyRecord
@@ -71,13 +80,13 @@ class Survey:
         return self.system if scope == SYSTEM else self._followers[scope].standing.held
 
     def _advance(self, block: int, block_hash: str) -> None:
-        if self._news and block > self.block and self._chain.block(self.block)["hash"] == self._block_hash:
-            for event in self._news.poll(block):
-                self._changed.add(event.args[0])
-                if event.name == "StateChanged" and event.args.scope == SYSTEM:
+        if self._cursor and block > self.block and self._chain.block(self.block)["hash"] == self._block_hash:
+            for event in self._cursor.poll(block):
+                self._changed.add(scope_of(event))
+                if isinstance(event, StateChanged) and event.scope == SYSTEM:
                     self._changed.update(self._followers)
         else:
-            if self._news:
+            if self._cursor:
                 log.warning("the chain has changed its past, so it is read afresh", block=self.block)
             self._start(block)
         if SYSTEM in self._changed:
@@ -92,7 +101,7 @@ class Survey:
         existing = range(parts.manager.read("taskCount", block=block) + 1)
         scopes = None if self._everything else [SYSTEM, *self.named]
         self._changed = set(existing) if scopes is None else {each for each in scopes if each in existing}
-        self._news = LogCursor(self._chain, [parts.manager, parts.ans], block + 1, names=NEWS, topic1=scopes)
+        self._cursor = parts.cursor(CHANGES, block + 1, scopes)
         self._followers, self.unreadable, self.block, self._block_hash = {}, {}, block, ""
 
     def _follow(self, task_id: int, now: int, between_events: Callable[[], None]) -> None:

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vagusmaker.chain.logs import Event
-from vagusmaker.chain.task import Safety, Task
+from vagusmaker.chain import events
+from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import get_bundle
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
@@ -21,6 +21,11 @@ HEADINGS = (DESIGN, DISAGREEMENT, VERIFICATION)
 EXAMPLES = 5
 # These replies had the right form, and failed a check of their content.
 _FAILED_CHECKS = (Discard.ILLEGAL, Discard.WRONG_NEXT_STATE)
+# The events that restart the stall clock.
+_RESTART_CLOCK = (
+    *(events.TaskCreated, events.Settled, events.StepSplit, events.StepResolved, events.StepReopened),
+    *(events.StateChanged, events.TaskCancelled, events.TaskEnded),
+)
 
 
 class FailureKind(NamedTuple):
@@ -55,32 +60,34 @@ class FailureReport:
         self._history = History(task)
         self._last_answer = b""
         self._proofs: set[bytes] = set()
-        self._waits_for: set[str] = set()
         self._moved_at = 0
         # An illegal answer is a red flag and no dissent, and its event comes after its window's.
-        self._flagged = {(each.args.step, each.args.voter) for each in task.events(names=["RedFlagged"])}
+        self._flagged = {(flag.step, flag.voter) for flag in task.events_of(events.RedFlagged)}
         for event in task.events():
-            self._watch_clock(event)
+            if isinstance(event, _RESTART_CLOCK):
+                now = task.chain.block_time(event.block)
+                self._check_stall(now)
+                self._moved_at = now
             self._read(event)
         self._check_stall(task.chain.now())
         self.steps = self._history.step
 
-    def _read(self, event: Event) -> None:
-        history, args = self._history, event.args
+    def _read(self, event: events.Event) -> None:
+        history = self._history
         if settlement := history.apply(event):
             self._read_votes(settlement)
             for ballot in settlement.ballots:
                 self._read_evidence(ballot.proof, settlement.voters[ballot.seat], settlement.first_step)
-        match event.name:
-            case "VoteCast":
-                self._read_evidence(args.proof, history.voters[args.seat], history.step)
-            case "RedFlagged":
-                self._note(VERIFICATION, "red flag", "signed an illegal answer", args.step, args.voter)
-            case "StepSplit" if history.latest:
+        match event:
+            case events.VoteCast():
+                self._read_evidence(event.proof, history.seats[event.seat], history.step)
+            case events.RedFlagged():
+                self._note(VERIFICATION, "red flag", "signed an illegal answer", event.step, event.voter)
+            case events.StepSplit() if history.latest:
                 self._note_split(history.latest, len(history.latest.steps) - 1)
-            case "StepResolved":
-                self.resolved.append(Resolved(args.step, args.answer, self._last_answer))
-            case "Settled" if (latest := history.latest) and history.step > latest.first_step:
+            case events.StepResolved():
+                self.resolved.append(Resolved(event.step, event.answer, self._last_answer))
+            case events.Settled() if (latest := history.latest) and history.step > latest.first_step:
                 decided = history.step - latest.first_step
                 self._last_answer = latest.result(decided - 1).answer
                 for index, step in enumerate(latest.steps[:decided]):
@@ -139,29 +146,12 @@ class FailureReport:
                     VERIFICATION if reason in _FAILED_CHECKS else DESIGN, "discard", reason, step, voter
                 )
 
-    def _watch_clock(self, event: Event) -> None:
-        """A stall is the stall time passing with no settlement, while nothing waits for a person."""
-        waits = set(self._waits_for)
-        match event.name:
-            case "StepSplit":
-                waits.add("split")
-            case "StepResolved" | "StepReopened":
-                waits.discard("split")
-            case "StateChanged":
-                waits = waits - {"pause"} if event.args.state == Safety.SAFE else waits | {"pause"}
-            case "TaskCancelled" | "TaskEnded":
-                waits.add("end")
-            case "TaskCreated" | "Settled":
-                pass
-            case _:
-                return
-        now = int(self._task.chain.block(event.block)["timestamp"], 16)
-        self._check_stall(now)
-        self._moved_at, self._waits_for = now, waits
-
     def _check_stall(self, now: int) -> None:
-        if self._moved_at and not self._waits_for and now - self._moved_at >= self._task.terms.stall_time:
-            self._note(DISAGREEMENT, "stall", "nothing settled within the stall time", self._history.step)
+        """A stall is the stall time passing with no settlement, while the task runs and waits for no person."""
+        history = self._history
+        stopped = history.split_step is not None or history.pause or history.cancelled or history.end_block
+        if self._moved_at and not stopped and now - self._moved_at >= self._task.terms.stall_time:
+            self._note(DISAGREEMENT, "stall", "nothing settled within the stall time", history.step)
 
     def _note(
         self, heading: str, failure: str, cause: str, step: int, voter: str | None = None, count: int = 1

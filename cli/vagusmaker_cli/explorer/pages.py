@@ -12,7 +12,8 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.kinds.shipped import OpenAnswers, chain_kind
 from vagusmaker.protocol.reputation import START
 from vagusmaker.protocol.rule import ONE
-from vagusmaker_cli.explorer.index import Index, Voter
+from vagusmaker.task_state import Voter
+from vagusmaker_cli.explorer.index import Index
 from vagusmaker_cli.explorer.safety import RETRY_SECONDS, Json, SafetyReport
 from vagusmaker_cli.explorer.steps import first_proofs, is_simulated, step_page
 from vagusmaker_runner.session import Session

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Literal
 
 from vagusmaker.audit.rules import Rules, play
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain.events import Event, VoteCast
 from vagusmaker.chain.task import Task
 from vagusmaker.history import History, Settlement, direct_rounds
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
-from vagusmaker.protocol.window import ABSENT, StepVotes, Turn
+from vagusmaker.protocol.window import ABSENT, Turn
 
 Ending = Literal["confirmed", "resolved", "undecided", "split", "open"]
 TurnKind = Literal["vote", "illegal", "abstained", "absent"]
@@ -28,7 +28,7 @@ class Poll:
     def ending(self, index: int) -> Ending:
         if self.steps[index].answer != NO_ANSWER:
             return "resolved" if self.settlement.resolved else "confirmed"
-        if self.settlement.event.name == "VoteCast" or (index == len(self.steps) - 1 and self._illegal):
+        if isinstance(self.settlement.event, VoteCast) or (index == len(self.steps) - 1 and self._illegal):
             return "open"
         return "undecided" if self._task.independent else "split"
 
@@ -59,7 +59,7 @@ class Poll:
         if settlement.window:
             words = play(self._rules, settlement.window, self.steps).illegal
             return {(number, seat) for number, seat, turn in self.steps[-1].dissents if turn in words}
-        if settlement.votes and (vote := settlement.votes[-1].args).answer:
+        if settlement.votes and (vote := settlement.votes[-1]).answer:
             after = self._rules.next_state(self.first_step, settlement.state, to_word(vote.answer))
             return set() if after == vote.next_state else {(vote.round, vote.seat)}
         return set()
@@ -74,22 +74,19 @@ def _settlements(history: History, events: Iterable[Event]) -> Iterator[Settleme
     waiting: Settlement | None = None
     for event in events:
         settlement = history.apply(event)
-        if waiting and (settlement or event.name == "VoteCast"):
+        if waiting and (settlement or isinstance(event, VoteCast)):
             if waiting.votes is not (settlement or history).votes:
                 yield _unsettled(waiting)
             waiting = None
         if settlement:
             yield settlement
-        elif event.name == "VoteCast":
-            place = (history.step, history.state, history.epoch, history.attempt)
-            waiting = Settlement(event, *place, tuple(history.voters), history.weights, votes=history.votes)
+        elif isinstance(event, VoteCast):
+            waiting = history.begin(event)
+            waiting.votes = history.votes
     if waiting:
         yield _unsettled(waiting)
 
 
 def _unsettled(settlement: Settlement) -> Settlement:
-    settlement.signers = [seat for seat, voter in enumerate(settlement.voters) if voter]
-    settlement.texts = {to_word(vote.args.answer): vote.args.answer for vote in settlement.votes}
-    rounds = direct_rounds(settlement.votes, len(settlement.voters))
-    settlement.only_step = StepVotes.from_rounds(rounds, NO_ANSWER, settlement.signers)
+    settlement.set_direct_step(direct_rounds(settlement.votes, len(settlement.voters)), NO_ANSWER)
     return settlement

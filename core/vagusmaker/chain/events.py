@@ -76,6 +76,12 @@ class ScopeEvent(Event):
     scope: int
 
 
+def scope_of(event: Event) -> int:
+    """The id of the task that the event is about, or SYSTEM."""
+    assert isinstance(event, TaskEvent | ScopeEvent), f"a {event.name} event belongs to no task"
+    return event.task_id if isinstance(event, TaskEvent) else event.scope
+
+
 class TaskCreated(TaskEvent):
     sponsor: str
     terms: Terms
