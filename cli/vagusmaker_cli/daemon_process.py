@@ -105,7 +105,7 @@ class _LibraryLogs(logging.Handler):
 
 @contextmanager
 def _serve_metrics(monitor: Monitor, port: int) -> Iterator[None]:
-    # Imported here, because `vagusmaker --help` imports this module.
+    # Imported here, so that `vagusmaker node --help` stays quick.
     from aiohttp import web
 
     from vagusmaker_runner.loopback_server import serve_on_loopback

@@ -1,4 +1,4 @@
-"""Ending in good order, whichever signal asks for it."""
+"""Signal handling that lets clean-up code run."""
 
 import signal
 import threading
@@ -19,7 +19,7 @@ def termination_unwinds() -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold signals back until the block is done."""
+    """Delay SIGINT, SIGTERM and SIGHUP until the block is done."""
     held: list[int] = []
     with _handled([signal.SIGINT, signal.SIGTERM, signal.SIGHUP], lambda number, _: held.append(number)):
         yield

@@ -1,7 +1,6 @@
 """Starting, sharing and stopping a home's devnet."""
 
 import fcntl
-import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from filelock import FileLock
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_runner.devnet import process
-from vagusmaker_runner.devnet.programs import DEFAULT, ENVIRONMENT, HOST, PROGRAMS
+from vagusmaker_runner.devnet.programs import DEFAULT, HOST, PROGRAMS
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.progress import Say, say_nothing
 from vagusmaker_runner.signals import termination_unwinds, uninterrupted
@@ -54,7 +53,7 @@ class Devnet:
         self._home = Home(home)
         self._data = self._home.devnet / "chain"
         self._log = self._home.devnet / "chain.log"
-        self._turn = FileLock(self._home.devnet / "turn.lock")  # one start or stop at a time
+        self._lock = FileLock(self._home.devnet / "turn.lock")  # one start or stop at a time
 
     @property
     def pid(self) -> int | None:
@@ -70,9 +69,9 @@ class Devnet:
         return DevnetStatus(True, record.chain, chain_id, record.url, record.pid)
 
     def up(self, chain: str | None = None, port: int | None = None, detach: bool = True) -> str:
-        """Start the devnet if it is down, and give its URL. With `detach`, only `down` will stop it."""
+        """Start the devnet if it is down, and return its URL. With `detach`, only `down` will stop it."""
         self._home.create()
-        with self._turn:
+        with self._lock:
             record = self._record()
             chain = self._choose_chain(chain, record)
             if record and (running := self._process(record)):
@@ -90,14 +89,14 @@ class Devnet:
     def down(self) -> None:
         if self._record() is None:
             return
-        with self._turn, uninterrupted():
+        with self._lock, uninterrupted():
             record = self._record()
             if record and (running := self._process(record)):
                 process.stop(running)
 
     @contextmanager
     def running(self, chain: str | None = None) -> Iterator[str]:
-        """The devnet's URL, for the length of a command. The last command out stops it, unless it stays."""
+        """Yields the devnet's URL. The last command to finish stops it, unless `devnet up` started it."""
         self._home.create()
         # Each user holds a shared lock, which the system releases even after `kill -9`.
         with termination_unwinds(), (self._home.devnet / "users.lock").open("w") as users:
@@ -105,7 +104,7 @@ class Devnet:
                 fcntl.flock(users, fcntl.LOCK_SH)
                 yield self.up(chain, detach=False)
             finally:
-                with uninterrupted(), self._turn:
+                with uninterrupted(), self._lock:
                     record = self._record()
                     if record and not record.stays and _is_only_holder(users.fileno()):
                         self.down()
@@ -133,7 +132,7 @@ class Devnet:
                 self._save(record)
             self._wait(started, record)
             if program.ticks_per_second:
-                # A reloaded chain's clock may restart from its last block, or from before it.
+                # A reloaded chain's clock may restart at the time of its last block, or earlier.
                 head = int(process.call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
                 process.call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
         except BaseException:
@@ -149,15 +148,16 @@ class Devnet:
                 return psutil.Popen(
                     command,
                     cwd=self._home.devnet,
-                    env=os.environ | ENVIRONMENT,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    start_new_session=True,  # the terminal's Ctrl-C must not reach it before we are done
+                    start_new_session=True,  # the terminal's Ctrl-C must not stop it while a command still needs it
                 )
             except OSError as error:
-                cure = "delete its package's folder so that it is installed again"
-                raise VagusError(f"cannot run {command[0]} ({error.strerror}); {cure}") from error
+                raise VagusError(
+                    f"cannot run {command[0]} ({error.strerror}); delete the folder of that package, "
+                    "then run the same command to install it again"
+                ) from error
 
     def _wait(self, running: psutil.Process, record: Record) -> None:
         if not process.wait_until_serving(running, record.port):

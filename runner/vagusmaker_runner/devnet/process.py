@@ -18,7 +18,7 @@ POLL = 0.05
 
 
 def find(pid: int, data: Path) -> psutil.Process | None:
-    """The process, if it serves this data folder. A process id alone may have been given to another."""
+    """The process, if it serves this data folder. The system may have reused its process id."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         if any(Path(word).is_relative_to(data) for word in process.cmdline()):
@@ -36,7 +36,7 @@ def stop(process: psutil.Process) -> None:
                 process.kill()
             time.sleep(POLL)
         with suppress(psutil.TimeoutExpired):
-            process.wait(0)  # collects it, if it is our child
+            process.wait(0)  # reaps it, if it is our child
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -54,8 +54,9 @@ def choose_port(asked: int | None, last: int | None) -> int:
         try:
             return _reserve(asked)
         except OSError as error:
-            cure = "choose another --port, or leave it out to get a free one"
-            raise BadInput(f"cannot use port {asked} ({error.strerror}); {cure}") from error
+            raise BadInput(
+                f"cannot use port {asked} ({error.strerror}); choose another --port, or leave it out to get a free one"
+            ) from error
     with suppress(OSError):
         return _reserve(last or 0)
     return _reserve(0)
@@ -80,7 +81,7 @@ def wait_until_serving(process: psutil.Process, port: int) -> bool:
 
 
 def call(port: int, method: str, *params: object) -> Any:
-    """One JSON-RPC call, without the second that importing web3 takes."""
+    """One JSON-RPC call. Importing web3 or requests for it would slow every `devnet` command."""
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
     with closing(HTTPConnection(HOST, port, timeout=30)) as connection:
         connection.request("POST", "/", request, {"Content-Type": "application/json"})

@@ -1,6 +1,5 @@
-"""How each chain program is started, so that all of them give the same chain."""
+"""How each chain program is started, so that all of them provide the same chain."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +19,9 @@ ETHER_EACH = 10_000
 class Program:
     chain_id: int
     command: Callable[[Path, int, int, Say], list[str]]
-    """Installs the program, and gives its command line for a data folder, a port and a chain id."""
+    """Installs the program, and returns its command line for a data folder, a port and a chain id."""
     ticks_per_second: int | None
-    """The unit of its `evm_setTime`, or None if it starts from a new chain each time."""
+    """The unit of its `evm_setTime`, or None if it keeps no chain between starts."""
 
 
 def _ganache(data: Path, port: int, chain_id: int, say: Say) -> list[str]:
@@ -61,20 +60,6 @@ def _anvil(data: Path, port: int, chain_id: int, say: Say) -> list[str]:
     return [str(program), *switches, *_flags(settings)]
 
 
-def _hardhat(data: Path, port: int, chain_id: int, say: Say) -> list[str]:
-    network = {
-        "chainId": chain_id,
-        "hardfork": HARDFORK,
-        "blockGasLimit": BLOCK_GAS_LIMIT,
-        "allowBlocksWithSameTimestamp": True,  # or else a burst of blocks runs ahead of the clock
-        "accounts": {"mnemonic": MNEMONIC, "count": ACCOUNTS, "accountsBalance": str(ETHER_EACH * 10**18)},
-    }
-    config = data / "hardhat.config.cjs"
-    config.write_text(f"module.exports = {json.dumps({'networks': {'hardhat': network}})};\n")
-    program = install("hardhat", "hardhat/internal/cli/cli.js", say)
-    return [str(NODE), str(program), "node", *_flags({"config": config, "hostname": HOST, "port": port})]
-
-
 def _flags(values: dict[str, object]) -> list[str]:
     return [word for name, value in values.items() for word in (f"--{name}", str(value))]
 
@@ -83,7 +68,4 @@ DEFAULT = "ganache"
 PROGRAMS = {
     "ganache": Program(1337, _ganache, ticks_per_second=1000),
     "anvil": Program(31337, _anvil, ticks_per_second=1),
-    "hardhat": Program(31337, _hardhat, ticks_per_second=None),
 }
-# Hardhat otherwise insists on being installed in the folder that it runs in.
-ENVIRONMENT = {"HARDHAT_EXPERIMENTAL_ALLOW_NON_LOCAL_INSTALLATION": "true"}
