@@ -55,7 +55,8 @@ def choose_port(asked: int | None, last: int | None) -> int:
             return _reserve(asked)
         except OSError as error:
             raise BadInput(
-                f"cannot use port {asked} ({error.strerror}); choose another --port, or leave it out to get a free one"
+                f"cannot use port {asked} ({error.strerror}); choose another --port, "
+                "or leave it out to get a free one"
             ) from error
     with suppress(OSError):
         return _reserve(last or 0)
