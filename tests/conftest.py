@@ -58,6 +58,12 @@ def hardhat_url():
 
 
 @pytest.fixture
+def call():
+    """Runs the real command in this process."""
+    return command.invoke
+
+
+@pytest.fixture
 def cli(tmp_path):
     """Runs the real command, by default with the home `tmp_path / "home"`."""
     return partial(command.cli, home=tmp_path / "home")

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from eth_account import Account
 
-from tests.commands.desk import invoke
+from tests.support.command import invoke
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import CURVE_ORDER, BadSignature, Keystore, dev_account, is_dev_key, recover, sign_digest
 from vagusmaker_cli.commands.keys import command

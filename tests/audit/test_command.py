@@ -2,7 +2,6 @@
 
 import csv
 import json
-import sys
 from collections import Counter
 from contextlib import closing
 
@@ -10,11 +9,11 @@ import pytest
 
 from tests.audit.faults import alter, find
 from tests.audit.world import HOSTILE
+from tests.support.command import invoke
 from tests.support.kubo import run_kubo
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.kubo import KuboStore
-from vagusmaker_cli.main import main
 from vagusmaker_runner import summary
 from vagusmaker_runner.session import connect
 
@@ -24,15 +23,12 @@ DESIGN_KEYS = (
 
 
 @pytest.fixture
-def audit(world, tasks, tmp_path, capsys, monkeypatch):
+def audit(world, tasks, tmp_path):
     """Runs the command in this process, and returns its exit code and its two streams."""
 
     def run(*args, rpc=world.url, contract=world.parts.manager.address, home=tmp_path / "home"):
         flags = ["--home", home, "--contract", contract, *(["--rpc", rpc] if rpc else [])]
-        monkeypatch.setattr(sys, "argv", ["vagusmaker", "audit", *map(str, [*args, *flags])])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
+        return invoke("audit", *args, *flags)
 
     return run
 

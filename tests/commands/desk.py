@@ -1,45 +1,19 @@
 """A sponsor's home on a test chain, with the command run in this process."""
 
 import asyncio
-import io
 import json
-import shlex
-import sys
-from contextlib import closing, redirect_stderr, redirect_stdout
-from unittest.mock import patch
+from contextlib import closing
 
-import pytest
 from eth_account import Account
 
-from tests.support.command import Result
+from tests.support.command import invoke
 from vagusmaker_agents.models.base import Reply
-from vagusmaker_cli.main import main
 from vagusmaker_runner.local_network import LocalNetwork, Seat
 from vagusmaker_runner.session import connect
 
 PASSWORD = "correct horse"
 HANOI = "kind: hanoi\ndisks: 3\nbounty: 70\n"
 THREE = ("--voter", "voter0", "--voter", "voter1", "--voter", "voter2")
-
-
-def invoke(*args):
-    stdout, stderr = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), io.StringIO()
-    with (
-        patch.object(sys, "argv", ["vagusmaker", *map(str, args)]),
-        redirect_stdout(stdout),
-        redirect_stderr(stderr),
-        pytest.raises(SystemExit) as stop,
-    ):
-        main()
-    stdout.flush()
-    return Result(stop.value.code, stdout.buffer.getvalue().decode(), stderr.getvalue())
-
-
-def follow(command):
-    """Run a command that another has printed."""
-    result = invoke(*shlex.split(command)[1:])
-    assert result.returncode == 0, result.stderr
-    return result
 
 
 class Scripted:

@@ -2,7 +2,8 @@
 
 from eth_account import Account
 
-from tests.commands.desk import HANOI, THREE, follow, invoke
+from tests.commands.desk import HANOI, THREE
+from tests.support.command import follow, invoke
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Call, Contract
 from vagusmaker.keys import dev_account

@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from tests.commands.desk import HANOI, THREE, invoke
+from tests.commands.desk import HANOI, THREE
+from tests.support.command import invoke
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.keys import dev_account
 from vagusmaker_cli.sponsor.deploying import deployment_gas

@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from tests.commands.desk import THREE, Scripted, follow
+from tests.commands.desk import THREE, Scripted
+from tests.support.command import follow
 from vagusmaker.chain.task import Status
 from vagusmaker.history import results
 from vagusmaker.keys import dev_account

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.commands.desk import HANOI, THREE, invoke
-from tests.daemons.processes import Daemon
-from tests.support.command import cli
+from tests.commands.desk import HANOI, THREE
+from tests.support.command import cli, invoke
+from tests.support.daemon import Daemon
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.sender import Sender
 from vagusmaker_runner.home import Home

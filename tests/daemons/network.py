@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, closing, suppress
 
 import uvloop
 
+from tests.support.waiting import PATIENCE, until
 from vagusmaker.chain.offer import Offer
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.embedded import EmbeddedStore
@@ -22,9 +23,7 @@ from vagusmaker_agents.network.relay_service import RelayService
 from vagusmaker_agents.node import Node
 from vagusmaker_cli.daemons.settings import NodeSettings
 from vagusmaker_oracle.oracle import Oracle
-from vagusmaker_runner.devnet.process import choose_port
 
-PATIENCE = 120
 INTERVAL = 0.2
 
 
@@ -49,23 +48,12 @@ def oracle_of(session, task):
     return Oracle(task.deployment, session.sender("oracle"), session.store, only=[task.id])
 
 
-def free_port():
-    return choose_port(None, None)
-
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE):
-        while not (found := condition()):
-            await asyncio.sleep(0.02)
-    return found
-
-
 def in_event_loop(test):
     """Runs an async test, and then closes its `network`."""
 
     def run(**fixtures):
         async def main():
-            async with asyncio.timeout(2 * PATIENCE), fixtures.get("network") or AsyncExitStack():
+            async with asyncio.timeout(PATIENCE), fixtures.get("network") or AsyncExitStack():
                 await test(**fixtures)
 
         uvloop.run(main())

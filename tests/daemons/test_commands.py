@@ -4,7 +4,6 @@ import asyncio
 import json
 import signal
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -12,15 +11,17 @@ import httpx
 import pytest
 import structlog
 
-from tests.daemons.network import free_port, in_event_loop, make_task
-from tests.daemons.processes import Daemon, wait_for
+from tests.daemons.network import in_event_loop, make_task
 from tests.run.support import parity, row_of, write_task
+from tests.support.chains import free_port
+from tests.support.command import invoke
+from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer, completion, failure
 from tests.support.proxy import FaultyProxy
+from tests.support.waiting import wait_for
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.taskfile import load_task
-from vagusmaker_cli import main
 from vagusmaker_cli.daemon_process import daemon
 from vagusmaker_cli.daemons import connecting
 from vagusmaker_cli.daemons.settings import NodeSettings, read_settings, save_settings
@@ -31,17 +32,12 @@ from vagusmaker_runner.monitor import Monitor
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path):
     """The command in this process. Gives its exit code and its JSON."""
 
     def run(*arguments):
-        monkeypatch.setattr(
-            sys, "argv", ["", *map(str, arguments), "--json", "--home", str(tmp_path / "home")]
-        )
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as end:
-            main.main()
-        return end.value.code, json.loads(capsys.readouterr().out.splitlines()[-1])
+        result = invoke(*arguments, "--json", "--home", tmp_path / "home")
+        return result.returncode, json.loads(result.stdout.splitlines()[-1])
 
     return run
 

@@ -10,7 +10,8 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.daemons.fuzzing import MESSAGES, mutate
-from tests.daemons.network import Gated, in_event_loop, make_task, until
+from tests.daemons.network import Gated, in_event_loop, make_task
+from tests.support.waiting import until
 from vagusmaker.evidence.cids import RAW, cid_of, from_digest
 from vagusmaker.evidence.remote import GatewayStore
 from vagusmaker.evidence.store import EvidenceUnavailable

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.daemons.network import Gated, in_event_loop, until
+from tests.daemons.network import Gated, in_event_loop
+from tests.support.waiting import until
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.kinds.base import Question

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.daemons.network import free_port
+from tests.support.chains import free_port
 from tests.support.needs import need
 from vagusmaker.keys import Keystore
 from vagusmaker_runner.devnet import Devnet

@@ -3,9 +3,11 @@
 import json
 from contextlib import ExitStack
 
-from tests.daemons.network import free_port, make_task, oracle_of
-from tests.daemons.processes import Daemon, wait_for
+from tests.daemons.network import make_task, oracle_of
+from tests.support.chains import free_port
+from tests.support.daemon import Daemon
 from tests.support.ollama import MODEL
+from tests.support.waiting import wait_for
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule

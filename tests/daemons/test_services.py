@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.daemons.network import Gated, in_event_loop, oracle_of, until
+from tests.daemons.network import Gated, in_event_loop, oracle_of
 from tests.support.model_server import ModelServer, completion
 from tests.support.proxy import FaultyProxy
+from tests.support.waiting import until
 from vagusmaker.audit import audit_task
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import Deployment

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.engine.crew import Crew
-from tests.safety.conftest import call, program, proxy, run, world  # noqa: F401
+from tests.safety.conftest import program, proxy, run, world  # noqa: F401
 
 
 @pytest.fixture

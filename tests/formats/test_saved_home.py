@@ -7,7 +7,6 @@ from importlib.metadata import version
 import pytest
 
 from tests.formats.save_home import FOLDER, KEY, PASSWORD, UNFINISHED, WINDOW
-from tests.safety.conftest import call  # noqa: F401
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_runner.session import connect
 
@@ -26,7 +25,7 @@ def test_this_release_has_a_small_home_that_names_no_folder():
 
 
 @pytest.mark.parametrize("path", HOMES, ids=lambda path: path.name)
-def test_it_audits_goes_on_and_pays(call, monkeypatch, tmp_path, path):  # noqa: F811
+def test_it_audits_goes_on_and_pays(call, monkeypatch, tmp_path, path):
     with tarfile.open(path) as archive:
         archive.extractall(tmp_path, filter="data")
     asked, sample = set(), SimulatedModel.sample

@@ -3,25 +3,18 @@ import json
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from tests.support import command
 from vagusmaker.errors import BadInput, Paused, VagusError
-from vagusmaker_cli.main import COMMANDS, main, vagusmaker
+from vagusmaker_cli.main import COMMANDS, vagusmaker
 from vagusmaker_runner.devnet import Devnet
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*args):
-        monkeypatch.setattr(sys, "argv", ["vagusmaker", *map(str, args)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+def run():
+    return command.invoke
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands.desk import invoke
+from tests.support.command import invoke
 from tests.support.model_server import ModelServer
 from tests.support.needs import need
 from vagusmaker.chain.offer import Offer

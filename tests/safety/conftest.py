@@ -1,15 +1,13 @@
-import sys
 from contextlib import closing
 
 import pytest
 
 from tests.safety.world import World
-from tests.support.command import Result
+from tests.support.command import invoke
 from tests.support.proxy import FaultyProxy
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.sender import Sender
-from vagusmaker_cli.main import main
 from vagusmaker_oracle.oracle import Oracle
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.session import Session, open_store
@@ -44,19 +42,5 @@ def distant_oracle(world, proxy):
 
 
 @pytest.fixture
-def call(monkeypatch, capsys):
-    """Runs the command in this process, which saves its imports."""
-
-    def call(*words):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["vagusmaker", *map(str, words)])
-        with pytest.raises(SystemExit) as exited:
-            main()
-        return Result(exited.value.code, *capsys.readouterr())
-
-    return call
-
-
-@pytest.fixture
-def run(world, call):
-    return lambda *words: call(*words, "--home", world.session.home.path, "--rpc", world.chain.url)
+def run(world):
+    return lambda *words: invoke(*words, "--home", world.session.home.path, "--rpc", world.chain.url)

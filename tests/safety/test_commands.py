@@ -4,12 +4,12 @@ import io
 import json
 import shlex
 import subprocess
-import time
 
 import pytest
 
 from tests.safety.world import PROOF, STALL, cheat, divide
 from tests.support.command import command_line
+from tests.support.waiting import wait_for_text
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker.evidence.cids import to_digest
@@ -166,10 +166,7 @@ def test_the_daemon_outlasts_an_outage_and_an_empty_purse_and_stops_cleanly(worl
     balance = world.chain.balance(address)
 
     def wait_for(event):
-        deadline = time.monotonic() + 120
-        while event not in log.read_text():
-            assert daemon.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.1)
+        wait_for_text(daemon, log, event)
 
     words = ["oracle", "--watch", 1, 2, "--interval", 0.1, "--rpc", proxy.url]
     with (

@@ -12,6 +12,11 @@ from vagusmaker_runner.devnet import Devnet, process
 from vagusmaker_runner.devnet.install import NODE, install
 
 
+def free_port():
+    """A port that another process can bind."""
+    return process.choose_port(None, None)
+
+
 @contextmanager
 def private_chain(kind):
     """The URL of a new chain: "anvil", "ganache" or "hardhat"."""
@@ -26,7 +31,7 @@ def users_chain(kind, *flags):
         program = [NODE, install("ganache", "ganache/dist/node/cli.js")]
     else:
         program = [install("anvil", "@foundry-rs/anvil-*/bin/anvil")]
-    port = process.choose_port(None, None)
+    port = free_port()
     running = psutil.Popen([*map(str, program), "--port", str(port), *flags], stdout=subprocess.DEVNULL)
     try:
         assert process.wait_until_serving(running, port)

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import need
+from tests.support.waiting import wait_for_text
 
 
 @dataclass
@@ -50,10 +50,7 @@ def run_kubo(folder):
         subprocess.Popen(command, env=kubo.environment, stdout=output, stderr=output) as daemon,
     ):
         try:
-            deadline = time.monotonic() + 60
-            while "Daemon is ready" not in log.read_text():
-                assert daemon.poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.05)
+            wait_for_text(daemon, log, "Daemon is ready")
             yield kubo
         finally:
             daemon.kill()

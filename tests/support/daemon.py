@@ -2,21 +2,11 @@
 
 import json
 import subprocess
-import time
 
 import httpx
 
 from tests.support.command import command_line
-
-PATIENCE = 400
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-    return found
+from tests.support.waiting import wait_for
 
 
 class Daemon:
