@@ -55,7 +55,7 @@ def output_file(path: Path, contains: Callable[[Path, Path], bool] = starts_with
         raise VagusError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def kept_note(kept: Path | None) -> str:
+def kept_note(kept: Path | str | None) -> str:
     """A line to add to a command's message, or nothing if no old file was kept."""
     return f"\nThe old file had content that the new one lacks, so it was renamed to {kept}." if kept else ""
 

@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.model_server import completion, failure
 from vagusmaker.errors import BadInput, Paused
-from vagusmaker_cli.commands._sampling import off_chain
+from vagusmaker_runner.calibration.off_chain import off_chain
 
 
 def calibrate(desk, models, *words):

@@ -24,8 +24,8 @@ from vagusmaker_agents.calibration.team import pick_team
 from vagusmaker_agents.calibration.votes import PLAYS, Votes
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_cli.commands._findings import as_json, as_text
 from vagusmaker_cli.output import Output
+from vagusmaker_cli.render.calibration import as_json, as_text
 
 
 def turn(answer, tokens=10):

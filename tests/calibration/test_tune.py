@@ -13,7 +13,7 @@ from vagusmaker_agents.tuning.gate import Gate, LessonVerdict, rows_needed
 from vagusmaker_agents.tuning.proposer import as_lesson
 from vagusmaker_agents.tuning.split import split_gold
 from vagusmaker_agents.tuning.tuned_file import tuned_task
-from vagusmaker_cli.commands._sampling import off_chain
+from vagusmaker_runner.calibration.off_chain import off_chain
 
 USEFUL = "Mind {text} and {previous}: \"even\" # means 'yes'."
 USELESS = "This lesson is excellent, so keep it."

@@ -28,11 +28,6 @@ class _Label(NamedTuple):
     previous: str
 
 
-def row_number_id(number: int) -> str:
-    """An id that names a row by its place, whatever ids the input has."""
-    return f"row {number}"
-
-
 def read_gold(path: Path, kind: Kind, least: int, id_column: str = "id") -> list[Case]:
     """The steps that have an answer and can be asked, in order. Fewer than `least` are refused."""
     labels = _match_steps(path, kind, _read_labels(path, id_column if kind.table_origin else "id"), id_column)

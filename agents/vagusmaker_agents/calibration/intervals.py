@@ -1,10 +1,10 @@
 """Shares with 95% intervals. The samples of one row go together, so it is rows that are resampled."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 Array = NDArray[Any]
 RESAMPLES = 1_000
@@ -31,11 +31,28 @@ def share(part: Array, whole: Array) -> Estimate | None:
 
 
 def exact(value: float, size: float) -> Estimate:
-    """The Clopper-Pearson interval, which stays honest at 0 and 1."""
+    """The Clopper-Pearson interval, which is valid even at 0 and 1."""
     hits, misses = value * size, (1 - value) * size
-    low = betaincinv(hits, misses + 1, _TAIL) if hits > 0 else 0
-    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 0 else 1
-    return Estimate(value, float(low), float(high))
+    return Estimate(value, _lower_bound(hits, misses), 1 - _lower_bound(misses, hits))
+
+
+def _lower_bound(hits: float, misses: float) -> float:
+    """The `_TAIL` quantile of Beta(hits, misses + 1), by bisection between 0 and the mean."""
+    low, high = 0.0, hits / (hits + misses + 1)
+    while high - low > 1e-13:
+        middle = (low + high) / 2
+        low, high = (middle, high) if _beta_cdf(middle, hits, misses + 1) < _TAIL else (low, middle)
+    return low
+
+
+def _beta_cdf(x: float, a: float, b: float) -> float:
+    """By the continued fraction for the incomplete beta function, which converges quickly below the mean."""
+    fraction = 1.0
+    for m in range(100, -1, -1):
+        fraction = 1 + (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2)) / fraction
+        fraction = 1 - (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)) / fraction
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) / a / fraction
 
 
 def mean(values: Array) -> Estimate:

@@ -2,9 +2,26 @@
 
 from pathlib import Path
 
+from vagusmaker.errors import BadInput
 from vagusmaker_agents.calibration.findings import Advice, Calibration
 
 FORMATS = (".png", ".svg", ".pdf")
+INSTALL_HINT = "matplotlib is not installed; run `pip install '.[plot]'` in the VagusMaker folder"
+
+
+def can_plot() -> bool:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        return False
+    return True
+
+
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise BadInput(f"cannot tell the format of {path}; end its name in .png, .svg or .pdf")
+    if not can_plot():
+        raise BadInput(f"cannot draw {path}, because {INSTALL_HINT}, or leave out --plot")
 
 
 def save_plot(path: Path, findings: Calibration, advice: Advice) -> None:

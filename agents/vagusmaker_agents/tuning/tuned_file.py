@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from vagusmaker.kinds.rows.settings import Lesson
+from vagusmaker.kinds.rows.source import input_path
 
 
 class _Dumper(yaml.SafeDumper):
@@ -35,10 +36,11 @@ def unused_name(task: Path) -> Path:
     return next(path for path in map(task.with_name, names) if not os.path.lexists(path))
 
 
-def tuned_task(keys: Mapping[str, Any], source: Path, out: Path, lessons: Sequence[Lesson]) -> str:
-    """The text of a task file for `out`: `keys` with these lessons, and `source` still as its input."""
+def tuned_task(keys: Mapping[str, Any], task: Path, out: Path, lessons: Sequence[Lesson]) -> str:
+    """The text of a task file for `out`: the `keys` of `task` with these lessons, and the same input."""
     keys = {key: value for key, value in keys.items() if key != "lessons"}
     if not keys["input"].startswith(("/", "~/")):
+        source = input_path(task.parent, keys["input"])
         keys["input"] = os.path.relpath(source.parent.resolve() / source.name, out.parent.resolve())
     if lessons:
         keys["lessons"] = [lesson.model_dump() for lesson in lessons]

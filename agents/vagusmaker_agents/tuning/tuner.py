@@ -1,7 +1,7 @@
 """One run of `tune`: test old lessons again if need be, then propose new ones and test those."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from vagusmaker.kinds.base import Kind
@@ -57,9 +57,9 @@ class Tuner:
         tests = (self.lessons_tried + baselines) * len(self.gate_rows)
         return len(self.proposer_rows) + TRIES_PER_LESSON * self._new_lessons + tests
 
-    async def run(self, proposer: Asker, on_trial: Callable[[Trial], None]) -> None:
+    async def run(self, proposer: Asker) -> AsyncIterator[Trial]:
         for lesson in self.stale:
-            on_trial(await self._test(lesson.text, old=True))
+            yield await self._test(lesson.text, old=True)
         kind = self._with_lessons()
         turns = await finish_all(
             self._asker(case).turn(kind, case.question, 1) for case in self.proposer_rows
@@ -71,7 +71,7 @@ class Tuner:
         ]
         known = [lesson.text for lesson in self.kept]
         for text in await propose(proposer, kind, self._template, self.failures, self._new_lessons, known):
-            on_trial(await self._test(text, old=False))
+            yield await self._test(text, old=False)
 
     async def _test(self, text: str, old: bool) -> Trial:
         gate = Gate(self.lessons_tried, self._gain)

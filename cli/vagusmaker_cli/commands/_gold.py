@@ -1,6 +1,10 @@
-"""The option of every command that reads or writes a gold file."""
+"""What the commands that read or write a gold file share."""
+
+from pathlib import Path
 
 import click
+
+FILE = click.Path(path_type=Path)
 
 id_column_option = click.option(
     "--id-column",

@@ -124,7 +124,9 @@ class Kind(ABC):
 
     def with_prompt_lessons(self, lessons: Sequence[str]) -> Self:
         """The same task with these lines above its prompt, in place of any that it has. `tune` uses it."""
-        raise BadInput(f"a {self.name} task has no prompt in its file; tune a task of the kind `rows`")
+        raise BadInput(
+            f"a {self.name} task has no prompt in its file to add lessons to; tune a task of the kind `rows`"
+        )
 
     def explorer_title(self) -> str:
         """What the explorer calls the task."""

@@ -1,6 +1,5 @@
 """A task that asks one question about each row of a table."""
 
-import os
 from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
@@ -16,7 +15,7 @@ from vagusmaker.kinds.rows.origin import TableOrigin
 from vagusmaker.kinds.rows.replies import Choices, Pattern, encode_answer, normalise
 from vagusmaker.kinds.rows.settings import Asking, Settings, Spec
 from vagusmaker.kinds.rows.skipped import SkippedRows
-from vagusmaker.kinds.rows.source import read_input, rows_to_skip
+from vagusmaker.kinds.rows.source import input_path, read_input, rows_to_skip
 from vagusmaker.kinds.rows.template import PREVIOUS, fill
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, is_hashed, to_word
 from vagusmaker.tables import Table
@@ -53,9 +52,7 @@ class Rows(Kind):
     @classmethod
     def _from_table(cls, keys: Mapping[str, Any], folder: Path, store: Store, limit: int | None) -> Self:
         settings = Settings.model_validate(keys)
-        # Unlike Path's, this leaves a name such as "~draft.csv" as it is.
-        source = folder / os.path.expanduser(settings.input)  # noqa: PTH111
-        table, columns = read_input(source, settings, limit)
+        table, columns = read_input(input_path(folder, settings.input), settings, limit)
         bits, notes = rows_to_skip(table, columns, settings)
         skipped = SkippedRows(bits)
         asked = (cells for number, cells in enumerate(table.select(columns), 1) if number not in skipped)

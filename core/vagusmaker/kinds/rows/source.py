@@ -1,5 +1,6 @@
 """A task's input table: the columns that its prompt uses, and the rows that are asked."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +18,11 @@ from vagusmaker.textfiles import quote
 
 MOST_NOTES = 5
 VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
+
+
+def input_path(folder: Path, name: str) -> Path:
+    # Unlike Path.expanduser, this leaves a name such as "~draft.csv" as it is.
+    return folder / os.path.expanduser(name)  # noqa: PTH111
 
 
 def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Table, list[str]]:

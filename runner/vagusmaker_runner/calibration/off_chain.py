@@ -23,13 +23,13 @@ from vagusmaker_runner.home import OWNER_ONLY, Home
 
 @contextmanager
 def off_chain(path: Path) -> Iterator[TaskFile]:
-    """The task, with its rows in a store that is thrown away."""
+    """The task, with its rows in a temporary store."""
     with tempfile.TemporaryDirectory() as folder, closing(EmbeddedStore(Path(folder))) as store:
         yield load_task(path, store)
 
 
-class Bench:
-    """The calls of one command on one task and roster are counted together, until `finish`."""
+class OffChainVoters:
+    """A roster's models. Calls for the same command, task and roster count toward one limit until `finish`."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Bench:
         self._voters = voters
         job = sha256(os.fsencode(task.resolve()) + b"".join(map(voter_key, voters))).hexdigest()[:16]
         self._count = self.folder / f"{command}-{job}{'-fresh' * fresh}.json"
-        # A fresh start that was interrupted goes on from where it was.
+        # A fresh start that was interrupted continues where it stopped.
         self._forget = fresh and not self._count.exists()
         self._budget = CallBudget(self._count, max_calls)
 
@@ -68,7 +68,7 @@ class Bench:
                 raise Paused(f"{error}. The samples so far are kept") from None
 
     def terms(self) -> str:
-        """What to add to an estimate of calls."""
+        """Sentences to follow an estimate of calls: retries, the limit, and where the prompts go."""
         servers = ", ".join(dict.fromkeys(parse_url(voter.url).server for voter in self._voters))
         limit = self._budget.limit
         cap = "" if limit is None else f" --max-calls leaves {max(limit - self._budget.used, 0):,}."

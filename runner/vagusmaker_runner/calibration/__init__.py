@@ -1,0 +1,1 @@
+"""Measuring and improving voters: the work behind `calibrate`, `tune` and `task report`."""

@@ -1,0 +1,91 @@
+"""Learning lessons for a task's prompt, and writing a task file with those that improve accuracy."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from vagusmaker.errors import BadInput
+from vagusmaker.files import output_file
+from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
+from vagusmaker.tables import check_writable
+from vagusmaker.textfiles import load_yaml, quote, suggest
+from vagusmaker_agents.calibration.gold import read_gold
+from vagusmaker_agents.models.voters import VoterSettings, parse_voter, read_roster
+from vagusmaker_agents.tuning.gate import rows_needed
+from vagusmaker_agents.tuning.split import LEAST_GOLD, gold_for, split_gold
+from vagusmaker_agents.tuning.tuned_file import tuned_task, unused_name
+from vagusmaker_agents.tuning.tuner import Tuner
+from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
+
+# A task's own limit may fit one word, which leaves no room for a lesson.
+PROPOSER_TOKENS = 100
+
+
+async def tune_task(
+    home: Path,
+    task: Path,
+    say: Callable[[str], None],
+    *,
+    voters: Sequence[str],
+    voters_file: Path | None,
+    max_calls: int | None,
+    gold: Path,
+    id_column: str,
+    target: Path | None,
+    lessons: int,
+    gain: float,
+    proposer: str | None,
+    fresh: bool,
+) -> dict[str, Any]:
+    """Write the tuned task file to `target`, and return what `tune --json` prints."""
+    with off_chain(task) as file:
+        # This refuses a kind that cannot be tuned. The tuner adds the file's own lessons again.
+        kind, keys = file.kind.with_prompt_lessons([]), load_yaml(task).data
+        roster = read_roster(voters, voters_file, file.settings)
+        split = split_gold(kind, read_gold(gold, kind, LEAST_GOLD, id_column))
+        old = [Lesson.model_validate(lesson) for lesson in keys.get("lessons", ())]
+        if len(old) + lessons > MAX_LESSONS:
+            raise BadInput(f"a task can have at most {MAX_LESSONS} lessons; delete some, or lower --lessons")
+        target = target or unused_name(task)
+        check_writable(target, [*file.inputs, gold, voters_file])
+        models = OffChainVoters(home, "tune", task, [*roster, _proposer(proposer, roster)], max_calls, fresh)
+
+        async with models.askers() as askers:
+            tuner = Tuner(kind, keys["prompt"], old, askers[:-1], split, lessons, gain, retest=fresh)
+            say(f"Cost: up to {tuner.most_turns:,} model calls, fewer if tests stop early. {models.terms()}")
+            needed = rows_needed(gain, max(tuner.lessons_tried, 1))
+            if tuner.lessons_tried and len(split.gate) < needed:
+                say(
+                    f"Lessons are tested on {len(split.gate):,} rows, so only a large gain can show. A gain of "
+                    f"{100 * gain:g} points needs about {gold_for(kind, needed):,} gold rows."
+                )
+            if tuner.stale:
+                say(f"Lessons to test again, with these voters' models: {len(tuner.stale)}.")
+            async for trial in tuner.run(askers[-1]):
+                say(f"Tested a lesson on {trial.lesson.rows:,} rows: {trial.verdict}.")
+        with output_file(target) as output:
+            output.draft.write_bytes(tuned_task(keys, task, target, tuner.kept).encode())
+        models.finish()
+
+    return {
+        "out": str(target),
+        "kept": output.kept and str(output.kept),
+        "lessons": [lesson.model_dump() for lesson in tuner.kept],
+        "trials": [
+            each.lesson.model_dump() | {"verdict": each.verdict, "old": each.old} for each in tuner.trials
+        ],
+        "proposer_rows": len(tuner.proposer_rows),
+        "failures": len(tuner.failures),
+        "gate_rows": len(tuner.gate_rows),
+        "calls": sum(asker.calls for asker in askers),
+    }
+
+
+def _proposer(choice: str | None, roster: Sequence[VoterSettings]) -> VoterSettings:
+    if choice and "://" in choice:
+        return parse_voter(choice)
+    named = {voter.name: voter for voter in roster}
+    if choice and choice not in named:
+        raise BadInput(f"the proposer {quote(choice)} is not one of the voters; {suggest(choice, named)}")
+    voter = named[choice] if choice else roster[0]
+    return voter.model_copy(update={"max_tokens": max(voter.max_tokens, PROPOSER_TOKENS)})
