@@ -111,7 +111,7 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
             folder = nodes[victim].home / session.journal_folder(task, voters[victim]).relative_to(
                 session.home.path
             )
-            time.sleep(1)  # a call that it had sent may still be on its way to the model
+            server.drain()  # a call that it had sent may still be on its way to the model
             # Only the calls in flight may be made again, and a model has at most four.
             lost.update(set(seeds_of(victim)[-4:]) - journalled_seeds(folder, voters[victim]))
             connections = len(nodes[victim].events("connected to the relay"))
@@ -130,8 +130,9 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
         def suspend():
             for daemon in (*nodes, relay, oracle):
                 daemon.process.send_signal(signal.SIGSTOP)
+            stopped = [psutil.Process(daemon.process.pid) for daemon in (*nodes, relay, oracle)]
+            wait_for(lambda: all(each.status() == psutil.STATUS_STOPPED for each in stopped))
             chain.skip(3700)
-            time.sleep(2)
             for daemon in (*nodes, relay, oracle):
                 daemon.process.send_signal(signal.SIGCONT)
 
@@ -140,18 +141,17 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
             if task.view().safety is Safety.DANGER:
                 chain.skip(60)
                 session.sender("sponsor").send(task.deployment.ans.call("resume", task.id))
-            time.sleep(1)
 
         faults = [kill_node, kill_chain, suspend, kill_relay, oracle.restart]
         chance.shuffle(faults)
         for fault, step in zip(faults, sorted(chance.sample(range(1, HANOI.steps - 3, 4), 5)), strict=True):
             model.limit = step
-            wait_for(lambda step=step: model.reached >= step or resume_if_paused())
+            wait_for(lambda step=step: model.reached >= step or resume_if_paused(), every=1)
             model.limit += 3
-            time.sleep(chance.uniform(0, 1.5))
+            time.sleep(chance.uniform(0, 1.5))  # varies the moment of the fault; any moment must pass
             fault()
         model.limit = HANOI.steps
-        wait_for(lambda: task.view().status.ended or resume_if_paused())
+        wait_for(lambda: task.view().status.ended or resume_if_paused(), every=1)
 
         assert [daemon.process.wait(120) for daemon in (relay, *nodes)] == [0] * 6
         assert not any(node.events("stopped signing") for node in nodes)

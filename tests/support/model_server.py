@@ -8,11 +8,14 @@ or `DROP` to close the connection without an answer.
 """
 
 import json
+import socket
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.waiting import wait_for
 
 DROP = object()
 
@@ -61,6 +64,7 @@ class ModelServer(ThreadingHTTPServer):
         self.requests = []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self._lock = threading.Lock()
+        self._clients = set()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -69,6 +73,22 @@ class ModelServer(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    def drain(self):
+        """Wait until every connection that was opened before this call has been handled."""
+        # Connections are accepted in order, so all earlier ones are known once this one is.
+        with socket.create_connection(self.server_address) as last:
+            wait_for(lambda: last.getsockname() in self._clients)
+            earlier = self._clients.copy()
+        wait_for(lambda: earlier.isdisjoint(self._clients.copy()))
+
+    def process_request(self, request, client_address):
+        self._clients.add(client_address)
+        super().process_request(request, client_address)
+
+    def process_request_thread(self, request, client_address):
+        super().process_request_thread(request, client_address)
+        self._clients.discard(client_address)
 
     def answer(self, path, headers, body):
         with self._lock:

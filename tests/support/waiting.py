@@ -7,11 +7,11 @@ import time
 PATIENCE = 400
 
 
-def wait_for(condition):
+def wait_for(condition, every=0.1):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(every)
     return found
 
 
