@@ -118,8 +118,6 @@ def command(folder: Path, plot: Path | None) -> None:
 class Recorded:
     """A recorded model without the server, so that many splits can be tried."""
 
-    instant = True
-
     def __init__(self, name: str, records: dict[str, Any], salt: int) -> None:
         self.name, self.settings = name, {"salt": salt}
         self._records = records

@@ -50,13 +50,11 @@ class Entry:
         self.samples.append(sample)
         if answer is not None:
             self.answers[sample[1]] = answer
-            if sample[3] in Discard.REFUSALS and not self.refusal:
+            if not answer and sample[3] in Discard.REFUSALS and not self.refusal:
                 self.refusal = (sample[2], sample[3])
 
     def tries(self, round_number: int) -> int:
         """How many replies an open turn has had."""
-        if len(self.samples) == len(self.answers):
-            return 0
         return sum(sample[1] == round_number for sample in self.samples)
 
 

@@ -3,7 +3,10 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from vagusmaker.chain.sender import Sender
@@ -26,14 +29,15 @@ from vagusmaker.protocol.window import (
     hash_window,
     seat_turns,
 )
+from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.journal import Entry, Journal, Key
 from vagusmaker_agents.models.base import Model, Reply
 from vagusmaker_agents.sampler import (
     CHARACTERS_PER_TOKEN,
     MAX_TOKENS,
+    Sampler,
     filter_reply,
     sample_seed,
-    sample_until_usable,
 )
 
 # Far more than any honest relay leaves unsettled.
@@ -83,8 +87,9 @@ class Node:
         self._deadline = task.deadline
         self._seed = hash(int(self.address, 16))
         # The latest reply that passed the filter, after its question and before its answer.
-        self._accepted: tuple[Question | None, Reply | None, bytes] = (None, None, b"")
-        self._running: dict[tuple[Key, int], asyncio.Task[None]] = {}
+        self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
+        self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
+        self._starter = EagerStarter()
 
     async def answer(self, question: Question, attempt: int, rounds: range) -> list[bytes]:
         """The answer for each round; empty for an abstention. A turn that was answered before is repeated.
@@ -107,10 +112,25 @@ class Node:
                 raise Refusal(f"step {question.step} comes with a last answer that does not match its state")
             # Only now, or refused questions would fill the journal.
             self.journal.entries[key] = entry
-            if self.model.instant:
-                await self._take_turns(question, prompt, key, entry, new)
-            else:
-                await self._take_turns_together(question, prompt, key, entry, new)
+            self.journal.flush()  # while the disk is full, pay for no reply that cannot be kept
+            waits, was_asked = [], bool(entry.samples)
+            for number in new:
+                # A turn goes on if its asker gives up, and the next asker waits for that same turn.
+                if self._running and (turn := self._running.get((key, number))):
+                    waits.append(turn)
+                    continue
+                # A failed request or a crash may have left the turn open after some discards.
+                tries = entry.tries(number) if was_asked else 0
+                if turn := self._starter.start(
+                    _Turn(self, prompt, key, entry, number).run((question,), tries)
+                ):
+                    turn.add_done_callback(partial(self._end_turn, key, number))
+                    self._running[key, number] = turn
+                    waits.append(turn)
+            if waits:
+                await asyncio.wait(waits)
+                for turn in waits:
+                    turn.result()
             if time.monotonic() - asked_at < self._deadline:
                 entry.timely = (*entry.timely, *new) if entry.timely else new
         self.journal.flush()
@@ -153,69 +173,13 @@ class Node:
             raise Refusal("too many of this node's answers are unsettled")
         return Entry([], {})
 
-    async def _take_turns(
-        self, question: Question, prompt: str, key: Key, entry: Entry, numbers: Sequence[int]
-    ) -> None:
-        for number in numbers:
-            await self._take_turn(question, prompt, key, entry, number)
-        if not self.model.instant:
+    def _end_turn(self, key: Key, number: int, turn: asyncio.Future[None]) -> None:
+        """Nobody may be waiting for the turn any more, so save its reply and mark its error as seen."""
+        del self._running[key, number]
+        if not turn.cancelled():
+            turn.exception()
+        with suppress(VagusError):  # the next flush raises it again
             self.journal.flush()
-
-    async def _take_turn(self, question: Question, prompt: str, key: Key, entry: Entry, number: int) -> None:
-        """Sample one round's answer, and write every reply to the journal."""
-        step, _, attempt = key
-        refusal = None
-
-        async def sample(question: Question, tries: int) -> Reply:
-            nonlocal refusal
-            # A refused prompt is not sent again. Each round repeats the refusal, so that it has evidence.
-            if entry.refusal:
-                refusal = Reply(entry.refusal[0], 0, discard=entry.refusal[1])
-                return refusal
-            if not self.model.instant:
-                self.journal.flush()  # while the disk is full, pay for no reply that it cannot keep
-            return await self.model.sample(
-                question, prompt, sample_seed(self._seed, step, attempt, number, tries)
-            )
-
-        def record(reply: Reply, reason: str | None, answer: bytes | None) -> None:
-            text = reply.text if reply.discard else reply.text[: self.max_tokens * CHARACTERS_PER_TOKEN]
-            self.journal.record(key, entry, (step, number, text, reason), answer)
-            if reply is not refusal:
-                self.replies += 1
-                if reason is not None:
-                    self.discards[reason] += 1
-
-        # A failed request or a crash may have left the turn open after some discards.
-        await sample_until_usable((question,), sample, self._judge_once, record, entry.tries(number))
-
-    def _judge_once(self, question: Question, reply: Reply) -> bytes:
-        """Models often repeat themselves word for word, so the latest usable reply is not parsed again."""
-        last_question, last_reply, answer = self._accepted
-        if question != last_question or reply != last_reply:
-            answer = self.judge(question, reply)
-            self._accepted = (question, reply, answer)
-        return answer
-
-    async def _take_turns_together(
-        self, question: Question, prompt: str, key: Key, entry: Entry, numbers: Sequence[int]
-    ) -> None:
-        """A turn goes on if its asker gives up, and whoever asks for it next waits for that same turn."""
-
-        def finished(turn: asyncio.Task[None], number: int) -> None:
-            del self._running[key, number]
-            if not turn.cancelled():
-                turn.exception()  # counts as seen: by now there may be nobody to raise it to
-
-        for number in numbers:
-            if (key, number) not in self._running:
-                turn = asyncio.create_task(self._take_turns(question, prompt, key, entry, [number]))
-                turn.add_done_callback(lambda turn, number=number: finished(turn, number))  # type: ignore[misc]
-                self._running[key, number] = turn
-        turns = [self._running[key, number] for number in numbers]
-        await asyncio.wait(turns)
-        for turn in turns:
-            turn.result()
 
     def _samples_behind(self, window: Window, seat: int) -> list[Sample]:
         """The journal's replies on the window's steps, once each turn that it gives this seat is found true.
@@ -247,3 +211,47 @@ class Node:
             if usual:
                 state = next_state(step, state, shared)
         return samples
+
+
+@dataclass(slots=True)
+class _Turn(Sampler):
+    """One round of one question for a node. Every reply goes into its journal."""
+
+    node: Node
+    prompt: str
+    key: Key
+    entry: Entry
+    number: int
+    is_repeat: bool = False
+
+    def sample(self, question: Question, tries: int) -> Awaitable[Reply]:
+        node, (step, _, attempt) = self.node, self.key
+        if self.entry.refusal:
+            return self._repeat_refusal(*self.entry.refusal)
+        if node._running:
+            node.journal.flush()  # save the replies so far before waiting for another
+        return node.model.sample(
+            question, self.prompt, sample_seed(node._seed, step, attempt, self.number, tries)
+        )
+
+    def judge(self, question: Question, reply: Reply) -> bytes:
+        key, accepted, answer = self.node._accepted
+        # Models often repeat themselves word for word.
+        if key != self.key or reply != accepted:
+            answer = self.node.judge(question, reply)
+            self.node._accepted = (self.key, reply, answer)
+        return answer
+
+    def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
+        node, text = self.node, reply.text
+        if not self.is_repeat:
+            node.replies += 1
+            if reason is not None:
+                node.discards[reason] += 1
+                text = text if reply.discard else text[: node.max_tokens * CHARACTERS_PER_TOKEN]
+        node.journal.record(self.key, self.entry, (self.key[0], self.number, text, reason), answer)
+
+    async def _repeat_refusal(self, words: str, reason: str) -> Reply:
+        """A refused prompt is not sent again. Each round repeats the refusal, so that it has its own evidence."""
+        self.is_repeat = True
+        return Reply(words, 0, discard=reason)

@@ -1,7 +1,9 @@
 """Where a reply becomes a vote: sample a model, filter its reply, and retry if the reply is discarded."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from vagusmaker.kinds.base import Discard, Kind, Question
@@ -28,35 +30,39 @@ SERVER_CURES = {
 }
 
 
-async def sample_until_usable(
-    questions: Sequence[Question],
-    sample: Callable[[Question, int], Awaitable[Reply]],
-    judge: Callable[[Question, Reply], bytes],
-    record: Callable[[Reply, str | None, bytes | None], None],
-    tries: int = 0,
-    max_tries: int = TRIES,
-) -> bytes:
-    """Ask the questions in rotation until a reply is usable. Returns its answer, or `ABSTAINED`.
+class Sampler(ABC):
+    """The loop of sample, filter and retry. A subclass says how to get a reply, and where to record it."""
 
-    `sample` gets the number of tries so far, and `judge` returns a reply's answer or raises `Discard`.
-    `record` gets each reply, the reason if it was discarded, and the result if it is the last reply.
-    """
-    while True:
-        question, questions = questions[0], questions[1:]
-        reply = await sample(question, tries)
-        tries += 1
-        try:
-            answer, reason = judge(question, reply), None
-        except Discard as discard:
-            answer, reason = ABSTAINED, discard.reason
-            # A server that refused a prompt would refuse it again.
-            if not reply.refused:
-                questions = (*questions, question)
-            if questions and tries < max_tries:
-                record(reply, reason, None)
-                continue
-        record(reply, reason, answer)
-        return answer
+    __slots__ = ()
+
+    @abstractmethod
+    def sample(self, question: Question, tries: int) -> Awaitable[Reply]:
+        """One reply, after `tries` discarded ones."""
+
+    @abstractmethod
+    def judge(self, question: Question, reply: Reply) -> bytes:
+        """The reply's answer. Raises `Discard`."""
+
+    @abstractmethod
+    def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
+        """Gets each reply, with the reason if it was discarded. The last comes with its answer, or `ABSTAINED`."""
+
+    async def run(self, questions: Sequence[Question], tries: int = 0, max_tries: int = TRIES) -> None:
+        """Ask the questions in rotation until a reply is usable."""
+        while True:
+            question = questions[0]
+            reply = await self.sample(question, tries)
+            try:
+                answer = self.judge(question, reply)
+            except Discard as discard:
+                tries += 1
+                # A server that refused a prompt would refuse it again.
+                questions = questions[1:] if reply.refused else (*questions[1:], question)
+                if not questions or tries >= max_tries:
+                    return self.record(reply, discard.reason, ABSTAINED)
+                self.record(reply, discard.reason, None)
+            else:
+                return self.record(reply, None, answer)
 
 
 def filter_reply(kind: Kind, question: Question, reply: Reply, max_tokens: int) -> bytes:
@@ -83,6 +89,32 @@ class Trial(NamedTuple):
     step: int
 
 
+@dataclass
+class _TrialSampler(Sampler):
+    model: Model
+    kind: Kind
+    max_tokens: int
+    seeds: Sequence[int]
+    need_answer: bool
+    trial: Trial
+
+    async def sample(self, question: Question, tries: int) -> Reply:
+        started = time.monotonic()
+        reply = await self.model.sample(question, self.kind.prompt(question), self.seeds[tries])
+        self.trial = self.trial._replace(seconds=time.monotonic() - started, step=question.step)
+        return reply
+
+    def judge(self, question: Question, reply: Reply) -> bytes:
+        is_filtered = self.need_answer or reply.refused
+        return filter_reply(self.kind, question, reply, self.max_tokens) if is_filtered else ABSTAINED
+
+    def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
+        if reason is not None:
+            self.trial = self.trial._replace(
+                seconds=None, discards=[*self.trial.discards, (reply.text, reason)]
+            )
+
+
 async def try_model(
     model: Model, kind: Kind, first: Question, max_tokens: int, seeds: Sequence[int], need_answer: bool = True
 ) -> Trial:
@@ -90,31 +122,12 @@ async def try_model(
 
     Without `need_answer`, any reply is usable unless the server refused the prompt.
     """
-    discards: list[tuple[str, str]] = []
-    step, started, seconds = first.step, 0.0, None
-
-    def sample(question: Question, tries: int) -> Awaitable[Reply]:
-        nonlocal step, started
-        step, started = question.step, time.monotonic()
-        return model.sample(question, kind.prompt(question), seeds[tries])
-
-    def judge(question: Question, reply: Reply) -> bytes:
-        return filter_reply(kind, question, reply, max_tokens) if need_answer or reply.refused else ABSTAINED
-
-    def record(reply: Reply, reason: str | None, _: bytes | None) -> None:
-        nonlocal seconds
-        if reason is None:
-            seconds = time.monotonic() - started
-        else:
-            discards.append((reply.text, reason))
-
+    sampler = _TrialSampler(model, kind, max_tokens, seeds, need_answer, Trial(None, [], None, first.step))
     try:
-        await sample_until_usable(
-            questions_to_try(kind, first, len(seeds)), sample, judge, record, 0, len(seeds)
-        )
+        await sampler.run(questions_to_try(kind, first, len(seeds)), max_tries=len(seeds))
     except ModelUnavailable as error:
-        return Trial(None, discards, error, step)
-    return Trial(seconds, discards, None, step)
+        return sampler.trial._replace(failure=error)
+    return sampler.trial
 
 
 def questions_to_try(kind: Kind, first: Question, count: int) -> list[Question]:

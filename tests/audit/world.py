@@ -39,7 +39,6 @@ HOSTILE = "=1+1 \x1b[31m[bold]"
 
 class Scripted:
     name = "scripted"
-    instant = True
 
     def __init__(self, script, seat):
         self.settings = {}

@@ -19,7 +19,7 @@ THREE = ("--voter", "voter0", "--voter", "voter1", "--voter", "voter2")
 class Scripted:
     """A model that replies with `script(step)`."""
 
-    name, instant = "scripted", True
+    name = "scripted"
 
     def __init__(self, script):
         self.settings = {}

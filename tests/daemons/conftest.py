@@ -16,7 +16,7 @@ def session(anvil_url, tmp_path_factory):
 def network(session, tmp_path, monkeypatch):
     monkeypatch.setattr(health, "RETRY_SECONDS", 0.2)
     monkeypatch.setattr(transport, "PROBE_SECONDS", 0.1)
-    monkeypatch.setattr(client, "LONGEST_PAUSE", 0.4)
+    monkeypatch.setattr(client, "RECONNECT", client.RECONNECT._replace(pauses=(0.1, 0.2, 0.4)))
     # A slow machine must not pass for a slow peer. The tests of these limits set their own.
     monkeypatch.setattr(transport, "GRACE_SECONDS", 1000)
     for module in (client, limits):

@@ -135,8 +135,6 @@ class Network(AsyncExitStack):
 class Gated(SimulatedModel):
     """The simulated model, as slow or as broken as a test wants."""
 
-    instant = False
-
     def __init__(self, hanoi, error_rate=0):
         super().__init__(hanoi, error_rate, "colliding")
         self.gate = asyncio.Event()

@@ -19,6 +19,7 @@ from vagusmaker.keys import sign_digest
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.window import StepVotes, Window, pack_steps
+from vagusmaker.retry import RetryPolicy
 from vagusmaker_agents.network import handshake, limits
 from vagusmaker_agents.network.client import dial
 from vagusmaker_agents.network.handshake import challenge_relay, greet_node, handshake_digest
@@ -275,7 +276,7 @@ async def test_fuzzed_messages_never_stop_the_relay(network, caplog):
 
 @in_event_loop
 async def test_fuzzed_requests_never_stop_a_node(network, monkeypatch):
-    monkeypatch.setattr("vagusmaker_agents.network.client.LONGEST_PAUSE", 0.001)
+    monkeypatch.setattr("vagusmaker_agents.network.client.RECONNECT", RetryPolicy([0.001]))
     task, chance = network.create(), random.Random(12)
     ask = Ask(1, 0, network.kind.start(), b"", 0, 1, 2)
     sign = Sign(2, 0, (task.id, 1, 0, 0, ask.state, *pack_steps([StepVotes(2, FIRST_MOVE)])))

@@ -20,11 +20,12 @@ class Model(SimulatedModel):
     def __init__(self, hanoi, error_rate=0):
         super().__init__(hanoi, error_rate)
         self.calls = []
+        self.waits = False
         self.script = lambda question: None
 
     async def sample(self, question, prompt, seed):
         self.calls.append((question.step, seed))
-        if not self.instant:
+        if self.waits:
             await asyncio.sleep(0)
         return self.script(question) or await super().sample(question, prompt, seed)
 

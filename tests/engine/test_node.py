@@ -65,7 +65,7 @@ def start(request, world, task, tmp_path):
             running.close()
             journal = running.enter_context(closing(Journal(tmp_path / str(seat))))
             model = Model(HANOI, error_rate)
-            model.instant = request.param == "instant"
+            model.waits = request.param == "slow"
             return Node(task, HANOI, world.sender(f"voter{seat}"), model, world.session.store, journal)
 
         yield start

@@ -22,7 +22,6 @@ class Labeller:
     """Calls every review positive, with markup round it, except that the seats disagree about "so-so"."""
 
     name = "<b>labeller</b>"
-    instant = True
 
     def __init__(self, seat):
         self.settings = {"<i>setting</i>": MARKUP}

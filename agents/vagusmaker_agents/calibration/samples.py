@@ -17,7 +17,7 @@ from vagusmaker_agents.calibration.cases import Case, after_answer
 from vagusmaker_agents.models.base import Model, ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import SERVER_CURES, filter_reply, sample_seed, sample_until_usable
+from vagusmaker_agents.sampler import SERVER_CURES, Sampler, filter_reply, sample_seed
 
 T = TypeVar("T")
 
@@ -41,6 +41,22 @@ class Row(NamedTuple):
     turns: list[list[Turn]]
 
 
+class _TurnSampler(Sampler):
+    def __init__(self, sample: Callable[[int], Awaitable[TimedReply]], kind: Kind, max_tokens: int) -> None:
+        self._sample, self._kind, self._max_tokens = sample, kind, max_tokens
+        self.turn = Turn(b"", [])
+
+    async def sample(self, question: Question, tries: int) -> Reply:
+        reply, self._seconds = await self._sample(tries)
+        return reply
+
+    def judge(self, question: Question, reply: Reply) -> bytes:
+        return filter_reply(self._kind, question, reply, self._max_tokens)
+
+    def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
+        self.turn = Turn(answer or b"", [*self.turn.tries, Try(reply, self._seconds, reason)])
+
+
 class Asker:
     """One voter. A reply that the store has is not asked for again."""
 
@@ -58,19 +74,10 @@ class Asker:
 
     async def turn(self, kind: Kind, question: Question, number: int) -> Turn:
         """Sample until a reply passes the filter, or abstain."""
-        prompt, seconds = kind.prompt(question), 0.0
-        tries: list[Try] = []
-
-        async def sample(question: Question, tried: int) -> Reply:
-            nonlocal seconds
-            reply, seconds = await self._reply(question, prompt, number, tried)
-            return reply
-
-        judge = partial(filter_reply, kind, max_tokens=self.voter.max_tokens)
-        answer = await sample_until_usable(
-            [question], sample, judge, lambda reply, reason, _: tries.append(Try(reply, seconds, reason))
-        )
-        return Turn(answer, tries)
+        sample = partial(self._reply, question, kind.prompt(question), number)
+        sampler = _TurnSampler(sample, kind, self.voter.max_tokens)
+        await sampler.run([question])
+        return sampler.turn
 
     async def reply(self, question: Question, prompt: str, number: int) -> TimedReply:
         """The model's own words, unfiltered. They are empty if the server gave an excuse in their place."""

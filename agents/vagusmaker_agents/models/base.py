@@ -37,9 +37,5 @@ class Model(Protocol):
     def settings(self) -> Mapping[str, str | int | float]:
         """Sampling settings, as published in evidence: never a key or a URL."""
 
-    @property
-    def instant(self) -> bool:
-        """Whether `sample` answers without waiting, so that nothing is gained by asking concurrently."""
-
     async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
         """One fresh reply. The node gives every seat, round and try its own `seed` (31 bits)."""

@@ -58,8 +58,6 @@ class _Prompt:
 
 
 class EndpointModel:
-    instant = False
-
     def __init__(
         self,
         settings: VoterSettings,

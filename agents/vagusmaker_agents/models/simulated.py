@@ -25,7 +25,6 @@ def rate_after_discards(error_rate: float, errors: Errors) -> float:
 
 class SimulatedModel:
     name = SIMULATED_MODEL
-    instant = True
 
     def __init__(self, hanoi: Hanoi, error_rate: float, errors: Errors = "random", seed: int = 0) -> None:
         self.settings: dict[str, str | int | float] = {

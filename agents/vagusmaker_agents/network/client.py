@@ -1,7 +1,6 @@
 """A node's connection to the task's relay. The node dials out, so it works behind NAT."""
 
 import asyncio
-import random
 import time
 from contextlib import suppress
 
@@ -11,10 +10,13 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.typing import Subprotocol
 
 from vagusmaker.errors import VagusError
+from vagusmaker.evidence.dagcbor import links_in
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Question
 from vagusmaker.log import log
 from vagusmaker.protocol.window import InvalidWindow
+from vagusmaker.retry import RetryPolicy
+from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, Channel, greet_relay
 from vagusmaker_agents.network.health import Health, until_first
@@ -39,9 +41,8 @@ from vagusmaker_agents.network.messages import (
 from vagusmaker_agents.node import Node, Refusal
 from vagusmaker_agents.seat_keeper import SeatKeeper
 
-FIRST_PAUSE = 0.1
-# Well within the time that a relay gives a node to connect.
-LONGEST_PAUSE = 5.0
+# The longest pause is well within the time that a relay gives a node to connect.
+RECONNECT = RetryPolicy((0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 4), endless=True)
 # A reply's fields, other than the data of its blocks, take less than this.
 _FRAMING_BYTES = 2**13
 
@@ -83,6 +84,7 @@ class RelayClient:
         self._troubles = troubles
         # After a lapse, a relay puts one question to the node and goes on without waiting for the answer.
         self._on_probation = False
+        self._has_linked_data = any(links_in(node.kind.spec()))
         self._fetching = asyncio.Lock()
         self.connected = False
         self.requests = 0
@@ -90,7 +92,7 @@ class RelayClient:
 
     async def run(self) -> None:
         """Stay connected for as long as the node has a seat and the task has a relay."""
-        pause = FIRST_PAUSE
+        failures = 0
         while True:
             relay, reason, dialled_at = self._keeper.relay, None, time.monotonic()
             if relay and self._keeper.seat is not None:
@@ -99,9 +101,9 @@ class RelayClient:
                 except FAILURES as error:
                     reason = explain_failure(error)
             self._troubles.note("relay", reason)
-            lasted = time.monotonic() - dialled_at > HANDSHAKE_SECONDS + LONGEST_PAUSE
-            pause = FIRST_PAUSE if lasted or not reason else min(2 * pause, LONGEST_PAUSE)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            lasted = time.monotonic() - dialled_at > HANDSHAKE_SECONDS + RECONNECT.pauses[-1]
+            failures = 0 if lasted or not reason else failures + 1
+            await asyncio.sleep(RECONNECT.pause(failures + 1))
 
     async def _converse(self, relay: str) -> None:
         node = self._node
@@ -129,17 +131,15 @@ class RelayClient:
                 with suppress(OSError):
                     await connection.drain()
 
-        working: set[asyncio.Task[None]] = set()
+        starter = EagerStarter()
+        working: set[asyncio.Future[None]] = set()
         try:
             while True:
                 request = channel.open(await connection.recv(), *REQUESTS)
                 self.requests += 1
                 if len(working) >= 2 * MAX_OPEN_REQUESTS:
                     raise BadMessage("too many requests are open")
-                if self._node.model.instant:
-                    await respond(request)
-                else:
-                    task = asyncio.create_task(respond(request))
+                if task := starter.start(respond(request)):
                     working.add(task)
                     task.add_done_callback(working.discard)
         finally:
@@ -167,8 +167,8 @@ class RelayClient:
         node, asked_at = self._node, time.monotonic()
         self._keeper.check_question(ask.step)
         question = Question(ask.step, ask.state, ask.previous)
-        if not node.model.instant:
-            # This fetches the step's row, which must not hold up the event loop. Its neighbours come with it.
+        if self._has_linked_data:
+            # The prompt may have to download its row, which must not block the event loop.
             async with self._fetching:
                 with suppress(ValueError):
                     await asyncio.to_thread(node.kind.prompt, question)

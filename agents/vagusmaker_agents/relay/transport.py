@@ -6,6 +6,7 @@ from typing import Protocol
 
 from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.window import InvalidWindow, Window
+from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.node import Node, Refusal, SignedBallot
 from vagusmaker_agents.seat_keeper import SeatKeeper
@@ -34,31 +35,31 @@ class LocalTransport:
         """`keepers`, in the order of the nodes, check each window before its node signs, as in the daemon."""
         self._keepers = {node.address: keeper for node, keeper in zip(nodes, keepers, strict=False)}
         self._nodes: dict[str | None, Node] = {node.address: node for node in nodes}
-        self._instant = all(node.model.instant for node in nodes)
+        self._starter = EagerStarter()
         self.absences: dict[str, str] = {}
 
     async def ask(
         self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
     ) -> list[list[bytes] | None]:
-        if self._instant:
-            return [await self._ask(voter, question, attempt, rounds) for voter in voters]
-        return await asyncio.gather(*(self._ask(voter, question, attempt, rounds) for voter in voters))
+        replies: list[list[bytes] | None] = [None] * len(voters)
+
+        async def ask(seat: int, node: Node) -> None:
+            try:
+                replies[seat] = await node.answer(question, attempt, rounds)
+            except (ModelUnavailable, Refusal) as error:
+                self.absences[node.address] = str(error)
+
+        waits = []
+        for seat, voter in enumerate(voters):
+            if (node := self._nodes.get(voter)) and (wait := self._starter.start(ask(seat, node))):
+                waits.append(wait)
+        if waits:
+            await asyncio.gather(*waits)
+        return replies
 
     async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:
         ballots = await asyncio.gather(*(self._sign(voter, window, seat) for seat, voter in voters.items()))
         return {seat: ballot for seat, ballot in zip(voters, ballots, strict=True) if ballot}
-
-    async def _ask(
-        self, voter: str | None, question: Question, attempt: int, rounds: range
-    ) -> list[bytes] | None:
-        node = self._nodes.get(voter)
-        if node is None:
-            return None
-        try:
-            return await node.answer(question, attempt, rounds)
-        except (ModelUnavailable, Refusal) as error:
-            self.absences[node.address] = str(error)
-            return None
 
     async def _sign(self, voter: str, window: Window, seat: int) -> SignedBallot | None:
         try:

@@ -13,8 +13,6 @@ LATEST_STEP = 100
 
 
 class FaultyModel:
-    instant = True
-
     def __init__(self, model: SimulatedModel, fault: Fault, step: int, seat: int, seats: int) -> None:
         self.name = model.name
         self.settings = model.settings | {"fault": fault}
