@@ -10,8 +10,7 @@ _NAME, _VERSION = b"VagusMaker", b"1"
 
 def check_bytecode(deployment: Deployment, findings: Findings) -> None:
     immutables = _immutables(deployment)
-    for part in PARTS:
-        contract: Contract = getattr(deployment, part)
+    for contract in deployment.contracts:
         if fault := _difference(contract, immutables):
             findings.fail(Check.BYTECODE, f"the {contract.artifact.name} at {contract.address} {fault}")
     if not _was_created_plainly(deployment.manager, deployment.first_block):

@@ -6,7 +6,15 @@ from hashlib import sha256
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain.events import (
+    CapabilityGranted,
+    CapabilityRevoked,
+    Event,
+    ReputationSlashed,
+    ReputationUpdated,
+    StateChanged,
+    ToneRead,
+)
 
 
 class LogDigest:
@@ -34,15 +42,15 @@ class LogCounts:
 
     def add(self, event: Event) -> None:
         self.total += 1
-        match event.name:
-            case "ToneRead" | "StateChanged":
-                self._counts[_tone(event.args.scope)] += 1
-            case "CapabilityGranted" | "CapabilityRevoked":
-                self._counts[_capability(event.args.holder)] += 1
-            case "ReputationUpdated" | "ReputationSlashed":
-                self._counts[_reputation(event.args.voter)] += 1
-            case name:
-                self._counts[name] += 1
+        match event:
+            case ToneRead() | StateChanged():
+                self._counts[_tone(event.scope)] += 1
+            case CapabilityGranted() | CapabilityRevoked():
+                self._counts[_capability(event.holder)] += 1
+            case ReputationUpdated() | ReputationSlashed():
+                self._counts[_reputation(event.voter)] += 1
+            case _:
+                self._counts[event.name] += 1
 
     def check(self, snapshot: Snapshot, findings: Findings) -> None:
         view = snapshot.view

@@ -4,37 +4,34 @@ from collections import Counter
 
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.audit.snapshot import Snapshot
-from vagusmaker.chain.logs import read_logs
+from vagusmaker.chain.events import Claimed, Paid, TaskCreated, TaskEnded
 from vagusmaker.chain.task import Task
-
-_NAMES = ("TaskCreated", "Paid", "TaskEnded", "Claimed")
 
 
 def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
     """Returns what the escrow holds beyond what it owes: anyone can send it tokens."""
-    token, parts = task.terms.token, task.deployment
+    token = task.terms.token
     sponsors: dict[int, str] = {}
     owed: Counter[str] = Counter()
     tasks = held = 0
-    for event in read_logs(task.chain, [parts.manager], parts.first_block, snapshot.view.block, names=_NAMES):
-        args = event.args
-        match event.name:
-            case "TaskCreated":
+    for event in task.deployment.events_of(TaskCreated, Paid, TaskEnded, Claimed, last=snapshot.view.block):
+        match event:
+            case TaskCreated():
                 tasks += 1
-                if args.terms.token == token:
-                    sponsors[args.task_id] = args.sponsor
-                    held += args.terms.bounty
-            case "Paid" if args.task_id in sponsors:
-                owed[args.account] += args.amount
-            case "TaskEnded" if args.task_id in sponsors:
-                owed[sponsors[args.task_id]] += args.refund
-            case "Claimed" if args.token == token:
+                if event.terms.token == token:
+                    sponsors[event.task_id] = event.sponsor
+                    held += event.terms.bounty
+            case Paid() if event.task_id in sponsors:
+                owed[event.account] += event.amount
+            case TaskEnded() if event.task_id in sponsors:
+                owed[sponsors[event.task_id]] += event.refund
+            case Claimed() if event.token == token:
                 # A claim takes all that is owed. Other creation code could have stored a credit with no log.
-                if args.amount != (earned := owed.pop(args.account, 0)):
+                if event.amount != (earned := owed.pop(event.account, 0)):
                     findings.block = event.block
-                    fault = f"{args.account} claimed {args.amount:,} units, and was owed {earned:,}"
+                    fault = f"{event.account} claimed {event.amount:,} units, and was owed {earned:,}"
                     findings.fail(Check.MONEY, fault)
-                held -= args.amount
+                held -= event.amount
 
     findings.block = snapshot.view.block
     findings.compare(Check.LOGS, "the count of tasks", tasks, snapshot.tasks)

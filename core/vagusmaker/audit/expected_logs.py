@@ -1,52 +1,47 @@
-"""The logs that the replay has foretold for the transaction in hand."""
+"""The logs that the replay expects from the current transaction."""
 
 from collections import defaultdict, deque
 
 from vagusmaker.audit.findings import Check, Findings, show
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain import events
 
-# The check that fails when a log says something other than the replay did.
+# The check that fails when a log differs from what the replay expects.
 _CHECKS = {
-    "TaskCreated": Check.LOGS,
-    "EpochAdvanced": Check.LOGS,
-    "SeatFilled": Check.LOGS,
-    "Signalled": Check.LOGS,
-    "Settled": Check.TALLIES,
-    "BranchCompleted": Check.TALLIES,
-    "StepSplit": Check.TALLIES,
-    "RedFlagged": Check.MOVES,
-    "WeightsSet": Check.REPUTATION,
-    "SeatVacated": Check.REPUTATION,
-    "ReputationUpdated": Check.REPUTATION,
-    "ReputationSlashed": Check.REPUTATION,
-    "Paid": Check.MONEY,
-    "TaskEnded": Check.MONEY,
-    "TaskCancelled": Check.MONEY,
-    "StateChanged": Check.SAFETY,
-    "CapabilityRevoked": Check.SAFETY,
+    Check.LOGS: (events.TaskCreated, events.EpochAdvanced, events.SeatFilled, events.Signalled),
+    Check.TALLIES: (events.Settled, events.BranchCompleted, events.StepSplit),
+    Check.MOVES: (events.RedFlagged,),
+    Check.REPUTATION: (
+        events.WeightsSet,
+        events.SeatVacated,
+        events.ReputationUpdated,
+        events.ReputationSlashed,
+    ),
+    Check.MONEY: (events.Paid, events.TaskEnded, events.TaskCancelled),
+    Check.SAFETY: (events.StateChanged, events.CapabilityRevoked),
 }
 
 
 class ExpectedLogs:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._logs: dict[str, deque[dict[str, object]]] = defaultdict(deque)
+        self._logs: dict[type[events.Event], deque[dict[str, object]]] = defaultdict(deque)
 
-    def __contains__(self, name: str) -> bool:
-        return bool(self._logs.get(name))
+    def expects(self, event: events.Event) -> bool:
+        return bool(self._logs.get(type(event)))
 
-    def expect(self, name: str, **fields: object) -> None:
-        self._logs[name].append(fields)
+    def add(self, cls: type[events.Event], **fields: object) -> None:
+        self._logs[cls].append(fields)
 
-    def match(self, event: Event) -> None:
-        """Hold the event against the oldest of its name that is due."""
-        for field, replayed in self._logs[event.name].popleft().items():
+    def match(self, event: events.Event) -> None:
+        """Compare the event with the oldest expected log of its class."""
+        for field, replayed in self._logs[type(event)].popleft().items():
             if (logged := getattr(event.args, field)) != replayed:
-                fault = f"{event.name} has {field} {show(logged)}, and the replay gives {show(replayed)}"
-                self._findings.fail(_CHECKS[event.name], fault)
+                check = next(check for check, classes in _CHECKS.items() if type(event) in classes)
+                fault = f"a {event.name} log has {field} {show(logged)}, but it should be {show(replayed)}"
+                self._findings.fail(check, fault)
 
     def end_transaction(self) -> None:
-        for name, logs in self._logs.items():
+        for cls, logs in self._logs.items():
             if logs:
-                self._findings.fail(Check.LOGS, f"a {name} log is missing")
+                self._findings.fail(Check.LOGS, f"a {cls.__name__} log is missing")
         self._logs.clear()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from vagusmaker.audit.counters import LogDigest
 from vagusmaker.audit.polls import polls
 from vagusmaker.audit.rules import find_rules, installed_kind
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain.events import Event, Paid, TaskEnded
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.cids import from_digest
@@ -45,7 +45,7 @@ def _votes(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
         where = (settlement.event.block, settlement.event.tx_hash)
         ballots = {ballot.seat: (from_digest(ballot.proof), *where) for ballot in settlement.ballots}
         sent = {
-            (vote.args.round, vote.args.seat): (from_digest(vote.args.proof), vote.block, vote.tx_hash)
+            (vote.round, vote.seat): (from_digest(vote.proof), vote.block, vote.tx_hash)
             for vote in settlement.votes
         }
         shown: dict[bytes, str] = {}
@@ -80,10 +80,10 @@ def _votes(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
 def _payments(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
     for event in events:
         where = (task.terms.token, event.block, event.tx_hash)
-        if event.name == "Paid":
-            yield "pay", event.args.account, event.args.amount, *where
-        elif event.name == "TaskEnded":
-            yield "refund", task.sponsor, event.args.refund, *where
+        if isinstance(event, Paid):
+            yield "pay", event.account, event.amount, *where
+        elif isinstance(event, TaskEnded):
+            yield "refund", task.sponsor, event.refund, *where
 
 
 def _events(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:

@@ -6,12 +6,22 @@ from hashlib import sha256
 from vagusmaker.audit.expected_logs import ExpectedLogs
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.audit.report import Totals
-from vagusmaker.audit.roster import RED_FLAG, RosterReplay
+from vagusmaker.audit.roster import RosterReplay
 from vagusmaker.audit.rules import Played, Rules
-from vagusmaker.audit.safety import FROM_REFLEX, SafetyReplay
+from vagusmaker.audit.safety import SafetyReplay
 from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain.deployment import NOBODY
+from vagusmaker.chain.events import (
+    BranchCompleted,
+    Paid,
+    RedFlagged,
+    Settled,
+    Signalled,
+    StepSplit,
+    TaskEnded,
+)
 from vagusmaker.chain.task import Status, Task
+from vagusmaker.chain.types import Departure, SignalSource
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.merkle import BRANCH_SIZE, StepTree, checkpoint_block
 from vagusmaker.protocol.settlement import Outcome, divide_pay
@@ -31,9 +41,9 @@ class ManagerReplay:
         self.rules = rules
         self.findings = findings
         self.totals = totals
-        self.due = ExpectedLogs(findings)
-        self.safety = SafetyReplay(task.id, findings, self.due)
-        self.roster = RosterReplay(task.id, self.due, self.safety)
+        self.expected = ExpectedLogs(findings)
+        self.safety = SafetyReplay(task.id, findings, self.expected)
+        self.roster = RosterReplay(task.id, self.expected, self.safety)
         self.status = Status.OPEN
         self.state = rules.start()
         self.attempt = 0
@@ -64,12 +74,12 @@ class ManagerReplay:
         self.advance([step.answer for step in decided], played, now)
         if outcome.split and self.status is Status.OPEN:
             self.status = Status.SPLIT
-            self.due.expect("StepSplit", step=self.step)
+            self.expected.add(StepSplit, step=self.step)
 
     def advance(self, words: Sequence[bytes], played: Played, now: int) -> None:
         task = self.task
         for branch, root in enumerate(self._tree.append(words), (self.step - len(words)) // BRANCH_SIZE):
-            self.due.expect("BranchCompleted", branch=branch, root=root)
+            self.expected.add(BranchCompleted, branch=branch, root=root)
         if self._on_decided:
             self._on_decided(played.states[: len(words)], words)
         self.state, self.moved_at, self.totals.steps = played.end, now, self.step
@@ -77,7 +87,7 @@ class ManagerReplay:
         fields = (self.step, self.state, self._tree.root)
         block = checkpoint_block(task.chain.chain_id, task.deployment.manager.address, task.id, *fields)
         self.totals.checkpoint = checkpoint = sha256(block).digest()
-        self.due.expect("Settled", step=self.step, state=self.state, root=fields[2], checkpoint=checkpoint)
+        self.expected.add(Settled, step=self.step, state=self.state, root=fields[2], checkpoint=checkpoint)
         if self.rules.is_goal(self.step, self.state):
             self.end(Status.COMPLETED, now)
         elif self.step == task.terms.steps:
@@ -85,16 +95,16 @@ class ManagerReplay:
 
     def end(self, status: Status, now: int) -> None:
         self.roster.count_held(now)
-        self.due.expect("TaskEnded", status=status, refund=self._unspent)
+        self.expected.add(TaskEnded, status=status, refund=self._unspent)
         self.status, self.totals.refunded, self._unspent = status, self._unspent, 0
 
     def red_flag(self, voter: str, step: int, proof: bytes, weight: int, total: int, now: int) -> None:
         self.totals.voters[voter].red_flags += 1
-        self.due.expect("RedFlagged", voter=voter, step=step, proof=proof)
+        self.expected.add(RedFlagged, voter=voter, step=step, proof=proof)
         if voter in self.roster.voters:
-            self.roster.unseat(voter, RED_FLAG, now)
+            self.roster.unseat(voter, Departure.RED_FLAG, now)
         self.roster.slash(self.task.id, voter)
-        self.due.expect("Signalled", source=FROM_REFLEX, account=voter, evidence=proof)
+        self.expected.add(Signalled, source=SignalSource.REFLEX, account=voter, evidence=proof)
         self.safety.take_damage(voter, weight, total, now)
 
     def check(self, snapshot: Snapshot) -> None:
@@ -125,5 +135,5 @@ class ManagerReplay:
     def _credit(self, account: str | None, amount: int) -> int:
         if amount:
             self._unspent -= amount
-            self.due.expect("Paid", account=account, amount=amount)
+            self.expected.add(Paid, account=account, amount=amount)
         return amount

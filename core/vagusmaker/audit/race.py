@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vagusmaker.audit.polls import Poll
+from vagusmaker.chain.events import StepResolved
 from vagusmaker.protocol.reputation import WEIGHT_UNIT
 from vagusmaker.protocol.rule import ONE, Rule, Tally
 
@@ -46,10 +47,8 @@ def needed_margin(rule: Rule, poll: Poll) -> int:
 
 def why(rule: Rule, poll: Poll, index: int, rounds: list[Json]) -> str:
     ending = poll.ending(index)
-    if ending == "resolved":
-        return (
-            f"The seats were split, and {poll.settlement.event.args.by} decided it. Nobody was paid for it."
-        )
+    if isinstance(event := poll.settlement.event, StepResolved):
+        return f"The seats were split, and {event.by} decided it. Nobody was paid for it."
     if ending == "open":
         flagged = any(turn["turn"] == "illegal" for each in rounds for turn in each["turns"])
         if flagged:

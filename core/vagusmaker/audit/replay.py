@@ -3,13 +3,13 @@
 from vagusmaker.audit.findings import Check, Derailed
 from vagusmaker.audit.manager import ManagerReplay
 from vagusmaker.audit.report import VoterTotals
-from vagusmaker.audit.roster import EVICTED, LEFT, LOW_REPUTATION
 from vagusmaker.audit.rules import Played
-from vagusmaker.audit.safety import FROM_SEAT
 from vagusmaker.audit.votes import Cast, VotingReplay
+from vagusmaker.chain import events
 from vagusmaker.chain.connection import from_hex
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Safety, Status
+from vagusmaker.chain.types import Departure, SignalSource
 from vagusmaker.protocol.answers import to_word
 
 CANCEL_GRACE = 600
@@ -19,76 +19,78 @@ class Replay:
     def __init__(self, manager: ManagerReplay) -> None:
         self._manager = manager
         self._task = manager.task
-        self._due = manager.due
+        self._expected = manager.expected
         self._voting = VotingReplay(manager)
         self._roster_changed = False
 
     def apply(self, event: Event, now: int) -> Cast | None:
         """Take the next log, with its block's time. Returns the turns that it holds, if any."""
-        if event.name == "WindowSubmitted":
-            return self._voting.submit_window(event.args, now)
-        if event.name == "VoteCast":
+        if isinstance(event, events.WindowSubmitted):
+            return self._voting.submit_window(event, now)
+        if isinstance(event, events.VoteCast):
             return self._voting.vote(event, now)
-        if event.name not in self._due:
+        if not self._expected.expects(event):
             self._act(event, now)
-        if event.name in self._due:
-            self._due.match(event)
+        if self._expected.expects(event):
+            self._expected.match(event)
         return None
 
     def _act(self, event: Event, now: int) -> None:
         """Do what the log says that somebody did. That may foretell the log itself, to check its other fields."""
-        manager, task, args = self._manager, self._task, event.args
+        manager, task = self._manager, self._task
         roster, safety = manager.roster, manager.safety
-        match event.name:
-            case "TaskCreated":
+        match event:
+            case events.TaskCreated():
                 rule = (*task.rule, task.independent)
-                self._due.expect(
-                    event.name, sponsor=task.sponsor, terms=task.terms, rule=rule, state=manager.state
+                self._expected.add(
+                    events.TaskCreated, sponsor=task.sponsor, terms=task.terms, rule=rule, state=manager.state
                 )
-            case "RelaySet":
-                manager.relay, manager.moved_at, self._roster_changed = args.relay, now, True
-                roster.vacate(roster.count_held(now), LOW_REPUTATION)
-            case "SeatFilled":
-                roster.fill(args.voter)
+            case events.RelaySet():
+                manager.relay, manager.moved_at, self._roster_changed = event.relay, now, True
+                roster.vacate(roster.count_held(now), Departure.LOW_REPUTATION)
+            case events.SeatFilled():
+                roster.fill(event.voter)
                 if sum(map(bool, roster.voters)) == task.terms.min_seats:
                     manager.moved_at = now
-                manager.totals.voters.setdefault(args.voter, VoterTotals())
+                manager.totals.voters.setdefault(event.voter, VoterTotals())
                 self._roster_changed = True
-            case "SeatVacated" if args.reason in (LEFT, EVICTED):
-                roster.unseat(args.voter, args.reason, now)
-            case "EpochAdvanced" if manager.relay and (self._roster_changed or self._admits_nobody(event)):
+            case events.SeatVacated(reason=Departure.LEFT | Departure.EVICTED):
+                roster.unseat(event.voter, event.reason, now)
+            case events.EpochAdvanced() if manager.relay and (
+                self._roster_changed or self._admits_nobody(event)
+            ):
                 roster.advance_epoch()
                 self._roster_changed = False
-            case "SplitDeclared":
-                self._voting.declare_split(args.seat, now)
-            case "StepResolved":
-                self._resolve(args.step, args.answer, now)
-            case "StepReopened":
-                self._end_split(args.step)
+            case events.SplitDeclared():
+                self._voting.declare_split(event.seat, now)
+            case events.StepResolved():
+                self._resolve(event.step, event.answer, now)
+            case events.StepReopened():
+                self._end_split(event.step)
                 manager.attempt, manager.moved_at = manager.attempt + 1, now
                 roster.advance_epoch()
-            case "TaskCancelled":
+            case events.TaskCancelled():
                 manager.closes_at = now + CANCEL_GRACE
-                self._due.expect(event.name, closes_at=manager.closes_at)
-            case "TaskEnded" if 0 < manager.closes_at <= now or safety.state is Safety.SHUTDOWN:
+                self._expected.add(events.TaskCancelled, closes_at=manager.closes_at)
+            case events.TaskEnded() if 0 < manager.closes_at <= now or safety.state is Safety.SHUTDOWN:
                 manager.end(Status.CANCELLED, now)
-            case "CapabilityGranted":
-                safety.grant(args.holder, args.expires_at, now)
-            case "ToneRead":
-                safety.read_tone(args.scope, args.vti, args.evidence, now)
-            case "StateChanged":
-                safety.change_state(args.scope, Safety(args.state), now)
-            case "RoleGranted":
+            case events.CapabilityGranted():
+                safety.grant(event.holder, event.expires_at, now)
+            case events.ToneRead():
+                safety.read_tone(event.scope, event.vti, event.evidence, now)
+            case events.StateChanged():
+                safety.change_state(event.scope, event.state, now)
+            case events.RoleGranted():
                 # The first is the constructor's.
                 safety.heartbeat = safety.heartbeat or now
-            case "Signalled" if args.source == FROM_SEAT:
+            case events.Signalled(source=SignalSource.SEAT):
                 pass
-            case "ReputationUpdated" if args.task_id != task.id:
-                roster.record(args.task_id, args.voter, args.right, args.wrong, now)
-            case "ReputationSlashed" if args.task_id != task.id:
-                roster.slash(args.task_id, args.voter)
-            case name:
-                raise Derailed(Check.LOGS, f"nothing in the logs before it leads to this {name} log")
+            case events.ReputationUpdated() if event.task_id != task.id:
+                roster.record(event.task_id, event.voter, event.right, event.wrong, now)
+            case events.ReputationSlashed() if event.task_id != task.id:
+                roster.slash(event.task_id, event.voter)
+            case _:
+                raise Derailed(Check.LOGS, f"nothing in the logs before it leads to this {event.name} log")
 
     def _resolve(self, step: int, answer: bytes, now: int) -> None:
         manager, word = self._manager, to_word(answer)

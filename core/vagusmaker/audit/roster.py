@@ -7,6 +7,16 @@ from vagusmaker.audit.expected_logs import ExpectedLogs
 from vagusmaker.audit.findings import Check, Derailed, Findings
 from vagusmaker.audit.safety import SafetyReplay
 from vagusmaker.audit.snapshot import Snapshot
+from vagusmaker.chain.events import (
+    CapabilityRevoked,
+    EpochAdvanced,
+    ReputationSlashed,
+    ReputationUpdated,
+    SeatFilled,
+    SeatVacated,
+    WeightsSet,
+)
+from vagusmaker.chain.types import Departure
 from vagusmaker.protocol.reputation import (
     HELD_STEPS,
     Standing,
@@ -16,14 +26,11 @@ from vagusmaker.protocol.reputation import (
     roster_weights,
 )
 
-# As in `Seating.Departure`.
-LEFT, EVICTED, LOW_REPUTATION, RED_FLAG = range(4)
-
 
 class RosterReplay:
-    def __init__(self, task_id: int, due: ExpectedLogs, safety: SafetyReplay) -> None:
+    def __init__(self, task_id: int, expected: ExpectedLogs, safety: SafetyReplay) -> None:
         self._task_id = task_id
-        self._due = due
+        self._expected = expected
         self._safety = safety
         self.voters: list[str | None] = []
         self.weights: tuple[int, ...] = ()
@@ -44,28 +51,28 @@ class RosterReplay:
         seat = self.voters.index(None)
         self.voters[seat] = voter
         self._safety.expiries[voter] = 0
-        self._due.expect("SeatFilled", seat=seat)
+        self._expected.add(SeatFilled, seat=seat)
 
-    def unseat(self, voter: str, reason: int, now: int) -> None:
+    def unseat(self, voter: str, reason: Departure, now: int) -> None:
         if voter not in self.voters:
             raise Derailed(Check.LOGS, f"{voter} left a seat that no log gives it")
         fallen = self.count_held(now)
         self.vacate([voter], reason)
-        self.vacate([other for other in fallen if other != voter], LOW_REPUTATION)
+        self.vacate([other for other in fallen if other != voter], Departure.LOW_REPUTATION)
         self.advance_epoch()
 
-    def vacate(self, voters: Sequence[str], reason: int) -> None:
+    def vacate(self, voters: Sequence[str], reason: Departure) -> None:
         """A new epoch must follow."""
         for voter in voters:
             seat = self.voters.index(voter)
             self.voters[seat] = None
             del self._safety.expiries[voter]
-            self._due.expect("SeatVacated", voter=voter, seat=seat, reason=reason)
-            self._due.expect("CapabilityRevoked", holder=voter)
+            self._expected.add(SeatVacated, voter=voter, seat=seat, reason=reason)
+            self._expected.add(CapabilityRevoked, holder=voter)
 
     def advance_epoch(self) -> None:
         self.epoch += 1
-        self._due.expect("EpochAdvanced", epoch=self.epoch)
+        self._expected.add(EpochAdvanced, epoch=self.epoch)
         self._refresh_weights()
 
     def reward(self, right: Sequence[int], wrong: Sequence[int], direct: bool, now: int) -> None:
@@ -75,7 +82,7 @@ class RosterReplay:
             return
         fallen = self.count_held(now)
         if fallen:
-            self.vacate(fallen, LOW_REPUTATION)
+            self.vacate(fallen, Departure.LOW_REPUTATION)
             self.advance_epoch()
         else:
             self._refresh_weights()
@@ -99,14 +106,14 @@ class RosterReplay:
         """Count a voter's votes on any task. Says whether they cost it that seat."""
         before = self.standings[voter]
         after = self.standings[voter] = after_votes(before, right, wrong, now)
-        self._due.expect(
-            "ReputationUpdated", voter=voter, task_id=task_id, right=right, wrong=wrong, points=after.points
+        self._expected.add(
+            ReputationUpdated, voter=voter, task_id=task_id, right=right, wrong=wrong, points=after.points
         )
         return loses_seat(before.points, after.points, wrong)
 
     def slash(self, task_id: int, voter: str) -> None:
         after = self.standings[voter] = after_red_flag(self.standings[voter])
-        self._due.expect("ReputationSlashed", voter=voter, task_id=task_id, points=after.points)
+        self._expected.add(ReputationSlashed, voter=voter, task_id=task_id, points=after.points)
 
     def check(self, snapshot: Snapshot, findings: Findings) -> None:
         findings.compare(Check.LOGS, "the roster", tuple(self.voters), snapshot.view.voters)
@@ -118,4 +125,4 @@ class RosterReplay:
     def _refresh_weights(self) -> None:
         points = [self.standings[voter].points if voter else None for voter in self.voters]
         self.weights = tuple(roster_weights(points))
-        self._due.expect("WeightsSet", weights=self.weights)
+        self._expected.add(WeightsSet, weights=self.weights)

@@ -14,13 +14,22 @@ from vagusmaker.audit.manager import ManagerReplay, OnDecided
 from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.report import AuditReport, Totals
 from vagusmaker.audit.rules import UnknownRules, find_rules
-from vagusmaker.audit.safety import FROM_REFLEX
 from vagusmaker.audit.snapshot import Snapshot, take_snapshot
 from vagusmaker.audit.sources import Sources
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import ChainUnavailable, Refused
-from vagusmaker.chain.logs import Event, read_logs, shared_pages
+from vagusmaker.chain.events import (
+    Event,
+    ReputationSlashed,
+    ReputationUpdated,
+    RoleGranted,
+    Signalled,
+    StateChanged,
+    ToneRead,
+)
+from vagusmaker.chain.logs import shared_pages
 from vagusmaker.chain.task import Task
+from vagusmaker.chain.types import SignalSource
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import Store
 
@@ -91,26 +100,24 @@ class _Audit:
         replay, transaction = Replay(manager), ""
         for event in events:
             if event.tx_hash != transaction:
-                manager.due.end_transaction()
+                manager.expected.end_transaction()
                 transaction, findings.block = event.tx_hash, event.block
                 findings.step = manager.step if event.block >= task.created_block else None
             if cast := replay.apply(event, self._time(event.block)):
                 self._evidence.check_cast(cast)
-            elif event.name == "Signalled" and event.args.source != FROM_REFLEX:
-                self._evidence.check_signal(event.args.evidence)
-        manager.due.end_transaction()
+            elif isinstance(event, Signalled) and event.source != SignalSource.REFLEX:
+                self._evidence.check_signal(event.evidence)
+        manager.expected.end_transaction()
         return manager
 
     def _events(self, snapshot: Snapshot) -> Iterator[Event]:
         """The task's logs, among those of the system's tone and of its voters' reputation on every task."""
         task, parts = self._task, self._task.deployment
-        span = (parts.first_block, snapshot.view.block)
-        tone = ("RoleGranted", "ToneRead", "StateChanged")
-        reputation = ("ReputationUpdated", "ReputationSlashed")
+        last, voters = snapshot.view.block, list(snapshot.standings)
         for event in heapq.merge(
-            map(self._add_gas, map(self._digest.add, task.events(last=span[1]))),
-            read_logs(task.chain, [parts.ans], *span, names=tone, topic1=SYSTEM),
-            read_logs(task.chain, [parts.reputation], *span, names=reputation, topic1=[*snapshot.standings]),
+            map(self._add_gas, map(self._digest.add, task.events(last=last))),
+            parts.events_of(RoleGranted, ToneRead, StateChanged, last=last, topic1=SYSTEM),
+            parts.events_of(ReputationUpdated, ReputationSlashed, last=last, topic1=voters),
             key=lambda event: (event.block, event.index),
         ):
             self._counts.add(event)

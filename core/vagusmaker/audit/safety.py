@@ -6,13 +6,13 @@ from vagusmaker.audit.expected_logs import ExpectedLogs
 from vagusmaker.audit.findings import Check, Derailed, Findings
 from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain.deployment import SYSTEM
+from vagusmaker.chain.events import Signalled, StateChanged
 from vagusmaker.chain.task import Safety
+from vagusmaker.chain.types import SignalSource
 from vagusmaker.protocol import brake
 
 DWELL = 60
 ORACLE_SILENCE = 300
-# As in `AfferentInbox.Source`.
-FROM_ORACLE, FROM_REFLEX, FROM_SEAT = range(3)
 _WHOLE = 3 * 10**18
 
 
@@ -25,10 +25,10 @@ class _Tone:
 
 
 class SafetyReplay:
-    def __init__(self, task_id: int, findings: Findings, due: ExpectedLogs) -> None:
+    def __init__(self, task_id: int, findings: Findings, expected: ExpectedLogs) -> None:
         self._task_id = task_id
         self._findings = findings
-        self._due = due
+        self._expected = expected
         self._tones = {task_id: _Tone(), SYSTEM: _Tone()}
         # When the oracle was last heard. Until its first reading, that is when `ANSState` was deployed.
         self.heartbeat = 0
@@ -48,7 +48,7 @@ class SafetyReplay:
         if scope == SYSTEM:
             self.heartbeat = now
         else:
-            self._due.expect("Signalled", source=FROM_ORACLE, evidence=evidence)
+            self._expected.add(Signalled, source=SignalSource.ORACLE, evidence=evidence)
         if vti >= brake.DANGER and tone.state is Safety.SAFE:
             self._enter(scope, Safety.DANGER, now)
 
@@ -112,4 +112,4 @@ class SafetyReplay:
         tone.state = state
         if state is Safety.DANGER:
             tone.paused_at = now
-        self._due.expect("StateChanged", scope=scope, state=state)
+        self._expected.add(StateChanged, scope=scope, state=state)

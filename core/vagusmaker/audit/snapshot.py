@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from vagusmaker.chain import state
 from vagusmaker.chain.deployment import NOBODY, SYSTEM
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.events import RelaySet, SeatFilled
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput
 
@@ -43,16 +44,16 @@ def at_one_block(task: Task, read: Callable[[int], _T]) -> _T:
 
 
 def take_snapshot(task: Task) -> Snapshot:
-    cursor = task.cursor(names=("SeatFilled", "RelaySet"))
+    cursor = task.deployment.cursor((SeatFilled, RelaySet), task.created_block, task.id)
     voters: set[str] = set()
     relays: set[str] = set()
 
     def catch_up(block: int) -> None:
         for event in cursor.poll(block):
-            if event.name == "SeatFilled":
-                voters.add(event.args.voter)
-            else:
-                relays.add(event.args.relay)
+            if isinstance(event, SeatFilled):
+                voters.add(event.voter)
+            elif isinstance(event, RelaySet):
+                relays.add(event.relay)
 
     def read(block: int) -> Snapshot:
         catch_up(block)

@@ -12,7 +12,8 @@ from vagusmaker.audit.race import Json, needed_margin, race, why
 from vagusmaker.audit.rules import find_rules, installed_kind
 from vagusmaker.audit.snapshot import at_one_block
 from vagusmaker.audit.sources import Sources
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain import events
+from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.bundles import get_columns
@@ -24,10 +25,16 @@ from vagusmaker.protocol.answers import NO_ANSWER, is_hashed
 from vagusmaker.protocol.merkle import BRANCH_SIZE, prove
 
 _SMALL = (
-    *("TaskCreated", "SeatFilled", "SeatVacated", "WeightsSet", "EpochAdvanced", "StepReopened"),
-    *("Settled", "BranchCompleted"),
+    events.TaskCreated,
+    events.SeatFilled,
+    events.SeatVacated,
+    events.WeightsSet,
+    events.EpochAdvanced,
+    events.StepReopened,
+    events.Settled,
+    events.BranchCompleted,
 )
-_VOTES = ("WindowSubmitted", "VoteCast", "SplitDeclared", "StepResolved")
+_VOTES = (events.WindowSubmitted, events.VoteCast, events.SplitDeclared, events.StepResolved)
 _DECIDED = ("confirmed", "resolved", "undecided")
 
 
@@ -69,7 +76,7 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
         last = min(size, task.terms.steps - 1)
         raise BadInput(f"task {task.id} has no step {step} so far; give one from 0 to {last}")
 
-    small = list(task.events(last=block, names=_SMALL))
+    small = list(task.events_of(*_SMALL, last=block))
     own, tail = step - step % BRANCH_SIZE, size - size % BRANCH_SIZE
     found = _polls_between(task, kind, small, own, own + BRANCH_SIZE, block)
     holding = [poll for poll in found if 0 <= step - poll.first_step < len(poll.steps)]
@@ -93,7 +100,7 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
         last_leaves = (
             leaves if own == tail else _leaves(_polls_between(task, kind, small, tail, size, block), tail)
         )
-        branches = [event.args.root for event in small if event.name == "BranchCompleted"]
+        branches = [event.root for event in small if isinstance(event, events.BranchCompleted)]
         leaf, siblings = leaves[step - own], prove(step, leaves, branches, last_leaves)
         answer = None if leaf == NO_ANSWER else show(leaf)
         proof = {
@@ -118,13 +125,13 @@ def _polls_between(
     task: Task, kind: Kind | None, small: Sequence[Event], first: int, end: int, block: int
 ) -> list[Poll]:
     """Those that hold any step from `first` up to `end`, and perhaps some on either side."""
-    settled = [event for event in small if event.name == "Settled"]
-    before, after = (bisect_left(settled, step, key=lambda event: event.args.step) for step in (first, end))
+    settled = [event for event in small if isinstance(event, events.Settled)]
+    before, after = (bisect_left(settled, step, key=lambda event: event.step) for step in (first, end))
     start = _position(settled[before - 1]) if before else (task.created_block, -1)
     stop = _position(settled[after]) if after < len(settled) else (block + 1, 0)
-    votes = task.events(start[0], min(stop[0], block), _VOTES)
-    events = heapq.merge(small, (vote for vote in votes if start < _position(vote) < stop), key=_position)
-    return list(polls(task, find_rules(task, kind), events))
+    votes = task.events_of(*_VOTES, first=start[0], last=min(stop[0], block))
+    merged = heapq.merge(small, (vote for vote in votes if start < _position(vote) < stop), key=_position)
+    return list(polls(task, find_rules(task, kind), merged))
 
 
 def _leaves(found: Sequence[Poll], first: int) -> list[bytes]:
@@ -141,7 +148,7 @@ def _show_poll(task: Task, store: Store, poll: Poll, step: int, show: Callable[[
     settlement, index = poll.settlement, step - poll.first_step
     rounds = [] if settlement.resolved else race(task.rule, poll, index, show)
     proofs = [(ballot.seat, ballot.proof) for ballot in settlement.ballots]
-    proofs += [(vote.args.seat, vote.args.proof) for vote in settlement.votes]
+    proofs += [(vote.seat, vote.proof) for vote in settlement.votes]
     seats: list[Json] = []
     replies: list[Json] = []
     for seat, voter in enumerate(() if settlement.resolved else settlement.voters):

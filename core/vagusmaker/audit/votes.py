@@ -1,7 +1,7 @@
 """`ReputationWeightedVoter`, replayed: every ballot and direct vote, tallied again."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vagusmaker.audit.findings import Check, Derailed
 from vagusmaker.audit.manager import ManagerReplay
@@ -9,7 +9,7 @@ from vagusmaker.audit.rules import Played, play
 from vagusmaker.chain.abi import Undecodable
 from vagusmaker.chain.connection import from_hex
 from vagusmaker.chain.deployment import NOBODY
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain.events import VoteCast, WindowSubmitted
 from vagusmaker.chain.task import Status
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
@@ -67,9 +67,9 @@ class VotingReplay:
         kept = {state: self._texts[state]} if state in self._texts else {}
         self._texts = kept | {to_word(text): text for text in texts}
 
-    def submit_window(self, args: Any, now: int) -> Cast:
+    def submit_window(self, event: WindowSubmitted, now: int) -> Cast:
         manager, task = self._manager, self._task
-        window, ballots = Window(*args.window), [Ballot(*ballot) for ballot in args.ballots]
+        window, ballots = event.window, event.ballots
         self._require_open(direct=False)
         proofs = self._check_ballots(window, ballots, now)
         if window[:5] != (task.id, self._roster.epoch, manager.attempt, manager.step, manager.state):
@@ -85,7 +85,7 @@ class VotingReplay:
             outcome = tally_steps(task.rule, task.independent, weights, signers, steps, played.illegal)
         except InvalidWindow as error:
             raise Derailed(check, str(error), window.first_step + error.step) from None
-        self.note_texts(args.texts)
+        self.note_texts(event.texts)
         for number, step in enumerate(steps, window.first_step):
             if is_hashed(step.answer) and step.answer not in self._texts:
                 self._findings.fail(Check.TALLIES, "the confirmed answer's text is not in the log", number)
@@ -102,25 +102,25 @@ class VotingReplay:
                 total -= weights[seat]
         return Cast(window.first_step, window.attempt, steps, played, self._texts, proofs, True, finished)
 
-    def vote(self, event: Event, now: int) -> Cast:
-        manager, args = self._manager, event.args
+    def vote(self, event: VoteCast, now: int) -> Cast:
+        manager = self._manager
         self._require_open(direct=True)
         step, state, weights = manager.step, manager.state, self._roster.weights
-        voter = self._roster.voter_in(args.seat)
+        voter = self._roster.voter_in(event.seat)
         manager.safety.require_vote(voter, now)
         self._check_sender(event, voter)
-        word = to_word(args.answer) if args.answer else ABSTAINED
-        after = manager.rules.next_state(step, state, word) if word else args.next_state
-        self._take_turn(args.seat, args.round, word if after == args.next_state else ABSTAINED, now)
-        self._texts[word] = args.answer
+        word = to_word(event.answer) if event.answer else ABSTAINED
+        after = manager.rules.next_state(step, state, word) if word else event.next_state
+        self._take_turn(event.seat, event.round, word if after == event.next_state else ABSTAINED, now)
+        self._texts[word] = event.answer
 
-        earlier = [(number, args.seat, ABSENT) for number in range(1, args.round)]
-        turn = StepVotes(args.round, word or NO_ANSWER, earlier)
+        earlier = [(number, event.seat, ABSENT) for number in range(1, event.round)]
+        turn = StepVotes(event.round, word or NO_ANSWER, earlier)
         played = Played([state], state, frozenset([] if after else [word]))
-        proofs = [SeatEvidence(args.seat, voter, args.proof)]
+        proofs = [SeatEvidence(event.seat, voter, event.proof)]
         cast = Cast(step, manager.attempt, [turn], played, self._texts, proofs, False, 1)
-        if after != args.next_state:
-            manager.red_flag(voter, step, args.proof, weights[args.seat], sum(weights), now)
+        if after != event.next_state:
+            manager.red_flag(voter, step, event.proof, weights[event.seat], sum(weights), now)
         else:
             self._tally_votes(now)
         return cast
@@ -157,9 +157,9 @@ class VotingReplay:
         self._manager.totals.ballots += len(proofs)
         return proofs
 
-    def _check_sender(self, event: Event, voter: str) -> None:
+    def _check_sender(self, event: VoteCast, voter: str) -> None:
         """A direct vote is signed by being sent, so its transaction must say what its log does."""
-        manager, args, contract = self._manager, event.args, self._task.deployment.voter
+        manager, contract = self._manager, self._task.deployment.voter
         sent = self._task.chain.request("eth_getTransactionByHash", [event.tx_hash])
         if sent is None:
             self._findings.lack([Check.SIGNATURES], "the endpoint no longer has a vote's transaction")
@@ -172,9 +172,10 @@ class VotingReplay:
         except Undecodable:
             self._findings.lack([Check.SIGNATURES], f"the call of {voter} is not in the standard encoding")
             return
-        logged = (self._task.id, self._roster.epoch, manager.step, manager.state, *args[2:])
+        vote = (event.round, event.answer, event.next_state, event.proof)
+        logged = (self._task.id, self._roster.epoch, manager.step, manager.state, *vote)
         if sent["from"].lower() != voter.lower() or turn != logged:
-            self._findings.fail(Check.SIGNATURES, f"{voter} did not send the vote of seat {args.seat}")
+            self._findings.fail(Check.SIGNATURES, f"{voter} did not send the vote of seat {event.seat}")
         manager.totals.direct_votes += 1
 
     def _open_rounds(self) -> list[list[Turn]]:
