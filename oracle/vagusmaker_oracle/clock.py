@@ -1,4 +1,4 @@
-"""The chain's time, and the parts of it that the oracle could not see."""
+"""The chain's time, and the periods in which the oracle could not observe the chain."""
 
 import time
 from collections import deque
@@ -8,28 +8,30 @@ from itertools import pairwise
 from vagusmaker.chain.connection import Chain
 from vagusmaker_oracle.heartbeats import HEARTBEAT_SECONDS
 
-# A longer gap between two looks means that the process was suspended, or that a request hung.
-DEVNET_BLINK_SECONDS = 15
+# A longer gap between two reads of the clock means that the process was suspended, or that a request hung.
+DEVNET_MAX_GAP_SECONDS = 15
 # Here one transaction can take a few blocks.
-PUBLIC_BLINK_SECONDS = 60
+PUBLIC_MAX_GAP_SECONDS = 60
 REMEMBERED_GAPS = 256
 
 
 class Clock:
-    """With `woke`, all the time before the first look is unseen."""
+    """Unobserved time does not count towards a stall. With `woke`, all time before the first `look` is unobserved."""
 
     def __init__(self, chain: Chain, woke: bool = False) -> None:
         self._chain = chain
-        self._blink = DEVNET_BLINK_SECONDS if chain.is_devnet else PUBLIC_BLINK_SECONDS
+        self._max_gap = DEVNET_MAX_GAP_SECONDS if chain.is_devnet else PUBLIC_MAX_GAP_SECONDS
         self._gaps: deque[tuple[int, int]] = deque(maxlen=REMEMBERED_GAPS)
         self._blind = woke
         self._seen = 0
         self._seen_on_wall: float | None = None
 
     def recall(self, heartbeats: Sequence[int]) -> None:
-        """Before the first look: where a heartbeat was missed, no oracle can say that the chain was in reach."""
+        """Treat the periods with missed heartbeats as unobserved. Call this before the first `look`."""
         spans = pairwise([*heartbeats, self._chain.now()])
-        self._gaps.extend((since, to) for since, to in spans if to - since > HEARTBEAT_SECONDS + self._blink)
+        self._gaps.extend(
+            (since, to) for since, to in spans if to - since > HEARTBEAT_SECONDS + self._max_gap
+        )
 
     def look(self) -> int:
         # The wall clock, since a monotonic one stands still while a laptop sleeps. It is read on both sides
@@ -39,13 +41,13 @@ class Clock:
         away = 0 if self._seen_on_wall is None else time.time() - self._seen_on_wall
         if self._blind:
             self._gaps.append((self._seen, now))
-        elif away > self._blink:
+        elif away > self._max_gap:
             self._gaps.append((max(self._seen, now - round(away)), now))
         self._blind, self._seen, self._seen_on_wall = False, now, before
         return now
 
     def lose_sight(self) -> None:
-        """Nothing counts from the last look until the next."""
+        """Treat the time from the last `look` until the next as unobserved."""
         self._blind = True
 
     def unseen(self, start: int, end: int) -> int:

@@ -1,4 +1,4 @@
-"""Following one task: its tone, folded over its logs, and where it stands."""
+"""Following one task: its tone, folded over its logs, and its current condition."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -55,10 +55,10 @@ class Follower:
         self._cursor = task.cursor()
         self._seated_block: int | None = None
         self._flagged_block: int | None = None
-        self.standing: TaskCondition
+        self.condition: TaskCondition
 
     def catch_up(self, block: int, between_events: Callable[[], None]) -> bool:
-        """Says whether there is still anything to follow. After an outage it goes on where it stopped."""
+        """Returns False once the task has ended or is shut down. After an outage it resumes where it stopped."""
         task, parts = self.task, self.task.deployment
         stored = parts.manager.read("getTask", task.id, block=block)
         status = Status(stored.progress.status)
@@ -76,16 +76,16 @@ class Follower:
             self._tone, self._flagged_block = after_settlement(self._tone, flag), None
 
         idle_since = None
-        # A cancelled task owes no progress, and a pause would keep its last window from landing.
+        # A cancelled task cannot stall, and a pause would keep its last window from landing.
         if self._seated_block is not None and not stored.closes_at:
             idle_since = parts.manager.read("idleSince", task.id, block=block)
             if not stored.settlements:  # until the work starts, the sponsor may still be gathering voters
                 idle_since = max(idle_since, task.chain.block_time(self._seated_block))
-        self.standing = TaskCondition(held, status is Status.SPLIT, bool(stored.closes_at), idle_since)
+        self.condition = TaskCondition(held, status is Status.SPLIT, bool(stored.closes_at), idle_since)
         return True
 
     def reading(self, now: int, clock: Clock, system: SafetyRecord) -> Reading:
-        held, split, _, since = self.standing
+        held, split, _, since = self.condition
         # Nothing can settle in a pause, so the stall clock stands still.
         until = min([now, *(each.paused_at for each in (held, system) if each.state is Safety.DANGER)])
         unseen = 0 if since is None else clock.unseen(since, until)

@@ -4,7 +4,7 @@ from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.events import ToneRead
 
 HEARTBEAT_SECONDS = 60
-# About four hours of watching. Each costs a request.
+# About four hours of heartbeats. Each costs a request.
 RECALLED = 256
 
 

@@ -19,12 +19,12 @@ from vagusmaker.protocol.tone import Reading
 from vagusmaker_oracle.clock import Clock
 from vagusmaker_oracle.follower import SafetyRecord
 from vagusmaker_oracle.heartbeats import HEARTBEAT_SECONDS, latest_heartbeats
-from vagusmaker_oracle.ration import Ration
+from vagusmaker_oracle.post_budget import PostBudget
 from vagusmaker_oracle.survey import Survey
 
 # How often a long tick stops to see whether a heartbeat is due.
-BREATHER_SECONDS = 10
-# For tasks that the operator did not name, so that those it did are soon read again.
+HEARTBEAT_CHECK_SECONDS = 10
+# The limit for tasks that the operator did not name, so that they cannot delay the named ones.
 POSTS_PER_TICK = 8
 UNSTORED_BLOCKS = 1_000
 LOST_RACES = ("ReadingOutOfOrder", "ShutDown")
@@ -33,7 +33,7 @@ LOST_RACES = ("ReadingOutOfOrder", "ShutDown")
 class Oracle:
     """Reads every unended task, or `only` some. Trouble in most of the `watched` pauses the system.
 
-    `woke` says that the whole network was down until now, so that the time before is no stall.
+    `woke` says that the whole network was down until now, so that the time before does not count as a stall.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Oracle:
         if not woke:
             self._clock.recall(latest_heartbeats(deployment))
         self._survey = Survey(deployment, self._clock, only, watched)
-        self._ration = Ration()
+        self._budget = PostBudget()
         self._unstored: deque[Block] = deque(maxlen=UNSTORED_BLOCKS)
         self._lock = threading.Lock()
         self._heartbeat_due = 0
@@ -64,7 +64,7 @@ class Oracle:
 
     @property
     def troubles(self) -> dict[str, str]:
-        """What keeps the oracle from its work just now, by topic: the chain, the store or a task."""
+        """The oracle's current problems, by topic: the chain, the store or a task."""
         unreadable = dict(self._survey.unreadable)
         named = {f"task {task}": unreadable[task].reason for task in self._survey.named & unreadable.keys()}
         return self._troubles | named
@@ -74,12 +74,14 @@ class Oracle:
         with self._lock:
             try:
                 now = self._beat()
-                readings = self._survey.read(now, self._breathe)
+                readings = self._survey.read(now, self._check_heartbeat)
                 self._post_changes(readings, now)
             except (ChainUnavailable, Refused) as error:
                 self._clock.lose_sight()
                 if "chain" not in self._troubles:
-                    log.warning("waiting for the chain, which counts as no stall", reason=str(error))
+                    log.warning(
+                        "waiting for the chain; this time does not count as a stall", reason=str(error)
+                    )
                 self._troubles["chain"] = str(error)
                 return {}
             if self._troubles.pop("chain", None):
@@ -87,7 +89,7 @@ class Oracle:
             return readings
 
     def _beat(self) -> int:
-        """Look at the clock, and send a heartbeat if one is due. It repeats the system's reading."""
+        """Read the clock, and send a heartbeat if one is due. It repeats the system's reading."""
         now, self._looked = self._clock.look(), time.monotonic()
         if now >= self._heartbeat_due:
             block = self._deployment.chain.safe_head()
@@ -97,35 +99,35 @@ class Oracle:
                 self._post(SYSTEM, Reading(held.vti, "heartbeat", "The oracle is running.", {}), block)
         return now
 
-    def _breathe(self) -> None:
-        if time.monotonic() - self._looked > BREATHER_SECONDS:
+    def _check_heartbeat(self) -> None:
+        if time.monotonic() - self._looked > HEARTBEAT_CHECK_SECONDS:
             self._beat()
 
     def _post_changes(self, readings: dict[int, Reading], now: int) -> None:
         survey = self._survey
         if survey.system.state is Safety.SHUTDOWN:
             return
-        news = [scope for scope, reading in readings.items() if _is_news(reading, survey.held(scope))]
-        news.sort(key=lambda scope: -readings[scope].vti)
+        changed = [scope for scope, reading in readings.items() if _has_changed(reading, survey.held(scope))]
+        changed.sort(key=lambda scope: -readings[scope].vti)
 
-        strangers = []
-        for scope in news:
+        unnamed = []
+        for scope in changed:
             if scope == SYSTEM or scope in survey.named:
-                self._post_if_news(scope, readings[scope])
+                self._post_if_changed(scope, readings[scope])
             else:
-                strangers.append(scope)
+                unnamed.append(scope)
         room = POSTS_PER_TICK
-        for scope in strangers:
-            allowed = room and self._ration.allows(scope, now, pause=readings[scope].vti >= DANGER)
-            if allowed and self._post_if_news(scope, readings[scope]):
-                self._ration.spend(scope, now)
+        for scope in unnamed:
+            allowed = room and self._budget.allows(scope, now, pause=readings[scope].vti >= DANGER)
+            if allowed and self._post_if_changed(scope, readings[scope]):
+                self._budget.spend(scope, now)
                 room -= 1
 
-    def _post_if_news(self, scope: int, reading: Reading) -> bool:
-        self._breathe()
+    def _post_if_changed(self, scope: int, reading: Reading) -> bool:
+        self._check_heartbeat()
         # The survey trails the chain by its confirmations, and another oracle may have been quicker.
-        news = _is_news(reading, SafetyRecord.read(self._deployment, scope))
-        if not (news and self._post(scope, reading, self._survey.block)):
+        changed = _has_changed(reading, SafetyRecord.read(self._deployment, scope))
+        if not (changed and self._post(scope, reading, self._survey.block)):
             return False
         log.info("reading posted", task=scope or "system", vti=reading.vti, why=reading.words)
         return True
@@ -149,7 +151,7 @@ class Oracle:
         try:
             self._store.put(list(self._unstored))
         except VagusError as error:
-            log.warning("evidence not stored yet", reason=str(error))
+            log.warning("could not store the evidence; will retry with the next reading", reason=str(error))
             self._troubles["store"] = str(error)
         else:
             self._troubles.pop("store", None)
@@ -158,11 +160,11 @@ class Oracle:
     def _wrong_key(self) -> BadInput:
         address = self._sender.address
         return BadInput(
-            f"{address} is not an oracle of this deployment; give an oracle's --key, "
+            f"{address} is not an oracle of this deployment; pass an oracle's key with --key, "
             f"or have the governor run `vagusmaker safety grant oracle {address}`"
         )
 
 
-def _is_news(reading: Reading, held: SafetyRecord) -> bool:
+def _has_changed(reading: Reading, held: SafetyRecord) -> bool:
     """A paused scope keeps the reading that paused it."""
     return held.state is Safety.SAFE and band(reading.vti) != band(held.vti)

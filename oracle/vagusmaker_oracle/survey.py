@@ -77,7 +77,7 @@ class Survey:
 
     def held(self, scope: int) -> SafetyRecord:
         """What the chain held at `self.block`, for a scope that has a reading."""
-        return self.system if scope == SYSTEM else self._followers[scope].standing.held
+        return self.system if scope == SYSTEM else self._followers[scope].condition.held
 
     def _advance(self, block: int, block_hash: str) -> None:
         if self._cursor and block > self.block and self._chain.block(self.block)["hash"] == self._block_hash:
@@ -87,7 +87,7 @@ class Survey:
                     self._changed.update(self._followers)
         else:
             if self._cursor:
-                log.warning("the chain has changed its past, so it is read afresh", block=self.block)
+                log.warning("the chain has reorganised, so all tasks are read again", block=self.block)
             self._start(block)
         if SYSTEM in self._changed:
             self.system = SafetyRecord.read(self._deployment, SYSTEM, block)
@@ -97,7 +97,7 @@ class Survey:
     def _start(self, block: int) -> None:
         parts = self._deployment
         if block < parts.first_block:
-            raise ChainUnavailable("the deployment does not have its confirmations yet")
+            raise ChainUnavailable("the deployment is not confirmed yet; wait for a few more blocks")
         existing = range(parts.manager.read("taskCount", block=block) + 1)
         scopes = None if self._everything else [SYSTEM, *self.named]
         self._changed = set(existing) if scopes is None else {each for each in scopes if each in existing}
@@ -116,7 +116,7 @@ class Survey:
             else:
                 self._followers.pop(task_id, None)
             if task_id not in self.unreadable:
-                log.warning("task not read", task=task_id, reason=repr(error))
+                log.warning("could not read a task", task=task_id, reason=repr(error))
             self.unreadable[task_id] = Unreadable(str(error), now + RETRY_SECONDS)
         else:
             self._changed.remove(task_id)
@@ -127,7 +127,7 @@ class Survey:
             task_id
             for task_id in self._watched
             if task_id in self.unreadable
-            or (task_id in readings and not self._followers[task_id].standing.cancelled)
+            or (task_id in readings and not self._followers[task_id].condition.cancelled)
         ]
         troubled = [each for each in running if each in readings and self._in_trouble(each, readings[each])]
         inputs: dict[str, int | str] = {"watched": _listed(running), "troubled": _listed(troubled)}

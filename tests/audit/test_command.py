@@ -104,7 +104,7 @@ def test_bad_input_gets_one_line(world, tasks, audit, tmp_path):
     runs = {
         "no task 999": audit(999),
         "has no step 99": audit(tasks.split.id, "--step", 99),
-        "no MicroTaskManager": audit(1, contract=world.usdc.address),
+        "not a MicroTaskManager": audit(1, contract=world.usdc.address),
         "is no MicroTaskManager at": audit(1, contract=world.sponsor.address),
         "not an address": audit(1, contract="0x12"),
         "knows no chain": audit(1, rpc=None),

@@ -58,12 +58,12 @@ def test_a_readings_evidence_is_checked_apart(world, tasks):
 @pytest.mark.parametrize(
     ("answer", "samples", "voter", "words"),
     [
-        (b"yes", [(0, 1, "say no", None)], 0, "do not give its turn"),
-        (b"yes", [(0, 1, "mumble", None)], 0, "do not give its turn"),
-        (b"yes", [(0, 1, "say yes", "too long")], 0, "do not give its turn"),
-        (b"yes", [(1, 1, "say yes", None)], 0, "do not give its turn"),
-        (b"yes", [], 0, "do not give its turn"),
-        (b"", [(0, 1, "say yes", None)], 0, "do not give its turn"),
+        (b"yes", [(0, 1, "say no", None)], 0, "do not match its vote"),
+        (b"yes", [(0, 1, "mumble", None)], 0, "do not match its vote"),
+        (b"yes", [(0, 1, "say yes", "too long")], 0, "do not match its vote"),
+        (b"yes", [(1, 1, "say yes", None)], 0, "do not match its vote"),
+        (b"yes", [], 0, "do not match its vote"),
+        (b"", [(0, 1, "say yes", None)], 0, "do not match its vote"),
         (b"yes", [(0, 1, "say no", None), (0, 1, "say yes", None)], 0, "two replies"),
         (b"yes", [(0, 1, "say yes", None)], 1, "another task, voter"),
     ],

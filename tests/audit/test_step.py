@@ -100,5 +100,5 @@ def test_a_lying_endpoint_gets_no_accepted_proof(world, tasks, proxy):
     alter(proxy, event, window=window._replace(steps=window.steps[:5] + b"abc" + window.steps[8:]))
     assert not explain_step(task, world.store, 0).proof["accepted"]
     drop(proxy, event)
-    with pytest.raises(VagusError, match="do not fit together"):
+    with pytest.raises(VagusError, match="are inconsistent"):
         explain_step(task, world.store, 0)

@@ -71,12 +71,12 @@ def test_create_refuses_bad_input_before_anything_moves(desk):
         (("--voters", 0), "from 1 to 32"),
         (("--voters", 33), "from 1 to 32"),
         (("--voters", 2, *THREE), "3 are named"),
-        (("--voter", A, "--voter", B, "--voter", A), "name each voter once"),
+        (("--voter", A, "--voter", B, "--voter", A), "list each voter only once"),
         (("--voter", "nobody"), "keys list"),
         (("--voter", A[:-1]), "not an address"),
         ((*THREE, "--relay", A, "--direct"), "not both"),
         ((*THREE, "--token", A), "not an ERC-20"),
-        ((*THREE, "--contract", A), "no MicroTaskManager"),
+        ((*THREE, "--contract", A), "not a MicroTaskManager"),
         ((*THREE, "--key", "nobody"), "no key named"),
     ]:
         desk.refuses("task", "create", file, *flags, cause=cause)
@@ -110,7 +110,7 @@ def test_off_a_devnet_nothing_is_assumed_and_the_api_key_stays_home(public, desk
     usdc = funder.deploy(load_artifact("TestUSDC"))
     roles = ("--governor", A, "--guardian", B, "--oracle")
     public.refuses("deploy", "--governor", A, cause="give --guardian, --oracle")
-    public.refuses("deploy", *roles, dev_account(3).address, cause="everyone knows")
+    public.refuses("deploy", *roles, dev_account(3).address, cause="publicly known")
     public.json("deploy", *roles, C)
 
     create = ("task", "create", public.write(HANOI), "--voters", 3)

@@ -37,7 +37,7 @@ def test_a_token_without_decimals_is_refused(new_desk):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("FeeToken", "takes a fee"), ("FalseToken", "refused the transfer"), ("BlocklistToken", "blocked")],
+    [("FeeToken", "charges a fee"), ("FalseToken", "refused the transfer"), ("BlocklistToken", "blocked")],
 )
 def test_a_token_that_cannot_be_held_is_refused_by_cause(desk, name, cause):
     sponsor, token = funded(desk, name)

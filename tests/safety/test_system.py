@@ -5,7 +5,7 @@ import pytest
 from tests.safety.world import STALL, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
-from vagusmaker_oracle import follower, ration
+from vagusmaker_oracle import follower, post_budget
 from vagusmaker_oracle import oracle as oracle_module
 
 SLOW = 10**6
@@ -82,12 +82,12 @@ def test_a_dead_oracle_brakes_to_a_tenth_and_a_live_one_never_does(world):
 
 
 def test_junk_tasks_draw_bounded_gas_and_leave_watched_ones_their_readings(world, monkeypatch):
-    monkeypatch.setattr(ration, "POSTS_PER_HOUR", 3)
+    monkeypatch.setattr(post_budget, "POSTS_PER_HOUR", 3)
     monkeypatch.setattr(oracle_module, "POSTS_PER_TICK", 2)
     junk, ours = [world.task(sponsor="voter9") for _ in range(5)], world.task()
     oracle = world.oracle(watched=[ours.id])
     paused = []
-    for seconds in (STALL, 100, 100, ration.HOUR):
+    for seconds in (STALL, 100, 100, post_budget.HOUR):
         world.chain.skip(seconds)
         oracle.tick()
         paused.append(sum(world.state(task) is Safety.DANGER for task in junk))
@@ -97,13 +97,13 @@ def test_junk_tasks_draw_bounded_gas_and_leave_watched_ones_their_readings(world
 
 
 def test_braking_cannot_use_up_the_posts_that_pauses_need():
-    posts = ration.Ration()
+    posts = post_budget.PostBudget()
     granted = []
     for task_id in [1] * 100 + list(range(2, 200)):
         if posts.allows(task_id, 0, pause=False):
             posts.spend(task_id, 0)
             granted.append(task_id)
-    assert (granted.count(1), len(granted)) == (ration.BRAKING_PER_TASK, ration.BRAKING_PER_HOUR)
+    assert (granted.count(1), len(granted)) == (post_budget.BRAKING_PER_TASK, post_budget.BRAKING_PER_HOUR)
     assert posts.allows(1, 0, pause=True)
 
 
@@ -147,6 +147,6 @@ def test_the_heartbeat_goes_on_while_it_catches_up(world, monkeypatch):
         return count(*args)
 
     monkeypatch.setattr(follower, "count_turns", slowly)
-    monkeypatch.setattr(oracle_module, "BREATHER_SECONDS", 0)
+    monkeypatch.setattr(oracle_module, "HEARTBEAT_CHECK_SECONDS", 0)
     world.oracle().tick()
     assert allowances == [100] * 4

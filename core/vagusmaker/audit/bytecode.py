@@ -1,4 +1,4 @@
-"""Whether a deployment is this release's code, wired only to itself."""
+"""Whether a deployment is this release's code, with its contracts linked only to each other."""
 
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.chain.contract import Contract
@@ -13,14 +13,14 @@ def check_bytecode(deployment: Deployment, findings: Findings) -> None:
     for contract in deployment.contracts:
         if fault := _difference(contract, immutables):
             findings.fail(Check.BYTECODE, f"the {contract.artifact.name} at {contract.address} {fault}")
-    if not _was_created_plainly(deployment.manager, deployment.first_block):
+    if not _has_known_creation_code(deployment.manager, deployment.first_block):
         findings.fail(
             Check.BYTECODE,
-            f"block {deployment.first_block} does not create the manager with this release's code",
+            f"block {deployment.first_block} does not create the manager contract from this release's code",
         )
 
 
-def _was_created_plainly(manager: Contract, block: int) -> bool:
+def _has_known_creation_code(manager: Contract, block: int) -> bool:
     """Other creation code could leave the same contract behind, with a claim on the escrow already in its storage."""
     chain, creation = manager.chain, "0x" + manager.artifact.bytecode.hex()
     for transaction in chain.block(block, in_full=True)["transactions"] if block <= chain.head() else ():
@@ -41,7 +41,7 @@ def _difference(contract: Contract, immutables: dict[str, bytes]) -> str | None:
         return "is not this release's code"
     for name, offsets in artifact.immutables.items():
         if any(code[offset : offset + WORD] != immutables[name] for offset in offsets):
-            return f"was deployed with another {name}"
+            return f"was deployed with the wrong value for {name}"
     return None
 
 

@@ -70,16 +70,16 @@ class LogCounts:
         stored |= {_capability(voter): held.changes for voter, held in snapshot.capabilities.items()}
         stored |= {_reputation(voter): standing.changes for voter, standing in snapshot.standings.items()}
         for what, count in stored.items():
-            findings.compare(Check.LOGS, f"the count of {what}", self._counts[what], count)
+            findings.compare(Check.LOGS, f"the number of {what} logs", self._counts[what], count)
 
 
 def _tone(scope: int) -> str:
-    return f"changes to the {'system' if scope == SYSTEM else 'task'}'s tone"
+    return f"the {'system' if scope == SYSTEM else 'task'}'s tone"
 
 
 def _capability(holder: str) -> str:
-    return f"changes to the capability of {holder}"
+    return f"{holder}'s capability"
 
 
 def _reputation(voter: str) -> str:
-    return f"changes to the reputation of {voter}"
+    return f"{voter}'s reputation"

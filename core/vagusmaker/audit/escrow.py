@@ -29,17 +29,17 @@ def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
                 # A claim takes all that is owed. Other creation code could have stored a credit with no log.
                 if event.amount != (earned := owed.pop(event.account, 0)):
                     findings.block = event.block
-                    fault = f"{event.account} claimed {event.amount:,} units, and was owed {earned:,}"
+                    fault = f"{event.account} claimed {event.amount:,} units, but was owed {earned:,}"
                     findings.fail(Check.MONEY, fault)
                 held -= event.amount
 
     findings.block = snapshot.view.block
-    findings.compare(Check.LOGS, "the count of tasks", tasks, snapshot.tasks)
+    findings.compare(Check.LOGS, "the number of tasks", tasks, snapshot.tasks)
     for account, claimable in sorted(snapshot.claimable.items()):
         findings.compare(Check.MONEY, f"what {account} can claim", owed[account], claimable)
     if snapshot.balance is None:
-        findings.lack([Check.MONEY], f"the token at {token} does not give the escrow's balance")
+        findings.unavailable([Check.MONEY], f"the token at {token} does not report the escrow's balance")
         return 0
     if snapshot.balance < held:
-        findings.fail(Check.MONEY, f"the escrow owes {held:,} units, and holds {snapshot.balance:,}")
+        findings.fail(Check.MONEY, f"the escrow owes {held:,} units, but holds only {snapshot.balance:,}")
     return snapshot.balance - held

@@ -1,4 +1,4 @@
-"""Holding each seat's evidence against the turns that went on chain in its name."""
+"""Checking each seat's evidence against the turns that went on chain in its name."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +35,7 @@ class EvidenceCheck:
         self._findings = findings
         self._totals = totals
         self.signals = 0
-        # None if the spec is out of reach, or its kind is not installed.
+        # None if the spec is unavailable, or its kind is not installed.
         self.kind: Kind | None = None
         with self._reading(Check.EVIDENCE, "the task's spec"):
             self.kind = task.kind(store)
@@ -78,7 +78,7 @@ class EvidenceCheck:
         absent = recorded == _ABSENT
         if len(wrong := np.flatnonzero((said != recorded) & ~absent)):
             index, number = turns.place(int(wrong[0]))
-            fault = f"the replies of seat {proof.seat} do not give its turn in round {number}"
+            fault = f"the replies of seat {proof.seat} do not match its vote in round {number}"
             self._findings.fail(Check.EVIDENCE, fault, cast.first_step + index)
         if cast.relayed:
             left_out = absent & (said >= 0)
@@ -94,9 +94,9 @@ class EvidenceCheck:
             self._findings.fail(check, f"{what}: {error}")
         except (ChainUnavailable, Refused):
             raise
-        # A missing block, a kind that is not installed and a broken store all say nothing against it.
+        # A missing block, a kind that is not installed and a broken store do not show that the evidence is wrong.
         except VagusError as error:
-            self._findings.lack([check], f"{what}: {error}")
+            self._findings.unavailable([check], f"{what}: {error}")
 
 
 class _Turns:
@@ -129,7 +129,7 @@ class _Turns:
         return column
 
     def said(self, bundle: Columns) -> Numbers:
-        """What the replies that the seat kept parse to. Those of rounds that were not tallied are passed over."""
+        """What the replies that the seat kept parse to. Those of rounds that were not tallied are skipped."""
         steps = bundle.steps - self._first_step
         kept = np.array([reason is None for reason in bundle.reason_table], bool)[bundle.reasons]
         kept &= (steps >= 0) & (steps < len(self._rounds))
@@ -137,7 +137,7 @@ class _Turns:
         steps, replies = steps[kept], bundle.replies[kept]
         places = self._starts[steps] + bundle.rounds[kept] - 1
         if np.bincount(places).max(initial=0) > 1:
-            raise EvidenceInvalid("it keeps two replies for one turn")
+            raise EvidenceInvalid("it has two replies for one turn")
 
         pairs, which = np.unique(steps << 32 | replies, return_inverse=True)
         texts = map(bundle.reply_table.__getitem__, (pairs & 0xFFFFFFFF).tolist())

@@ -30,7 +30,8 @@ def audited_events(task: Task, block: int, logs_digest: str) -> Iterator[Event]:
     yield from map(digest.add, task.events(last=block))
     if str(digest) != logs_digest:
         raise VagusError(
-            "the endpoint's logs changed after the audit, so nothing was written; try again, or another RPC URL"
+            "the endpoint's logs changed after the audit, so nothing was written; "
+            "run the audit again, or pass another endpoint with --rpc"
         )
 
 

@@ -20,7 +20,7 @@ class Check(StrEnum):
 
 # These need a store as well as the chain.
 OFF_CHAIN = (Check.EVIDENCE, Check.SIGNALS)
-# These say nothing unless every log was replayed.
+# These cannot pass unless every log was replayed.
 REPLAYED = tuple(check for check in Check if check is not Check.BYTECODE)
 
 
@@ -33,7 +33,7 @@ class Verdict(StrEnum):
 class Finding(NamedTuple):
     status: Verdict
     detail: str
-    # Where the first fault is, as far as it has a place.
+    # Where the first fault is, if it belongs to a step or a block.
     step: int | None = None
     block: int | None = None
 
@@ -52,7 +52,7 @@ class Findings:
 
     def __init__(self) -> None:
         self._found: dict[Check, Finding] = {}
-        # The place being read, which a fault is put down to unless it names a step of its own.
+        # The place being read, which is reported with any fault that does not name its own step.
         self.step: int | None = None
         self.block: int | None = None
 
@@ -60,14 +60,17 @@ class Findings:
         if not self.failed(check):
             self._found[check] = self._here(Verdict.FAILED, detail, step)
 
-    def lack(self, checks: Iterable[Check], detail: str, step: int | None = None) -> None:
+    def unavailable(self, checks: Iterable[Check], detail: str, step: int | None = None) -> None:
         for check in checks:
             self._found.setdefault(check, self._here(Verdict.UNAVAILABLE, detail, step))
 
     def compare(self, check: Check, what: str, replayed: object, stored: object) -> None:
-        """Hold what the logs come to against what the contracts store."""
+        """Compare a value that was replayed from the logs with the one that the contracts store."""
         if replayed != stored:
-            self.fail(check, f"{what}: the logs give {show(replayed)}, and the contracts hold {show(stored)}")
+            self.fail(
+                check,
+                f"{what} should be {show(stored)}, as in the contracts, but the logs give {show(replayed)}",
+            )
 
     def failed(self, check: Check) -> bool:
         return check in self._found and self._found[check].status is Verdict.FAILED

@@ -32,7 +32,7 @@ OnDecided = Callable[[Sequence[bytes], Sequence[bytes]], None]
 
 
 class ManagerReplay:
-    """Each method does what the contract does, and foretells the logs that it would emit."""
+    """Each method does what the contract does, and records the logs that it would emit as expected."""
 
     def __init__(
         self, task: Task, rules: Rules, findings: Findings, totals: Totals, on_decided: OnDecided | None
@@ -114,7 +114,7 @@ class ManagerReplay:
         compare(Check.LOGS, "the state", self.state, view.state)
         compare(Check.LOGS, "the status", self.status.name, view.status.name)
         compare(Check.LOGS, "the relay", self.relay, view.relay or NOBODY)
-        compare(Check.LOGS, "the time of the last move", self.moved_at, view.moved_at)
+        compare(Check.LOGS, "the time when the task last moved", self.moved_at, view.moved_at)
         compare(Check.MONEY, "the unspent bounty", self._unspent, view.unspent)
         compare(Check.MONEY, "the refund", self.totals.refunded, view.refunded)
         self.roster.check(snapshot, self.findings)

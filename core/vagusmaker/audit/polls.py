@@ -16,7 +16,7 @@ TurnKind = Literal["vote", "illegal", "abstained", "absent"]
 
 
 class Poll:
-    """A settlement, or direct votes that have not come to one. An `index` counts steps from its first."""
+    """A settlement, or direct votes that did not settle. An `index` is a step's offset from `first_step`."""
 
     def __init__(self, task: Task, rules: Rules, settlement: Settlement) -> None:
         self._task = task

@@ -1,4 +1,4 @@
-"""One step's votes round by round, and in words why they ended as they did."""
+"""One step's votes round by round, and an explanation of their outcome."""
 
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +53,7 @@ def why(rule: Rule, poll: Poll, index: int, rounds: list[Json]) -> str:
         flagged = any(turn["turn"] == "illegal" for each in rounds for turn in each["turns"])
         if flagged:
             return "A seat was red-flagged before anything confirmed, so the step stayed open for the others."
-        return "These votes confirm nothing, and are too few for a split."
+        return "These votes confirm no answer, and there are too few of them to declare a split."
 
     last = rounds[-1]
     leader, *others = [total["weight"] for total in last["totals"]] or [0]

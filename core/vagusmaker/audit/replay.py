@@ -1,4 +1,4 @@
-"""The replay: a log either records what somebody did, or must be what the replay foretold from that."""
+"""The replay. Each log either records somebody's action, or must be an expected consequence of one."""
 
 from vagusmaker.audit.findings import Check, Derailed
 from vagusmaker.audit.manager import ManagerReplay
@@ -24,7 +24,7 @@ class Replay:
         self._roster_changed = False
 
     def apply(self, event: Event, now: int) -> Cast | None:
-        """Take the next log, with its block's time. Returns the turns that it holds, if any."""
+        """Replay the next log, given its block's time. Returns the turns that it holds, if any."""
         if isinstance(event, events.WindowSubmitted):
             return self._voting.submit_window(event, now)
         if isinstance(event, events.VoteCast):
@@ -36,7 +36,7 @@ class Replay:
         return None
 
     def _act(self, event: Event, now: int) -> None:
-        """Do what the log says that somebody did. That may foretell the log itself, to check its other fields."""
+        """Replay the action that the log records. That may expect the log itself, to check its other fields."""
         manager, task = self._manager, self._task
         roster, safety = manager.roster, manager.safety
         match event:
@@ -90,14 +90,14 @@ class Replay:
             case events.ReputationSlashed() if event.task_id != task.id:
                 roster.slash(event.task_id, event.voter)
             case _:
-                raise Derailed(Check.LOGS, f"nothing in the logs before it leads to this {event.name} log")
+                raise Derailed(Check.LOGS, f"no earlier log explains this {event.name} log")
 
     def _resolve(self, step: int, answer: bytes, now: int) -> None:
         manager, word = self._manager, to_word(answer)
         self._end_split(step)
         after = manager.rules.next_state(step, manager.state, word)
         if after is None:
-            raise Derailed(Check.MOVES, "a person's answer is illegal")
+            raise Derailed(Check.MOVES, "the answer that a person gave to resolve the split is illegal")
         self._voting.note_texts([answer])
         manager.totals.resolved += 1
         manager.advance([word], Played([manager.state], after), now)
@@ -105,13 +105,13 @@ class Replay:
     def _end_split(self, step: int) -> None:
         manager = self._manager
         if (manager.status, manager.step) != (Status.SPLIT, step):
-            raise Derailed(Check.TALLIES, "a person took over a step that was not split", step)
+            raise Derailed(Check.TALLIES, "a step was resolved or reopened although it was not split", step)
         if manager.safety.state is Safety.SHUTDOWN:
-            manager.findings.fail(Check.SAFETY, "a split was ended after a shutdown")
+            manager.findings.fail(Check.SAFETY, "a split was resolved or reopened after a shutdown")
         manager.status = Status.OPEN
 
     def _admits_nobody(self, event: Event) -> bool:
-        """That is the one call that advances the epoch with no other log. A multisig's call embeds it."""
+        """Only `admit` with no voters advances the epoch with no other log. A multisig's call may embed it."""
         task = self._task
         sent = task.chain.request("eth_getTransactionByHash", [event.tx_hash])
         call = task.deployment.manager.call("admit", task.id, [])

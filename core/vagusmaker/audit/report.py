@@ -1,4 +1,4 @@
-"""What an audit comes to."""
+"""The result of an audit."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -70,7 +70,7 @@ class Totals:
 class AuditReport:
     checks: dict[Check, Finding]
     totals: Totals
-    # None if the contracts' state, or the logs that say whose to read, could not be decoded.
+    # None if the contracts' state, or the logs that list the voters and relays, could not be decoded.
     snapshot: Snapshot | None
     logs_digest: str
 

@@ -42,7 +42,7 @@ class RosterReplay:
     def voter_in(self, seat: int) -> str:
         voter = self.voters[seat] if seat < len(self.voters) else None
         if voter is None:
-            raise Derailed(Check.SIGNATURES, f"seat {seat} acted while nobody held it")
+            raise Derailed(Check.SIGNATURES, f"seat {seat} voted or declared a split while it was empty")
         return voter
 
     def fill(self, voter: str) -> None:
@@ -55,7 +55,7 @@ class RosterReplay:
 
     def unseat(self, voter: str, reason: Departure, now: int) -> None:
         if voter not in self.voters:
-            raise Derailed(Check.LOGS, f"{voter} left a seat that no log gives it")
+            raise Derailed(Check.LOGS, f"{voter} left a seat, but no log shows that it had one")
         fallen = self.count_held(now)
         self.vacate([voter], reason)
         self.vacate([other for other in fallen if other != voter], Departure.LOW_REPUTATION)
@@ -76,7 +76,7 @@ class RosterReplay:
         self._refresh_weights()
 
     def reward(self, right: Sequence[int], wrong: Sequence[int], direct: bool, now: int) -> None:
-        """Take a settlement's votes. When they are counted, those who fall lose their seats."""
+        """Add a settlement's votes. When they are counted, voters with too low a reputation lose their seats."""
         self._held.append((right, wrong))
         if direct and len(self._held) < HELD_STEPS:
             return
@@ -88,7 +88,7 @@ class RosterReplay:
             self._refresh_weights()
 
     def count_held(self, now: int) -> list[str]:
-        """Returns the voters that this takes too low."""
+        """Count the held votes towards reputation. Returns the voters that must lose their seats."""
         right, wrong = Counter[int](), Counter[int]()
         for rights, wrongs in self._held:
             right.update(dict(enumerate(rights)))
@@ -103,7 +103,7 @@ class RosterReplay:
         ]
 
     def record(self, task_id: int, voter: str, right: int, wrong: int, now: int) -> bool:
-        """Count a voter's votes on any task. Says whether they cost it that seat."""
+        """Count a voter's votes on any task. Returns whether it loses its seat on that task."""
         before = self.standings[voter]
         after = self.standings[voter] = after_votes(before, right, wrong, now)
         self._expected.add(
@@ -120,7 +120,7 @@ class RosterReplay:
         for voter, stored in snapshot.standings.items():
             standing = Standing(*(getattr(stored, field) for field in Standing._fields))
             findings.compare(Check.REPUTATION, f"the reputation of {voter}", self.standings[voter], standing)
-        findings.compare(Check.REPUTATION, "the weights", self.weights, snapshot.view.weights)
+        findings.compare(Check.REPUTATION, "the list of weights", self.weights, snapshot.view.weights)
 
     def _refresh_weights(self) -> None:
         points = [self.standings[voter].points if voter else None for voter in self.voters]

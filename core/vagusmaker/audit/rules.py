@@ -1,4 +1,4 @@
-"""A task's rules as the audit replays them: by their twin in Python, wherever there is one."""
+"""A task's rules as the audit replays them: with their Python implementation, if there is one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -31,7 +31,7 @@ class Played(NamedTuple):
 
 
 class UnknownRules:
-    """Rules with no twin here. Asking their contract lets the other checks go on, and vouches for no move."""
+    """Rules with no Python implementation. Calling their contract lets the other checks run, but verifies no move."""
 
     def __init__(self, task: Task) -> None:
         self._contract = Contract(task.chain, load_artifact("IRules"), task.terms.rules)
@@ -59,12 +59,12 @@ class UnknownRules:
 
 
 def find_rules(task: Task, kind: Kind | None) -> Rules:
-    """`kind` is the task's own, which `Task.kind` has held against the code on chain."""
+    """`kind` is the task's own, which `Task.kind` has checked against the code on chain."""
     return chain_kind(task) or kind or UnknownRules(task)
 
 
 def installed_kind(task: Task, store: Store) -> Kind | None:
-    """The task's own kind, for a reader that can do without it and need not say why."""
+    """The task's own kind, or None if it cannot be loaded for any reason."""
     try:
         return task.kind(store)
     except (BadInput, EvidenceInvalid, EvidenceUnavailable):

@@ -67,9 +67,9 @@ class _Audit:
                 raise VagusError("the chain reorganised during the audit; run it again")
         findings.step = findings.block = None
         if findings.failed(Check.BYTECODE):
-            findings.lack(REPLAYED, "the logs and the state are those of other code")
+            findings.unavailable(REPLAYED, "not checked, because the contracts are not this release's code")
         if findings.failed(Check.LOGS):
-            findings.lack(REPLAYED, "the logs are not whole")
+            findings.unavailable(REPLAYED, "not checked, because logs are missing or altered")
         return AuditReport(findings.conclude(self._covered()), self._totals, snapshot, str(self._digest))
 
     def _follow(self, snapshot: Snapshot) -> None:
@@ -91,10 +91,10 @@ class _Audit:
         task, findings = self._task, self._findings
         rules = find_rules(task, self._evidence.kind)
         if isinstance(rules, UnknownRules):
-            findings.lack(
+            findings.unavailable(
                 [Check.BYTECODE, Check.MOVES],
-                f"the rules at {task.terms.rules} are no installed kind's, so moves, red flags and the goal "
-                "rest on their word; install the task's kind, and fetch its spec",
+                f"the rules contract at {task.terms.rules} matches no installed kind, so moves, red flags and the "
+                "goal could not be verified; install the task's kind, and pass --ipfs or --gateway to fetch its spec",
             )
         manager = ManagerReplay(task, rules, findings, self._totals, self._on_decided)
         replay, transaction = Replay(manager), ""
@@ -133,7 +133,7 @@ class _Audit:
 
     @contextmanager
     def _untrusted(self) -> Iterator[None]:
-        """An endpoint can put anything in any field. What the replay cannot digest is a finding."""
+        """An endpoint can put anything in any field. Whatever the replay cannot process becomes a finding."""
         findings = self._findings
         try:
             yield
@@ -143,8 +143,10 @@ class _Audit:
         except (ChainUnavailable, Refused):
             raise
         except (VagusError, ValueError, LookupError, ArithmeticError, TypeError) as error:
-            findings.fail(Check.LOGS, f"the chain's answers cannot be replayed: {str(error)[:200]}")
-        findings.lack(REPLAYED, "the replay stopped")
+            findings.fail(
+                Check.LOGS, f"the endpoint returned data that cannot be replayed: {str(error)[:200]}"
+            )
+        findings.unavailable(REPLAYED, "not checked, because the replay stopped at an earlier fault")
 
     def _covered(self) -> dict[Check, str]:
         totals = self._totals
@@ -152,12 +154,13 @@ class _Audit:
         return {
             Check.BYTECODE: "the nine contracts are this release's, and the rules are known",
             Check.LOGS: f"{self._counts.total:,} logs match the contracts' counters and root",
-            Check.SIGNATURES: f"{totals.ballots:,} ballots and {totals.direct_votes:,} direct votes",
+            Check.SIGNATURES: f"{totals.ballots:,} ballots and {totals.direct_votes:,} direct votes verified",
             Check.TALLIES: f"{totals.steps:,} steps tallied again, with their roots and checkpoints",
             Check.MOVES: "every answer is legal, or was red-flagged",
-            Check.REPUTATION: "every change, and every weight",
-            Check.MONEY: "pay, refund, claims and balance, to the unit" + (surplus if self._surplus else ""),
+            Check.REPUTATION: "every reputation change and every weight is correct",
+            Check.MONEY: "pay, refund, claims and balance add up exactly"
+            + (surplus if self._surplus else ""),
             Check.SAFETY: "nothing settled while paused, past the brake or without a capability",
-            Check.EVIDENCE: f"{totals.replies:,} replies in {totals.bundles:,} bundles bear out the votes",
-            Check.SIGNALS: f"every reading and report resolves ({self._evidence.signals:,})",
+            Check.EVIDENCE: f"{totals.replies:,} replies in {totals.bundles:,} bundles match the votes",
+            Check.SIGNALS: f"the evidence of every reading and report was found ({self._evidence.signals:,})",
         }

@@ -56,10 +56,10 @@ class SafetyReplay:
         """A person's pause, resume or shutdown."""
         tone = self._tones[scope]
         if Safety.SHUTDOWN in (tone.state, self._tones[SYSTEM].state):
-            self._findings.fail(Check.SAFETY, "the state changed after a shutdown")
+            self._findings.fail(Check.SAFETY, "the safety state changed after a shutdown")
         if state is Safety.SAFE:
             if tone.state is not Safety.DANGER or now < tone.paused_at + DWELL:
-                self._findings.fail(Check.SAFETY, f"it resumed without {DWELL} s of pause")
+                self._findings.fail(Check.SAFETY, f"work was resumed without a pause of at least {DWELL} s")
             tone.vti, tone.peak, self.resumed_at = 0, 0, now
         self._enter(scope, state, now)
 
@@ -72,14 +72,14 @@ class SafetyReplay:
 
     def grant(self, holder: str, expires_at: int, now: int) -> None:
         if holder not in self.expiries:
-            raise Derailed(Check.LOGS, f"{holder} has a capability, and no log gives it a seat")
+            raise Derailed(Check.LOGS, f"{holder} was granted a capability, but no log shows it in a seat")
         self.expiries[holder] = now + brake.capability_lifetime(self._allowance(now) or brake.LEAST)
         if expires_at != self.expiries[holder]:
-            self._findings.fail(Check.SAFETY, f"the capability of {holder} does not last as the brake allows")
+            self._findings.fail(Check.SAFETY, f"the capability of {holder} has the wrong expiry time")
 
     def require_vote(self, voter: str, now: int) -> None:
         if self.state is not Safety.SAFE:
-            self._findings.fail(Check.SAFETY, f"votes were taken in {self.state.name}")
+            self._findings.fail(Check.SAFETY, f"votes were accepted in {self.state.name} state")
         if now >= self.expiries[voter]:
             self._findings.fail(Check.SAFETY, f"{voter} voted without a live capability")
 
@@ -87,7 +87,8 @@ class SafetyReplay:
         allowance = self._allowance(now)
         if steps > brake.max_steps(allowance) or now < moved_at + brake.gap(allowance):
             fault = (
-                f"{steps:,} steps settled {now - moved_at:,} s after the last, with the brake at {allowance}%"
+                f"{steps:,} steps settled {now - moved_at:,} s after the task last moved, "
+                f"which is too many or too soon with the brake at {allowance}%"
             )
             self._findings.fail(Check.SAFETY, fault)
 
@@ -96,9 +97,19 @@ class SafetyReplay:
         for scope, tone in self._tones.items():
             for field in ("state", "vti", "peak"):
                 stored = getattr(snapshot.tones[scope], field)
-                compare(Check.SAFETY, f"the {field} of scope {scope}", getattr(tone, field), stored)
+                compare(
+                    Check.SAFETY,
+                    f"the {'system' if scope == SYSTEM else 'task'}'s safety {field}",
+                    getattr(tone, field),
+                    stored,
+                )
         for voter, held in snapshot.capabilities.items():
-            compare(Check.SAFETY, f"the expiry for {voter}", self.expiries.get(voter, 0), held.expires_at)
+            compare(
+                Check.SAFETY,
+                f"the expiry of {voter}'s capability",
+                self.expiries.get(voter, 0),
+                held.expires_at,
+            )
 
     def _allowance(self, now: int) -> int:
         if self.state is not Safety.SAFE:

@@ -1,4 +1,4 @@
-"""What the contracts store, read at one block before anything else. The logs must come to exactly this."""
+"""What the contracts store, read at one block before anything else. The replay must arrive at exactly this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class Snapshot:
     standings: dict[str, Any]
     # For the sponsor, and every voter and relay.
     claimable: dict[str, int]
-    # The escrow's, or None if the token will not say.
+    # The escrow's, or None if the token does not report it.
     balance: int | None
 
 
 def at_one_block(task: Task, read: Callable[[int], _T]) -> _T:
-    """`read` of the newest confirmed block. Reputation and the escrow change with other tasks too."""
+    """Call `read` at the newest confirmed block. Reputation and the escrow change with other tasks too."""
 
     def newest() -> int:
         return max(task.chain.safe_head(), task.created_block)

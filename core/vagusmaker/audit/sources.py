@@ -27,7 +27,9 @@ class Sources:
 
     def get(self, cid: str) -> bytes:
         changed = None
-        missing = EvidenceUnavailable(f"block {cid} was not asked for, since no source answers any more")
+        missing = EvidenceUnavailable(
+            f"block {cid} was not requested, because every evidence source has stopped responding"
+        )
         for index, store in enumerate(self._stores):
             if self._wasted[index] >= self._patience:
                 continue

@@ -59,7 +59,7 @@ class StepDetail:
 
 
 def explain_step(task: Task, store: Store, step: int) -> StepDetail:
-    """A step that is decided, or the one that the task stands at. Evidence may be missing."""
+    """A step that is decided, or the task's current step. Evidence may be missing."""
     store = Sources.of(store)
     kind = installed_kind(task, store) or chain_kind(task)
     try:
@@ -74,7 +74,7 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
     size = progress.step
     if not 0 <= step <= min(size, task.terms.steps - 1):
         last = min(size, task.terms.steps - 1)
-        raise BadInput(f"task {task.id} has no step {step} so far; give one from 0 to {last}")
+        raise BadInput(f"task {task.id} has no step {step} so far; choose one from 0 to {last}")
 
     small = list(task.events_of(*_SMALL, last=block))
     own, tail = step - step % BRANCH_SIZE, size - size % BRANCH_SIZE
@@ -124,7 +124,7 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
 def _polls_between(
     task: Task, kind: Kind | None, small: Sequence[Event], first: int, end: int, block: int
 ) -> list[Poll]:
-    """Those that hold any step from `first` up to `end`, and perhaps some on either side."""
+    """The polls that hold any step from `first` up to `end`, and perhaps some on either side."""
     settled = [event for event in small if isinstance(event, events.Settled)]
     before, after = (bisect_left(settled, step, key=lambda event: event.step) for step in (first, end))
     start = _position(settled[before - 1]) if before else (task.created_block, -1)
@@ -204,4 +204,6 @@ def _position(event: Event) -> tuple[int, int]:
 
 
 def _broken(task: Task) -> VagusError:
-    return VagusError(f"the logs of task {task.id} do not fit together; audit the whole task to see where")
+    return VagusError(
+        f"the logs of task {task.id} are inconsistent; run `vagusmaker audit {task.id}` to see where"
+    )

@@ -35,7 +35,7 @@ class SeatEvidence(NamedTuple):
 
 
 class Cast(NamedTuple):
-    """Turns that went on chain together, for their evidence to bear out."""
+    """Turns that went on chain together, to be checked against their evidence."""
 
     first_step: int
     attempt: int
@@ -73,7 +73,7 @@ class VotingReplay:
         self._require_open(direct=False)
         proofs = self._check_ballots(window, ballots, now)
         if window[:5] != (task.id, self._roster.epoch, manager.attempt, manager.step, manager.state):
-            raise Derailed(Check.LOGS, "a window does not start where the logs before it leave the task")
+            raise Derailed(Check.LOGS, "a window does not continue from the step and state in earlier logs")
 
         check, weights = Check.TALLIES, self._roster.weights
         signers = [ballot.seat for ballot in ballots]
@@ -137,7 +137,7 @@ class VotingReplay:
         manager = self._manager
         staffed = sum(map(bool, self._roster.voters)) >= self._task.terms.min_seats
         if manager.status is not Status.OPEN or not staffed or (manager.relay == NOBODY) != direct:
-            raise Derailed(Check.LOGS, "votes came while the logs leave the task closed to them")
+            raise Derailed(Check.LOGS, "votes were logged while the task was closed to them")
 
     def _check_ballots(self, window: Window, ballots: Sequence[Ballot], now: int) -> list[SeatEvidence]:
         domain, window_hash = self._task.deployment.domain, hash_window(window)
@@ -162,15 +162,19 @@ class VotingReplay:
         manager, contract = self._manager, self._task.deployment.voter
         sent = self._task.chain.request("eth_getTransactionByHash", [event.tx_hash])
         if sent is None:
-            self._findings.lack([Check.SIGNATURES], "the endpoint no longer has a vote's transaction")
+            self._findings.unavailable([Check.SIGNATURES], "the endpoint no longer has a vote's transaction")
             return
         if str(sent["to"]).lower() != contract.address.lower():
-            self._findings.lack([Check.SIGNATURES], f"{voter} voted through a contract, which hides its call")
+            self._findings.unavailable(
+                [Check.SIGNATURES], f"{voter} voted through a contract, so its vote cannot be verified"
+            )
             return
         try:
             [turn] = contract.abi.function("vote", 1).inputs.unpack(from_hex(sent["input"])[4:])
         except Undecodable:
-            self._findings.lack([Check.SIGNATURES], f"the call of {voter} is not in the standard encoding")
+            self._findings.unavailable(
+                [Check.SIGNATURES], f"the vote of {voter} is not ABI-encoded in the standard way"
+            )
             return
         vote = (event.round, event.answer, event.next_state, event.proof)
         logged = (self._task.id, self._roster.epoch, manager.step, manager.state, *vote)
@@ -187,7 +191,7 @@ class VotingReplay:
     def _take_turn(self, seat: int, number: int, turn: Turn, now: int) -> None:
         rounds = self._open_rounds()
         if not number == 1 + sum(turns[seat] is not ABSENT for turns in rounds) <= self._task.rule.max_rounds:
-            raise Derailed(Check.LOGS, f"seat {seat} voted in round {number}, which is not its next")
+            raise Derailed(Check.LOGS, f"seat {seat} voted in round {number}, which is not its next round")
         if number > len(rounds):
             rounds.append([ABSENT] * len(self._roster.voters))
         rounds[number - 1][seat] = turn

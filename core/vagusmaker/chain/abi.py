@@ -1,4 +1,4 @@
-"""A contract's ABI, prepared once so that coding a call or a log costs little more than eth_abi does."""
+"""A contract's ABI, prepared once so that encoding a call or decoding a log adds little to eth_abi's own cost."""
 
 import keyword
 import re
@@ -47,7 +47,9 @@ class Fields:
         try:
             return encode(self.types, values)
         except EncodingError as error:
-            raise BadInput(f"an argument does not fit {self._name}: {str(error)[:300]}") from None
+            raise BadInput(
+                f"an argument of the contract function {self._name} is invalid: {str(error)[:300]}"
+            ) from None
 
     def unpack(self, data: bytes) -> tuple[Any, ...]:
         try:
@@ -114,7 +116,7 @@ class Abi:
                     self.events[event.topic, event.topic_count] = event
 
     def function(self, name: str, arguments: int) -> Signature:
-        """Finds a function by name, or by its whole signature where overloads take as many arguments."""
+        """Finds a function by name, or by its whole signature if its overloads have the same number of arguments."""
         found = [each for each in self._functions.get(name, ()) if len(each.inputs.types) == arguments]
         if len(found) != 1:
             raise TypeError(f"the ABI has {len(found)} functions named {name} with {arguments} arguments")
@@ -123,7 +125,7 @@ class Abi:
 
 @cache
 def shipped_abi() -> Abi:
-    """The errors and events of all our contracts: a call to one can surface those of any other."""
+    """The errors and events of all our contracts: a call to one can raise or log those of any other."""
     built_in: list[Entry] = [
         {"type": "error", "name": "Error", "inputs": [{"name": "message", "type": "string"}]},
         {"type": "error", "name": "Panic", "inputs": [{"name": "code", "type": "uint256"}]},

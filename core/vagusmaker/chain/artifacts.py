@@ -36,7 +36,7 @@ class Artifact:
                 immutables=fields["immutables"],
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise BadInput(f"{path} is not a compiled contract ({error}); build it again") from error
+            raise BadInput(f"{path} is not a compiled contract ({error}); rebuild or reinstall it") from error
 
     def to_json(self) -> str:
         """The text that `from_file` reads."""

@@ -29,9 +29,9 @@ _checking: ContextVar[tuple["Chain", int] | None] = ContextVar("checking", defau
 
 
 class Reads(Enum):
-    """Which state answers a read that names a block."""
+    """Which state is read when a read asks for a particular block."""
 
-    RECENT = auto()  # that block's, or the newest if the node has dropped it
+    RECENT = auto()  # that block's, or the latest if the node has pruned it
     EXACT = auto()  # that block's, or else StateGone is raised
     NEWEST = auto()
 
@@ -41,7 +41,7 @@ _reads: ContextVar[Reads] = ContextVar("reads", default=Reads.RECENT)
 
 @contextmanager
 def reading(reads: Reads) -> Iterator[None]:
-    """Of nested choices, the outermost holds."""
+    """Set how state is read. If these are nested, the outermost one applies."""
     outer = _reads.set(reads if _reads.get() is Reads.RECENT else _reads.get())
     try:
         yield
@@ -64,15 +64,15 @@ class Chain:
         attempts: int = ATTEMPTS,
     ) -> None:
         self.url = url.strip()
-        greeter = Endpoint(self.url, timeout or GREETING_SECONDS)
-        self.label = greeter.label
-        self.chain_id, self.dev_client = _identify(greeter)
+        probe = Endpoint(self.url, timeout or GREETING_SECONDS)
+        self.label = probe.label
+        self.chain_id, self.dev_client = _identify(probe)
         self.is_devnet = self.dev_client is not None
-        self.is_local = self.is_devnet and greeter.is_loopback
+        self.is_local = self.is_devnet and probe.is_loopback
         self.confirmations = _depth(confirmations, default=0 if self.is_devnet else SAFE_CONFIRMATIONS)
         self._endpoint = Endpoint(self.url, timeout or (DEVNET_SECONDS if self.is_devnet else PUBLIC_SECONDS))
         self._attempts = attempts
-        # Gives a re-entrant lock of that name, which other processes heed.
+        # Returns a re-entrant lock with that name, which is shared with other processes.
         self.shared_lock: Callable[[str], AbstractContextManager[object]] = nullcontext
         self._head = 0
         self._head_lock = threading.Lock()
@@ -85,19 +85,19 @@ class Chain:
         return self._endpoint.request(method, params, attempts or self._attempts)
 
     def when_unreachable(self, check: Callable[[], None]) -> None:
-        """`check` runs before each retry. If it knows that the chain is gone for good, it raises."""
+        """`check` runs before each retry. If it knows that the chain is permanently gone, it raises."""
         self._endpoint.on_unreachable = check
 
     @contextmanager
     def turn(self, address: str) -> Iterator[None]:
-        """Only the holder of a key's turn may read its nonce and spend it. The holder may take it again."""
+        """A re-entrant lock on a key. Hold it from reading the key's nonce until the transaction is sent."""
         address = address.lower()
         threads = _turns.setdefault((self.chain_id, address), threading.RLock())
         with threads, self.shared_lock(f"{self.chain_id}-{address}"):
             yield
 
     def head(self) -> int:
-        """The newest block's number. It falls only when the block that we saw last is really gone."""
+        """The newest block's number. It decreases only if the block that we saw last is really gone."""
         with self._head_lock:
             reported = int(self.request("eth_blockNumber"), 16)
             if reported >= self._head or self._find_block(hex(self._head)) is None:
@@ -109,14 +109,14 @@ class Chain:
         return max(self.head() - self.confirmations, 0)
 
     def block(self, number: int | None = None, *, in_full: bool = False) -> Json:
-        """A block as the node gives it, the latest by default. Its transactions are hashes, unless `in_full`."""
+        """A block as the node returns it, the latest by default. Its transactions are hashes, unless `in_full`."""
         block = self._find_block(block_tag(number), in_full)
         if block is None:
             raise ChainUnavailable(f"the chain at {self.label} has no block {number} yet; try again later")
         return block
 
     def read_state(self, block: int | None, ask: Callable[[str], T]) -> T:
-        """`ask` with the tag of the state that answers for `block`: see `Reads`."""
+        """Call `ask` with the block tag to use for reading the state at `block`. See `Reads`."""
         if block is not None and _reads.get() is not Reads.NEWEST:
             try:
                 return self.as_of(block, lambda: ask(hex(block)))
@@ -126,14 +126,14 @@ class Chain:
         return ask("latest")
 
     def newest_state_block(self) -> int:
-        """No read so far has seen the state of a later block. anvil's state can be a block ahead of its head."""
+        """The latest block whose state a read may have seen. anvil's state can be one block ahead of its head."""
         head = self.head()
         return head + 1 if self.dev_client == "anvil" and self._is_mined_past(head) else head
 
     def as_of(self, block: int | None, read: Callable[[], T]) -> T:
-        """`read` of the state at `block`. Asked for its newest block while it mines, anvil answers for the next.
+        """Call `read`, which reads the state at `block`, and call it again if anvil was mining meanwhile.
 
-        Reads within `read` are checked with it, all at once.
+        While it mines, anvil returns the next block's state for its latest block. Nested calls share one check.
         """
         if (
             self.dev_client != "anvil"
@@ -158,7 +158,7 @@ class Chain:
         return max(int(self.block()["timestamp"], 16), self._devnet_clock() if self.is_devnet else 0)
 
     def tick(self) -> bool:
-        """Bring an idle devnet's latest block up to the present. Says whether it mined one."""
+        """Bring an idle devnet's latest block up to the present. Returns whether it mined a block."""
         behind = self.is_devnet and int(self.block()["timestamp"], 16) < self._devnet_clock()
         if behind:
             self.request("evm_mine")
@@ -178,11 +178,11 @@ class Chain:
         return int(self.request("eth_getBalance", [address, "latest"]), 16)
 
     def receipt(self, tx_hash: str) -> Json | None:
-        """A receipt as the node gives it, or None while the transaction is not in a block."""
+        """A receipt as the node returns it, or None while the transaction is not in a block."""
         receipt: Json | None = self.request("eth_getTransactionReceipt", [tx_hash])
         if not (receipt and receipt.get("blockNumber")):
             return None
-        # Or a replica that lags would hide from us what we have just done.
+        # Otherwise a lagging replica could report a head from before our own transaction.
         with self._head_lock:
             self._head = max(self._head, int(receipt["blockNumber"], 16))
         return receipt

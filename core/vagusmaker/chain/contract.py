@@ -32,9 +32,9 @@ class Contract:
         return f"{self.artifact.name}({self.address})"
 
     def read(self, function: str, *args: Any, block: int | None = None) -> Any:
-        """One output comes bare. Structs and several outputs are namedtuples with snake_case fields.
+        """Call a view function. Structs and multiple outputs are returned as namedtuples with snake_case fields.
 
-        A node that has dropped the state of `block` answers from its newest, except within `at_one_block`.
+        If the node has pruned the state of `block`, this reads its latest state, except within `at_one_block`.
         """
         request = {"to": self.address, "data": "0x" + self.call(function, *args).data.hex()}
         answer = self.chain.read_state(
@@ -59,8 +59,8 @@ def parse_address(text: str) -> str:
     text = text.strip()
     if not re.fullmatch(r"0[xX][0-9a-fA-F]{40}", text):
         # Not quoted, because a private key is an easy thing to paste here.
-        raise BadInput("that is not an address; give 0x and 40 hexadecimal digits")
+        raise BadInput("that is not an address; an address is 0x followed by 40 hexadecimal digits")
     address, digits = checksummed(text.lower()), text[2:]
     if digits not in (address[2:], digits.lower(), digits.upper()):
-        raise BadInput(f"the address {text} fails its checksum; look for a typing mistake")
+        raise BadInput(f"the address {text} fails its checksum; check it for a typo")
     return address

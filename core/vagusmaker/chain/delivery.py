@@ -1,7 +1,7 @@
 """Getting one call into the chain exactly once.
 
-A nonce can be used only once, so everything here keeps to one nonce: the call is repeated and repriced
-under it as often as need be. It takes a new one only when confirmed blocks show that another
+A nonce can be used only once, so the call is resent and repriced with the same nonce as often as
+necessary. It gets a new nonce only when confirmed blocks show that another
 transaction used the old one.
 """
 
@@ -17,10 +17,10 @@ from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, OverGasCap,
 from vagusmaker.chain.fees import Fees, Market
 
 TRANSFER_GAS = 21_000
-MOST_RAISES = 10  # about three times the first offer, unless the going rate itself is higher
+MOST_RAISES = 10  # about three times the first offer, unless the market rate itself is higher
 NO_MONEY = re.compile(r"insufficient (funds|balance)|enough funds", re.IGNORECASE)
-# Refusals that waiting, a higher fee or another nonce will cure.
-CURABLE = re.compile(
+# Refusals that go away after a wait, or with a higher fee or another nonce.
+RETRYABLE = re.compile(
     r"nonce|\bknown|already|underpriced|replace|base ?fee|too low|pool is full", re.IGNORECASE
 )
 TOO_MUCH_GAS = re.compile(r"transaction gas cap|gas limit too high", re.IGNORECASE)
@@ -134,7 +134,7 @@ class Delivery:
             raise no_money(self._chain, self._account.address)
         if TOO_MUCH_GAS.search(str(refusal)):
             raise OverGasCap(self._chain.label, self.gas)
-        if TOO_LITTLE_GAS.search(str(refusal)) or not CURABLE.search(str(refusal)):
+        if TOO_LITTLE_GAS.search(str(refusal)) or not RETRYABLE.search(str(refusal)):
             raise refusal
 
     def _receipt(self) -> Json | None:
@@ -144,22 +144,22 @@ class Delivery:
         if self._chain.confirmations == 0:
             return True
         number = int(receipt["blockNumber"], 16)
-        return self._is_buried(number) and self._stands(number, receipt["blockHash"])
+        return self._is_deep_enough(number) and self._is_canonical(number, receipt["blockHash"])
 
-    def _is_buried(self, number: int) -> bool:
+    def _is_deep_enough(self, number: int) -> bool:
         self._depth = self._chain.head() - number
         if self._depth < self._chain.confirmations:
             self._chain.tick()  # nothing else would ever add a block to an idle devnet
         return self._depth >= self._chain.confirmations
 
-    def _stands(self, number: int, block_hash: str) -> bool:
+    def _is_canonical(self, number: int, block_hash: str) -> bool:
         return bool(self._chain.block(number)["hash"] == block_hash)
 
     def _was_overtaken(self) -> bool:
-        """Whether another transaction took our nonce for good.
+        """Whether another transaction has permanently taken our nonce.
 
-        A missing receipt is no proof, because receipts lag, and a used nonce is none either, because anvil counts
-        a transaction before its block appears. The proof is the other transaction, in a confirmed block.
+        Only finding that transaction in a confirmed block proves it. A missing receipt does not, because receipts
+        lag. Nor does a used nonce, because anvil counts a transaction before its block appears.
         """
         chain = self._chain
         block = self._lost_by or chain.block()
@@ -168,10 +168,10 @@ class Delivery:
             if not self._is_nonce_taken_by(number):
                 return False
             self._lost_by = block
-        if chain.confirmations and not self._is_buried(number):
+        if chain.confirmations and not self._is_deep_enough(number):
             return False
         self._lost_by = None
-        return self._stands(number, block["hash"]) and self._receipt() is None
+        return self._is_canonical(number, block["hash"]) and self._receipt() is None
 
     def _is_nonce_taken_by(self, last: int) -> bool:
         chain, address = self._chain, self._account.address
@@ -185,14 +185,14 @@ class Delivery:
 
     def _reprice(self) -> None:
         """The node may have dropped the transaction, or found it too cheap."""
-        going_rate = Market.read(self._chain).fees()
-        if len(self._hashes) <= MOST_RAISES or going_rate.cap > self._fees.cap * 9 // 8:
-            self._offer(self._fees.raised(going_rate))
+        market_rate = Market.read(self._chain).fees()
+        if len(self._hashes) <= MOST_RAISES or market_rate.cap > self._fees.cap * 9 // 8:
+            self._offer(self._fees.raised(market_rate))
         else:
             self._offered_at, self._unsent = time.monotonic(), True
 
     def _spend_nonces(self, first: int) -> None:
-        """Earlier nonces that are lost or stuck hold ours back. Taking one could run the call twice."""
+        """Fill earlier lost or stuck nonces with empty transfers. Using one for the call could run it twice."""
         with suppress(Refused):
             for nonce in range(first, self._nonce):
                 _, raw = self._sign(Call(self._account.address, b""), nonce, TRANSFER_GAS)
@@ -217,5 +217,5 @@ class Delivery:
 def no_money(chain: Chain, address: str) -> OutOfGasMoney:
     return OutOfGasMoney(
         f"{address} cannot pay for this transaction and its gas on {chain.label}; "
-        "send it some of the chain's own coin"
+        "send that address some of the chain's native coin, such as ETH"
     )

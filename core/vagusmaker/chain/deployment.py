@@ -55,7 +55,7 @@ class Deployment:
         except Reverted:
             addresses = None
         if addresses is None or addresses.manager != contract.address:
-            raise BadInput(f"the contract at {contract.address} is no MicroTaskManager; check the address")
+            raise BadInput(f"the contract at {contract.address} is not a MicroTaskManager; check the address")
         artifacts = map(load_artifact, PARTS.values())
         return cls(*(Contract(chain, *part) for part in zip(artifacts, addresses, strict=True)))
 
@@ -73,7 +73,7 @@ class Deployment:
 
     @cached_property
     def domain(self) -> bytes:
-        """What binds a ballot to this chain and these contracts."""
+        """The EIP-712 domain separator, which binds a ballot to this chain and these contracts."""
         return domain_separator(self.chain.chain_id, self.voter.address)
 
     def cursor(
@@ -98,7 +98,7 @@ class Deployment:
 def deploy(
     sender: Sender, governor: str, guardian: str, oracle: str, first_nonce: int | None = None
 ) -> Deployment:
-    """Deploy the contracts, wired to each other for good. The sender gets no role.
+    """Deploy the contracts, permanently linked to each other. The sender gets no role.
 
     With a `first_nonce` that `can_go_on` accepts, it finishes the deployment that began there.
     """
@@ -113,7 +113,8 @@ def deploy(
             roles = (governor, guardian, oracle) if part == "ans" else ()
             if sender.deploy(contract.artifact, addresses, *roles).address != contract.address:
                 raise VagusError(
-                    f"{sender.address} sent another transaction during the deployment; deploy again"
+                    f"{sender.address} sent another transaction during the deployment, so the contracts are at the "
+                    "wrong addresses; stop whatever else uses that key, then deploy again"
                 )
     return Deployment(**parts)
 

@@ -18,7 +18,7 @@ class Refused(VagusError):
 
 
 class StateGone(Refused):
-    """The node has the block, and no longer its state."""
+    """The node has the block, but has pruned its state."""
 
 
 class Reverted(VagusError):

@@ -1,4 +1,4 @@
-"""Gas money on a devnet, paid from the accounts that the chain itself funds and signs for."""
+"""Topping up accounts for gas on a devnet, from the prefunded accounts that the node has unlocked."""
 
 import time
 
@@ -14,10 +14,10 @@ RECEIPT_SECONDS = 60
 
 
 def top_up(chain: Chain, address: str, market: Market | None = None) -> bool:
-    """Whether the account can now pay for any transaction. Off a devnet nothing is done, and it is False."""
+    """Returns whether the account can now pay for any transaction. On other chains it does nothing: False."""
     if not chain.is_devnet:
         return False
-    enough = 2 * (market or Market.read(chain)).dearest
+    enough = 2 * (market or Market.read(chain)).max_cost
     if chain.balance(address) >= enough:
         return True
     try:

@@ -15,13 +15,13 @@ class Fees(NamedTuple):
     tip: int
     cap: int
 
-    def raised(self, going_rate: "Fees") -> "Fees":
-        """Enough to replace a transaction that offered these fees: nodes want a tenth more on both."""
-        return Fees(max(self.tip * 9 // 8 + 1, going_rate.tip), max(self.cap * 9 // 8 + 1, going_rate.cap))
+    def raised(self, market_rate: "Fees") -> "Fees":
+        """Enough to replace a transaction that offered these fees: nodes require 10% more on both."""
+        return Fees(max(self.tip * 9 // 8 + 1, market_rate.tip), max(self.cap * 9 // 8 + 1, market_rate.cap))
 
 
 class Market(NamedTuple):
-    """The terms of the latest block."""
+    """The gas limit and the fees of the latest block."""
 
     block: int
     gas_limit: int
@@ -33,7 +33,7 @@ class Market(NamedTuple):
     def read(cls, chain: Chain) -> "Market":
         block = chain.block()
         if block.get("baseFeePerGas") is None:
-            raise BadInput(f"the chain at {chain.label} has no EIP-1559 fees; use one that has")
+            raise BadInput(f"the chain at {chain.label} has no EIP-1559 fees; use a chain that supports them")
         number, gas_limit, base_fee = (int(block[key], 16) for key in ("number", "gasLimit", "baseFeePerGas"))
         tip = int(chain.request("eth_maxPriorityFeePerGas"), 16)
         return cls(number, gas_limit, base_fee, tip, time.monotonic())
@@ -43,7 +43,7 @@ class Market(NamedTuple):
         return time.monotonic() - self.read_at < FRESH_SECONDS
 
     @property
-    def dearest(self) -> int:
+    def max_cost(self) -> int:
         """The most that one transaction can cost, in wei."""
         return self.gas_limit * (2 * self.base_fee + self.tip + SALT_WEI)
 

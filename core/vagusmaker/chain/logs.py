@@ -20,7 +20,7 @@ FIRST_SPAN = 64
 PAGE_BYTES = 4 << 20
 LOG_OVERHEAD = 600  # bytes of JSON around each log's data
 PAGES_BEFORE_PROBING = 64
-# Where ranges this wide are refused, requests cost more than the logs that a filter would spare.
+# If an endpoint refuses ranges this wide, it is cheaper to fetch all logs once than to filter on each pass.
 NARROW_SPAN = 1024
 
 Topic = int | str | bytes
@@ -40,7 +40,7 @@ def decode_log(log: Json, abi: Abi) -> Event | None:
 
 
 class _Span:
-    """How many blocks to ask for. It closes in on the endpoint's limit, and now and then tries beyond it."""
+    """How many blocks to request. It searches for the endpoint's limit, and occasionally tries a wider range."""
 
     def __init__(self) -> None:
         self.width = FIRST_SPAN
@@ -75,7 +75,7 @@ class _Span:
 
 
 class LogCursor:
-    """Follows the contracts' events from block `first`. Save `next_block` to go on after a restart.
+    """Follows the contracts' events from block `first`. Save `next_block` to resume after a restart.
 
     It polls ranges of blocks, because nodes forget filters. `names` picks events, and `topic1` the
     value (or any of the values) of their first indexed argument. One thread polls a cursor.
@@ -94,20 +94,20 @@ class LogCursor:
         self._chain = chain
         self._abis = {contract.address.lower(): contract.abi for contract in contracts}
         self._topics = _topic_filter(contracts, names, topic1)
-        self._last_given = (-1, -1)
+        self._last_returned = (-1, -1)
         self._span = _Span()
 
     def poll(self, last: int | None = None) -> Iterator[Event]:
-        """The events not yet given, up to block `last`, which defaults to the safe head."""
+        """The events not yet returned, up to block `last`, which defaults to the safe head."""
         last = self._chain.safe_head() if last is None else last
         while self.next_block <= last:
             logs, end = self._page(last)
             for log in sorted(logs, key=_position):
                 position = _position(log)
-                if log.get("removed") or position <= self._last_given:
+                if log.get("removed") or position <= self._last_returned:
                     continue
                 event = self._decode(log)
-                self._last_given, self.next_block = position, position[0]
+                self._last_returned, self.next_block = position, position[0]
                 if event:
                     yield event
             self.next_block = end + 1
@@ -142,7 +142,9 @@ class LogCursor:
                 self._span.refuse(span)
                 continue
             if not isinstance(logs, list):
-                raise ChainUnavailable(f"the chain at {self._chain.label} sent no list of logs; try again")
+                raise ChainUnavailable(
+                    f"the chain at {self._chain.label} sent an invalid reply to eth_getLogs; try again"
+                )
             self._span.serve(span, size=sum(len(log["data"]) + LOG_OVERHEAD for log in logs))
             return [log for log in logs if self.next_block <= _position(log)[0] <= end], end
 
@@ -162,7 +164,7 @@ class LogCursor:
             return decode_log(log, abi) if abi else None
         except Undecodable as error:
             raise VagusError(
-                f"a {error} log in block {_position(log)[0]} is malformed; try another RPC URL"
+                f"a {error} log in block {_position(log)[0]} is malformed; pass another endpoint with --rpc"
             ) from None
 
 

@@ -1,4 +1,4 @@
-"""Creating a task: every check first, then the money."""
+"""Creating a task: all checks run before the bounty is transferred."""
 
 import traceback
 from collections.abc import Sequence
@@ -53,7 +53,9 @@ class Offer:
                 f"offer at least {token.show(steps)}, or make the task smaller"
             )
         if len(set(self.voters)) != len(self.voters) or len(self.voters) > MAX_SEATS:
-            raise BadInput(f"a roster is at most {MAX_SEATS} different addresses; name each voter once")
+            raise BadInput(
+                f"a task can have at most {MAX_SEATS} different addresses as voters; list each voter only once"
+            )
 
     def check(self, sponsor: str) -> None:
         token = self.token
@@ -66,7 +68,7 @@ class Offer:
     def terms(self, rules: str, store: Store) -> Terms:
         """The terms under the rules contract at `rules`. This stores the spec, and checks a custom kind."""
         spec = put_spec(store, self.kind)
-        # The tests hold the shipped kinds to their rules.
+        # The tests already check the shipped kinds against their rules.
         if not type(self.kind).__module__.startswith("vagusmaker."):
             self._check_kind(rules, spec, store)
         return Terms(
@@ -90,7 +92,7 @@ class Offer:
             rebuilt = kind.from_spec(get_document(store, spec)["spec"], store)
             for name in ("params", "steps", "independent"):
                 if getattr(rebuilt, name) != getattr(kind, name):
-                    raise RulesMismatch(f"`from_spec(spec())` does not give the same `{name}`")
+                    raise RulesMismatch(f"`from_spec(spec())` does not return the same `{name}`")
             spot_check_rules(rebuilt, Contract(self.token.chain, kind.rules(), rules))
             return
         except RulesMismatch as error:
@@ -115,7 +117,7 @@ def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Te
     manager, token = deployment.manager, offer.token
     allowed = token.read("allowance", sponsor.address, manager.address)
     if allowed < offer.bounty:
-        # Some tokens refuse to change one allowance to another, except by way of zero.
+        # Some tokens refuse to change one allowance to another, unless it is first set to zero.
         for amount in [0, offer.bounty] if allowed else [offer.bounty]:
             sponsor.send(token.call("approve", manager.address, amount))
 
@@ -124,7 +126,7 @@ def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Te
     except Reverted as error:
         if error.name == "FeeOnTransfer":
             raise BadInput(
-                f"{token.symbol} takes a fee on transfer, which the escrow cannot hold; use another token"
+                f"{token.symbol} charges a fee on transfer, which the escrow does not support; use another token"
             ) from None
         raise
     return Task(deployment, receipt.events_of(TaskCreated, manager)[0].task_id)

@@ -14,7 +14,7 @@ REVERTED = re.compile(r"revert|VM Exception|EVM error|invalid opcode", re.IGNORE
 
 
 def execute(chain: Chain, method: str, params: Sequence[Any], abi: Abi | None) -> str:
-    """Asks for eth_call or eth_estimateGas, and raises Reverted where the contract is what refused."""
+    """Requests eth_call or eth_estimateGas, and raises Reverted if the contract rejected the call."""
     try:
         return str(chain.request(method, params))
     except Refused as refusal:
@@ -28,7 +28,7 @@ def execute(chain: Chain, method: str, params: Sequence[Any], abi: Abi | None) -
 
 
 def _revert_data(data: Any) -> bytes:
-    # Hardhat nests it under "data", Ganache's estimate under "result"; the others give it bare.
+    # Hardhat nests it under "data", Ganache's estimate under "result"; the others return it directly.
     if isinstance(data, dict):
         return _revert_data(data.get("data") or data.get("result"))
     is_hex = isinstance(data, str) and re.fullmatch(r"0x([0-9a-fA-F]{2})*", data)

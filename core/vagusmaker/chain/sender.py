@@ -42,10 +42,10 @@ class Receipt:
 class Sender:
     """Sends each call exactly once, and returns when it has its confirmations. Threads may share it.
 
-    On a devnet, an account that runs out of gas money is given more.
+    On a devnet, an account that cannot pay for gas is topped up.
 
     A transaction not mined within `stuck_after` seconds is replaced. After `patience` seconds without
-    progress `send` raises ChainUnavailable; sending the same call next takes up that transaction again.
+    progress `send` raises ChainUnavailable; sending the same call again resumes that transaction.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Sender:
     ) -> None:
         if not chain.is_devnet and is_dev_key(account.address):
             raise BadInput(
-                f"{account.address} is a development key that everyone knows, and {chain.label} is not a "
+                f"{account.address} is a publicly known development key, and {chain.label} is not a "
                 "devnet; make your own with `vagusmaker keys new`"
             )
         self.chain = chain
@@ -70,24 +70,24 @@ class Sender:
         self._unfinished: Delivery | None = None
 
     def simulate(self, call: Call, gas: int | None = None) -> bytes:
-        """Runs the call without sending it, and gives its output. Raises Reverted."""
-        return from_hex(self._try_out("eth_call", call, gas))
+        """Runs the call without sending it, and returns its output. Raises Reverted."""
+        return from_hex(self._dry_run("eth_call", call, gas))
 
     def estimate(self, call: Call, extra_gas: int = 0) -> int:
         """The gas to send the call with: the chain's estimate, and a margin. Raises Reverted."""
         market = self._read_market()
         # Ganache estimates far more slowly than it calls, and gas that is not used is not paid for.
         if self.chain.dev_client == "ganache" and not call.value and top_up(self.chain, self.address, market):
-            self._try_out("eth_call", call, market.gas_limit)
+            self._dry_run("eth_call", call, market.gas_limit)
             return market.gas_limit
         try:
-            needed = int(self._try_out("eth_estimateGas", call), 16)
+            needed = int(self._dry_run("eth_estimateGas", call), 16)
         except Reverted as error:
             if not error.may_lack_gas:
                 raise
             # Under Amsterdam new state may take gas beyond the cap, but Hardhat looks there only when told to.
             try:
-                needed = int(self._try_out("eth_estimateGas", call, market.gas_limit), 16)
+                needed = int(self._dry_run("eth_estimateGas", call, market.gas_limit), 16)
             except Refused:
                 raise error from None
         # An estimate above the cap shows that this chain allows more.
@@ -121,19 +121,19 @@ class Sender:
             return self.address_at(next_nonce(self.chain, self.address) + offset)
 
     def address_at(self, nonce: int) -> str:
-        """Of the contract that this key deploys with that nonce."""
+        """The address of the contract that this key deploys with that nonce."""
         return checksummed("0x" + keccak(rlp.encode([from_hex(self.address), nonce]))[12:].hex())
 
     def settled_nonce(self) -> int:
-        """The next nonce, once all that this key has sent is in a block. A killed command may have left some."""
+        """The next nonce, once this key has no pending transactions. A killed command may have left some."""
         deadline = time.monotonic() + self._patience
         while nonce_at(self.chain, self.address, "pending") > (
             mined := nonce_at(self.chain, self.address, "latest")
         ):
             if time.monotonic() > deadline:
                 raise ChainUnavailable(
-                    f"an earlier transaction of {self.address} still waits on {self.chain.label}; "
-                    "run the same command again when it is in a block"
+                    f"an earlier transaction of {self.address} is still pending on {self.chain.label}; "
+                    "run the same command again once it is mined"
                 )
             time.sleep(0.5)
         return mined
@@ -148,7 +148,7 @@ class Sender:
             return self._land(call, gas, extra_gas)
 
     def _land(self, call: Call, gas: int | None, extra_gas: int) -> Json:
-        # Others' transactions can land between our estimate and ours, and make it dearer: the vote
+        # Others' transactions can land between our estimate and ours, and make it cost more: the vote
         # that confirms a step does more work. A failed transaction changed nothing, so estimate again.
         for _ in range(ESTIMATES if gas is None else 1):
             delivery = self._prepare(call, gas, extra_gas)
@@ -180,7 +180,7 @@ class Sender:
             self._market = Market.read(self.chain)
         return self._market
 
-    def _try_out(self, method: str, call: Call, gas: int | None = None) -> str:
+    def _dry_run(self, method: str, call: Call, gas: int | None = None) -> str:
         params = [self._request(call) | ({"gas": hex(gas)} if gas else {}), "latest"]
         try:
             return execute(self.chain, method, params, call.abi)

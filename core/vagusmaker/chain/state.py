@@ -22,9 +22,9 @@ def at_one_block(
     contracts: Sequence[Contract],
     topic1: Sequence[Topic] | None = None,
 ) -> T:
-    """`read` of a block that `pick` names.
+    """Call `read` with the block number that `pick` returns.
 
-    Where that block's state is gone, the newest stands in for it, provided that nothing has changed since.
+    If that block's state is pruned, the latest state is read instead, provided that nothing has changed since.
     So every change to what is read must come with a log of the `contracts`, under `topic1` if it is given.
     """
 
@@ -40,14 +40,14 @@ def at_one_block(
             with reading(Reads.NEWEST):
                 answer = read(block)
         except Exception:
-            if not has_changed(block):  # or else the reads may only have disagreed with each other
+            if not has_changed(block):  # after a change, the error may only come from reading two states
                 raise
         else:
             if not has_changed(block):
                 return answer
         if time.monotonic() > deadline:
             raise ChainUnavailable(
-                f"the chain at {chain.label} has dropped the state of block {block}, and the contracts keep "
-                "changing; try again when they are quiet, or give --rpc a node that keeps recent state"
+                f"the chain at {chain.label} has pruned the state of block {block}, and the contracts keep "
+                "changing; try again later, or pass --rpc with a node that keeps recent state"
             )
         time.sleep(0.02)

@@ -1,4 +1,4 @@
-"""One task on chain: where it stands, and its logs."""
+"""One task on chain: its terms, its current state and its events."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -103,7 +103,7 @@ class Task:
             return self.chain.as_of(block, lambda: self._view(block))
 
     def at_one_block(self, pick: Callable[[], int], read: Callable[[int], T]) -> T:
-        """`read` of the task's view and capabilities, at a block that `pick` names."""
+        """Call `read` at the block that `pick` returns. It may read the task's view and capabilities."""
         parts = self.deployment
         contracts = [parts.manager, parts.capabilities, parts.ans]
         return at_one_block(self.chain, pick, read, contracts, topic1=[self.id, SYSTEM])
@@ -158,13 +158,13 @@ class Task:
         return self.deployment.events_of(*classes, first=first, last=last, topic1=self.id)
 
     def kind(self, store: Store) -> Kind:
-        """The task as its installed kind sees it, provided that the chain holds the same task."""
+        """Load the task's kind from its spec, and check that it matches the terms and the rules on chain."""
         kind = load_kind(store, from_digest(self.terms.spec))
         # Under any other rules, an answer that the kind finds legal could be red-flagged.
         if self.chain.code(self.terms.rules) != kind.rules().runtime:
             raise BadInput(
-                f"the rules of task {self.id} are not the code that the installed {kind.name} kind expects; "
-                "install the sponsor's version of it"
+                f"the rules contract of task {self.id} is not the code that the installed {kind.name} kind "
+                "expects; install the same version of the kind as the sponsor"
             )
         on_chain = (self.terms.params, self.terms.steps, self.independent)
         if on_chain != (kind.params, kind.steps, kind.independent):
@@ -187,10 +187,12 @@ class Task:
                     if to_word(text) == state:
                         return Question(step, state, text)
             last, span = first - 1, span * 4
-        raise BadInput(f"the logs of task {self.id} lack the answer before step {step}; try another RPC URL")
+        raise BadInput(
+            f"the logs of task {self.id} lack the answer to step {step - 1}; pass another endpoint with --rpc"
+        )
 
     def _require_goal(self, kind: Kind, step: int, state: bytes) -> None:
-        """Nodes answer nothing past their kind's goal, so the task would stall for good."""
+        """Nodes answer nothing past their kind's goal, so the task would stall forever."""
         rules = Contract(self.chain, kind.rules(), self.terms.rules)
         if not rules.read("isGoal", self.terms.params, step, state):
             raise BadInput(

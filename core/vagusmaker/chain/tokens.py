@@ -39,12 +39,12 @@ class Token(Contract):
 
     def to_units(self, amount: Decimal) -> int:
         if not (amount.is_finite() and amount > 0 and abs(amount.adjusted()) < 80):
-            raise BadInput(f"{amount} is not an amount; give a number above 0")
+            raise BadInput(f"{amount} is not a valid amount; use a number above 0")
         units = Fraction(amount) * 10**self.decimals
         if units.denominator != 1:
             raise BadInput(f"{self.symbol} has {self.decimals} decimals, and {amount} has more; round it")
         if units > MAX_BOUNTY:
-            raise BadInput(f"{amount} {self.symbol} is more than a task can hold; give less")
+            raise BadInput(f"{amount} {self.symbol} is more than a task can hold; use a smaller bounty")
         return int(units)
 
     def show(self, units: int) -> str:

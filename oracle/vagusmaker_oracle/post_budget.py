@@ -1,4 +1,4 @@
-"""A limit on the gas that tasks which anyone can create may draw from the oracle."""
+"""A limit on the oracle's posts, so that strangers cannot drain its gas by creating tasks."""
 
 from collections import deque
 
@@ -9,7 +9,7 @@ BRAKING_PER_HOUR = 80
 BRAKING_PER_TASK = 16
 
 
-class Ration:
+class PostBudget:
     """Counts the last hour's posts."""
 
     def __init__(self) -> None:
