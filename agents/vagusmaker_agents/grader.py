@@ -1,4 +1,4 @@
-"""The right answers to Towers of Hanoi. Only the simulated model and the grading of finished work use them."""
+"""The right answers to Towers of Hanoi. Only the simulated model, the demo and the benchmarks import this."""
 
 from collections.abc import Iterable
 

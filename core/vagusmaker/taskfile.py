@@ -18,7 +18,7 @@ LONGEST_STALL = 30 * 24 * 60 * 60
 
 
 class TaskSettings(BaseModel):
-    """A setting that is None is planned."""
+    """The planner chooses a value for any setting that is None."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -69,7 +69,7 @@ class TaskFile:
 def load_task(path: Path, store: Store, limit: int | None = None) -> TaskFile:
     """Read a task file, and put the data of its first `limit` steps (by default, all) in `store`."""
     if limit is not None and limit < 1:
-        raise BadInput(f"the limit is {limit}; give 1 or more")
+        raise BadInput(f"the limit is {limit}; pass a limit of 1 or more")
     file = load_yaml(path)
     kind_class = _kind_class(file)
     known = (*COMMON_KEYS, *kind_class.keys)

@@ -1,4 +1,4 @@
-"""YAML files that people type: every scalar stays text, and every fault gets its line."""
+"""YAML files that people type: every scalar stays text, and every error names its line."""
 
 import difflib
 import re
@@ -25,7 +25,7 @@ _short.maxstring = 60
 
 
 def quote(text: object) -> str:
-    """A user's text, made fit for a one-line message: short, and free of control characters."""
+    """A user's text, prepared for a one-line message: short, and free of control characters."""
     return _short.repr(text)
 
 
@@ -36,7 +36,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Collection[str]) -> str:
-    """The cure for an unknown name: its nearest match, or else the names to choose from."""
+    """The fix for an unknown name: its nearest match, or else the names to choose from."""
     if match := nearest(word, known):
         return f"did you mean {quote(match)}?"
     names = [quote(name) for name in known]
@@ -60,7 +60,7 @@ class YamlFile:
             raise self.explain(error, list(_field_names(model))) from None
 
     def explain(self, error: ValidationError, known_keys: Iterable[str]) -> BadInput:
-        """The most telling of the faults that pydantic found in `data`."""
+        """The most useful of the errors that pydantic found in `data`."""
         faults = error.errors()
         # A misspelt key is also a missing one, and the spelling is the cause.
         fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
@@ -108,7 +108,9 @@ class YamlFile:
         if isinstance(node, yaml.MappingNode):
             return dict(self._convert_pairs(node, location))
         if any("\ud800" <= character <= "\udfff" for character in node.value):
-            raise self.error(location, r"a \u escape stands for half a character; type the character itself")
+            raise self.error(
+                location, r"a \u escape is only half of a surrogate pair; type the character itself"
+            )
         return node.value
 
     def _convert_pairs(self, node: yaml.MappingNode, location: Location) -> Iterator[tuple[str, Any]]:
@@ -139,14 +141,14 @@ def load_yaml(path: Path) -> YamlFile:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{path}{line}: not valid YAML ({error.problem}); {_yaml_cure(content)}") from None
+        raise BadInput(f"{path}{line}: not valid YAML ({error.problem}); {_yaml_fix(content)}") from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise BadInput(f"{path} is not plain UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply; flatten it") from None
 
 
-def _yaml_cure(content: bytes) -> str:
+def _yaml_fix(content: bytes) -> str:
     if re.search(rb"(?m)^(?:\xef\xbb\xbf)?```", content):
         return "delete the lines that start with ```"
     if re.search(rb"(?m)^[ -]*(?:\w+:)?\xc2\xa0", content):

@@ -180,5 +180,5 @@ def test_hopeless_voters_get_a_reason_in_place_of_settings(voter, reason, seats)
 
 def test_without_gold_an_even_split_calls_nobody_wrong():
     found = findings([erring(0), erring(1)], rows=20, gold=False)
-    assert "give --gold" in found.advice
+    assert "pass --gold" in found.advice
     assert "wrong" not in found.advice

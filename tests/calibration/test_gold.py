@@ -83,7 +83,7 @@ def test_gold_that_does_not_count_blank_rows_is_refused(read):
     ("gold", "message"),
     [
         ("key,answer\na,yes\n", "no column 'id'.*--id-column NAME$"),
-        ("id,label\na,yes\n", "no column 'answer'; give that name to"),
+        ("id,label\na,yes\n", "no column 'answer'; use that name for"),
         ("a,yes\nb,no\n", "the header is missing"),
     ],
 )

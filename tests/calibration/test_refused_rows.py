@@ -19,8 +19,10 @@ def test_calibrate_goes_on_when_the_first_row_is_refused(desk, gold):
 
 def test_tune_never_takes_a_refusal_for_a_lesson(desk):
     def script(request):
-        is_row = request.prompt.strip().startswith("Row") and "Right answer" not in request.prompt
-        return desk.answer(request) if is_row and "Row 0?" not in request.prompt else FILTERED
+        if "Right answer" in request.prompt or "Row 0?" in request.prompt:
+            return FILTERED
+        # A server that refused even the short control prompt would look like a suspended account.
+        return desk.answer(request) if "Row" in request.prompt else "ok"
 
     desk.write(400)
     desk.chance = lambda model, prompt: 0.6

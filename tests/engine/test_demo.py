@@ -58,7 +58,7 @@ def test_voters_that_lose_their_seats_end_it_with_the_cause_and_the_way_out(run)
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--disks 0", "give 1 to 64"),
+        ("--disks 0", "use 1 to 64"),
         ("--disks 40", "cannot pay"),
         ("--voters 0", "1 to 32"),
         ("--voters 33", "1 to 32"),

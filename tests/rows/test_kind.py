@@ -28,7 +28,7 @@ def test_only_placeholders_are_filled(make_task):
 def test_a_column_that_is_empty_or_called_previous_is_refused(make_task):
     with pytest.raises(BadInput, match="are empty"):
         make_task(data="id,text\n1,\n")
-    with pytest.raises(BadInput, match="rename that column"):
+    with pytest.raises(BadInput, match="has such a column; rename it"):
         make_task(CHAIN, "previous,text\n1,2\n")
 
 

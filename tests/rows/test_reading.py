@@ -76,7 +76,7 @@ REFUSED = [
     ("a.jsonl", '{"text": "a"}\n\n{"text": \n', "line 3: not valid JSON"),
     ("a.jsonl", '[{"text": "a"}]\n', "line 1: not a JSON object"),
     ("a.jsonl", '{"text": "a", "text": "b"}\n', "'text' appears twice"),
-    ("a.jsonl", '{"text": "\\ud83d"}\n', "half a character"),
+    ("a.jsonl", '{"text": "\\ud83d"}\n', "half of a surrogate pair"),
     ("a.jsonl", "[" * 100_000, "nested too deeply"),
 ]
 

@@ -36,7 +36,7 @@ BAD_FILES = [
     ("a: 1\nb: 2\na: 3\n", "line 3: 'a' is also on line 1"),
     ("a: 1\npattern: Answer: (.+)\n", "line 2: not valid YAML.*quotes"),
     ("a: café".encode("cp1252"), "save it as UTF-8"),
-    ('a: "\\ud800"', "half a character"),
+    ('a: "\\ud800"', "half of a surrogate pair"),
     ("```yaml\na: 1\n```\n", "delete the lines that start with"),
     ("a:\xa01\nb: 2\n", "no-break spaces"),
     ("a: &a [*a]", "nested too deeply"),
@@ -71,7 +71,7 @@ def test_a_faulty_file_is_refused_in_one_line(save, store, content, message):
         ("prompt: '{text}'\n", "exactly one of"),
         (ASK + "pattern: (a)\n", "exactly one of"),
         ("prompt: '{text}'\nchoices: a, b\n", "line 5: choices must be a list"),
-        ("prompt: '{text}'\nchoices: [a]\n", "line 5: choices: give at least two"),
+        ("prompt: '{text}'\nchoices: [a]\n", "line 5: choices: list at least two"),
         ("prompt: '{text}'\nchoices: [a, A.]\n", "match the same replies"),
         ("prompt: '{text}'\nchoices: [a, '']\n", "1 to 4,096 bytes"),
         ("prompt: '{text}'\npattern: '(a'\n", "line 5: pattern: not a regular expression"),
@@ -95,7 +95,7 @@ def test_settings_reach_the_plan(make_task):
 
 
 def test_a_limit_must_be_positive(make_task):
-    with pytest.raises(BadInput, match="give 1 or more"):
+    with pytest.raises(BadInput, match="limit of 1 or more"):
         make_task(limit=0)
 
 

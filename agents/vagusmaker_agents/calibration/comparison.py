@@ -7,7 +7,7 @@ from vagusmaker_agents.calibration.intervals import Estimate, mean
 from vagusmaker_agents.calibration.replay import ReplayResult, by_plurality
 from vagusmaker_agents.calibration.votes import Votes
 
-# Voting is worth its calls if it surely removes errors, and about this share of them or more.
+# Voting is worth its calls if it significantly reduces errors, by at least this share.
 WORTHWHILE = 0.25
 
 

@@ -1,4 +1,4 @@
-"""What the whole task would take, in calls, money and time."""
+"""What the whole task would cost, in calls, money and time."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -46,11 +46,11 @@ def read_prices(texts: Sequence[str], names: Sequence[str]) -> dict[str, Price]:
         parts = re.fullmatch(r"(?:(.+)=)?([0-9]{0,9}\.?[0-9]{1,9})/([0-9]{0,9}\.?[0-9]{1,9})", text.strip())
         if not parts:
             raise BadInput(
-                f"{quote(text)} is no price; write PROMPT/REPLY for a million tokens, as in 0.15/0.6"
+                f"{quote(text)} is not a price; write PROMPT/REPLY for a million tokens, as in 0.15/0.6"
             )
         if parts[1] and parts[1] not in names:
             raise BadInput(
-                f"a price is given for {quote(parts[1])}, which is no voter; {suggest(parts[1], names)}"
+                f"a price is given for {quote(parts[1])}, which is not one of the voters; {suggest(parts[1], names)}"
             )
         prices[parts[1]] = Price(float(parts[2]), float(parts[3]))
     return {name: prices.get(name) or prices.get(None) or Price(0, 0) for name in names} if prices else {}

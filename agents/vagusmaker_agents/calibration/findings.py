@@ -96,7 +96,7 @@ def rule_keys(rule: Rule) -> dict[str, Any]:
 
 
 def _settings(task: TaskFile, choice: Choice, prediction: Prediction) -> dict[str, float]:
-    """The oracle's two expectations are the tops of their intervals, so that chance raises no alarm."""
+    """`error_rate` and `max_undecided` are upper bounds, so that chance alone does not alarm the oracle."""
     settings = {"error_rate": choice.error_rate, **rule_keys(choice.rule)}
     if task.kind.independent:
         settings["max_undecided"] = math.ceil(prediction.undecided.high * 100) / 100

@@ -40,7 +40,7 @@ def read_gold(path: Path, kind: Kind, least: int, id_column: str = "id") -> list
             raise BadInput(f"{path}, id {quote(label.id)}: {error}") from None
     if len(cases) < least:
         unusable = len(labels) - len(cases)
-        why = f" ({unusable:,} more lack the answer of the row before)" if unusable else ""
+        why = f" ({unusable:,} more need the answer of the previous row too)" if unusable else ""
         raise BadInput(
             f"{path} has {len(cases):,} usable answers{why}, and at least {least:,} are needed; "
             f"label {least - len(cases):,} more rows"
@@ -58,7 +58,7 @@ def _read_table(path: Path, id_column: str) -> tuple[Table, str]:
             if error.name == "answer":
                 break
     if fault.name == "answer":
-        raise BadInput(f"{fault.fault}; give that name to the column of right answers{fault.doubt}")
+        raise BadInput(f"{fault.fault}; use that name for the column of right answers{fault.doubt}")
     raise BadInput(
         f"{path} has no column {quote(id_column)}; add one with each row's id or number, "
         f"or name a column that it shares with the input, as in --id-column NAME{fault.doubt}"
@@ -68,12 +68,12 @@ def _read_table(path: Path, id_column: str) -> tuple[Table, str]:
 def _read_labels(path: Path, id_column: str) -> dict[str, _Label]:
     table, name = _read_table(path, id_column)
     if table.cut_short:
-        raise BadInput(f"{path} has over {MAX_GOLD_ROWS:,} rows; keep a random part of them")
+        raise BadInput(f"{path} has over {MAX_GOLD_ROWS:,} rows; keep a random sample of them")
     rows = table.select([name, "answer", PREVIOUS] if table.has(PREVIOUS) else [name, "answer"])
     # A row without an answer is one that nobody has labelled yet.
     labels = [_Label(*[*map(_unguarded, cells), ""][:3]) for cells in rows if cells[1]]
     if twice := [name for name, count in Counter(label.id for label in labels).items() if count > 1]:
-        raise BadInput(f"{path} has more than one answer for {_some(twice)}; keep one each")
+        raise BadInput(f"{path} has more than one answer for {_some(twice)}; keep one answer for each")
     return {label.id: label for label in labels}
 
 
@@ -101,7 +101,7 @@ def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label], id_column: s
     if unknown := [name for name in labels if name not in numbers]:
         raise BadInput(
             f"{path} has {_some(unknown)}, which no row of the task has; an id is a cell of the input's `id` "
-            "column or, if it has none, a row's number from 1. For another column, give --id-column NAME"
+            "column or, if it has none, a row's number from 1. For another column, pass --id-column NAME"
         )
     uses = Counter(numbers.values())
     if same := [name for name in labels if uses[numbers[name]] > 1]:
@@ -120,7 +120,7 @@ def _rows_by_id(origin: TableOrigin, id_column: str, names: Collection[str]) -> 
     for number, (_, name) in enumerate(origin.row_ids(id_column), 1):
         if name in names and numbers.setdefault(name, number) != number:
             raise BadInput(
-                f"{origin.path} has more than one row with the id {quote(name)}; give each its own, "
+                f"{origin.path} has more than one row with the id {quote(name)}; make the ids unique, "
                 "or take the ids from another column with --id-column NAME"
             )
     return numbers

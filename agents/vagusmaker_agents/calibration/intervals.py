@@ -1,4 +1,4 @@
-"""Shares with 95% intervals. The samples of one row go together, so it is rows that are resampled."""
+"""Shares with 95% intervals. The samples of one row are correlated, so whole rows are resampled."""
 
 import math
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
 
 
 def share(part: Array, whole: Array) -> Estimate | None:
-    """`part` over `whole`, each given per row, or None if the whole is nothing."""
+    """`part` over `whole`, each given per row, or None if `whole` sums to zero."""
     total = float(whole.sum())
     if not total:
         return None

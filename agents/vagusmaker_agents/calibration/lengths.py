@@ -1,4 +1,4 @@
-"""How a voter's errors go with the length of its replies, and where to cut them off."""
+"""How a voter's errors vary with the length of its replies, and where to cut them off."""
 
 import math
 from itertools import pairwise
@@ -47,9 +47,9 @@ def suggest_max_tokens(tokens: Array, valid: Array, wrong: Array, limit: int, cu
 
 
 def _harmful_length(tokens: Array, valid: Array, wrong: Array) -> int | None:
-    """A length past which asking again does better.
+    """A reply length above which it is better to discard the reply and ask again.
 
-    Hard rows get long replies, and cutting those mends nothing. So replies are compared within each row.
+    Hard rows get long replies, and discarding those fixes nothing. So replies are compared within each row.
     """
     if not valid.any():
         return None

@@ -34,7 +34,7 @@ class Profile(NamedTuple):
 
 class Pair(NamedTuple):
     voters: tuple[str, str]
-    # None if neither ever errs, or both always do.
+    # None if neither is ever wrong, or both always are.
     kappa: float | None
 
 

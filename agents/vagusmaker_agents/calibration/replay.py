@@ -66,7 +66,7 @@ def under_rules(votes: Votes, reference: Array, rules: Sequence[Rule]) -> list[R
 
 
 def by_plurality(votes: Votes, reference: Array, turns: int) -> Array:
-    """By row, the chance that the commonest answer of so many turns is right. Ties are drawn by lot."""
+    """By row, the chance that the commonest answer of `turns` turns is right. Ties are broken at random."""
     rounds = np.concatenate(list(islice(votes.play(), -(-turns // votes.seats))), 2)
     # A last round that is cut short must not always favour the same seats.
     rounds[..., -votes.seats :] = np.random.default_rng(0).permuted(rounds[..., -votes.seats :], axis=2)

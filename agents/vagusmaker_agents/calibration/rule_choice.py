@@ -26,7 +26,7 @@ HIGHEST_ERROR_RATE = 0.49
 class Choice(NamedTuple):
     rule: Rule
     outcome: ReplayResult
-    # Every rule that was weighed.
+    # Every rule that was considered.
     options: dict[Rule, ReplayResult]
     # To state in the task file.
     error_rate: float
@@ -42,11 +42,11 @@ def choose_rule(task: TaskFile, team: Votes) -> Choice:
     reference = team.reference()
     errors = share(team.wrong(reference).sum((1, 2)), (team.answers != ABSTAINED).sum((1, 2)))
     if errors is None:
-        raise BadInput("Every reply was discarded; see the red flags, and mend the prompt or max_tokens.")
+        raise BadInput("Every reply was discarded; see the red flags, and fix the prompt or max_tokens.")
     if errors.value >= 0.5 and team.gold is None:
         raise BadInput(
             f"{errors.value:.0%} of the votes differ from their step's commonest answer, so agreement "
-            "cannot show who is right; give --gold, or add voters."
+            "cannot show who is right; pass --gold, or add voters."
         )
     if errors.value >= 0.5:
         raise BadInput(
@@ -62,7 +62,7 @@ def choose_rule(task: TaskFile, team: Votes) -> Choice:
     outcome = options[rule]
     if not outcome.decided.any():
         raise BadInput("No step would confirm, as too many turns end in abstention; see the red flags.")
-    # The oracle holds dissent against the stated rate, and a contested step, with its many rounds, has more.
+    # The oracle compares dissent with the stated rate, and a contested step, with its many rounds, has more.
     error_rate = _stated(max(errors.high, float(outcome.dissents.sum() / outcome.valid.sum())))
     if not task.kind.independent and error_rate > _stated(errors.high):
         rule, options = _planned(task, team, error_rate)
@@ -70,7 +70,7 @@ def choose_rule(task: TaskFile, team: Votes) -> Choice:
 
 
 def predict(task: TaskFile, votes: Votes, outcome: ReplayResult) -> Prediction:
-    """For as many other rows as were sampled, or more. `votes` are those of all the voters."""
+    """Predict the results on new rows, at least as many as were sampled. `votes` are those of all the voters."""
     less_accurate, more_undecided = _optimism(task, votes) if task.kind.independent else (0, 0)
     accuracy = max(outcome.accuracy - less_accurate, 0)
     undecided = min(outcome.undecided + more_undecided, 1)
@@ -96,7 +96,7 @@ def _optimism(task: TaskFile, votes: Votes) -> tuple[float, float]:
 
 
 def _row_rules(seats: int, rounds: int) -> list[Rule]:
-    """None goes past the rounds that were sampled."""
+    """The candidate rules. None needs more rounds than were sampled."""
     # Half a vote under a whole number, so that a slight drift in the weights changes nothing.
     margins = {round(margin) for margin in np.geomspace(1, seats * rounds, MOST_LEADS)} | {seats}
     return [

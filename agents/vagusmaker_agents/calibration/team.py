@@ -8,7 +8,7 @@ from vagusmaker_agents.calibration.intervals import Array, mean
 from vagusmaker_agents.calibration.votes import Votes
 
 _REFINEMENTS = 4
-# Even the worst voter has some say, so that every row has a commonest answer.
+# Even the worst voter has some weight, so that every row has a commonest answer.
 _LEAST_WEIGHT = 1e-3
 
 
@@ -35,7 +35,7 @@ def _leads(votes: Votes) -> Array:
     """By row and voter. The confirm rule counts an abstention against the leader, as it does a wrong vote."""
     if votes.gold is not None or votes.seats == 1:
         return np.asarray(2 * votes.right(votes.reference()).mean(2) - 1)
-    # Each voter is rated by the others, whose say follows their own rating.
+    # Each voter is rated by the others, each weighted by its own rating.
     weights = np.ones(votes.seats)
     for _ in range(_REFINEMENTS):
         others = weights * (1 - np.eye(votes.seats))

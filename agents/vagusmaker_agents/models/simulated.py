@@ -1,4 +1,4 @@
-"""A simulated model for Towers of Hanoi. It knows the right move, and errs at a set rate, independently."""
+"""A simulated model for Towers of Hanoi. It knows the right move, and makes independent errors at a set rate."""
 
 from hashlib import blake2s
 from itertools import permutations

@@ -1,4 +1,4 @@
-"""Dividing gold between the proposer and the gate."""
+"""Dividing the gold rows between the proposer, which writes lessons, and the gate, which tests them."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, row_cells
 from vagusmaker_agents.calibration.cases import Case
 
-# One row in so many is for the proposer.
+# One row in this many is for the proposer.
 PROPOSER_EVERY = 5
 LEAST_PROPOSER_ROWS = 3
 LEAST_GATE_ROWS = 25
@@ -39,15 +39,15 @@ def split_gold(kind: Kind, cases: Sequence[Case]) -> Split:
     )
     if short > 0:
         raise BadInput(
-            f"the gold's {len(by_digest):,} different rows leave {len(shown):,} for the proposer and "
-            f"{len(gate):,} for the gate, which need {LEAST_PROPOSER_ROWS} and {LEAST_GATE_ROWS}; "
+            f"the gold file's {len(by_digest):,} different rows leave {len(shown):,} for writing lessons and "
+            f"{len(gate):,} for testing them, but {LEAST_PROPOSER_ROWS} and {LEAST_GATE_ROWS} are needed; "
             f"label about {short} more rows"
         )
     return Split(shown, gate)
 
 
 def gold_for(kind: Kind, gate_rows: int) -> int:
-    """About how many gold rows leave the gate so many."""
+    """About how many gold rows are needed for the gate to get `gate_rows`."""
     return math.ceil(gate_rows / (1 - 1 / PROPOSER_EVERY) ** (1 if kind.independent else 2))
 
 

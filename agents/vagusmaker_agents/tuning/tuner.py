@@ -106,7 +106,7 @@ class Tuner:
         return turn.answer == case.right
 
     def _asker(self, case: Case) -> Asker:
-        """Each row goes to one voter at random, so a gain is one in the roster's share of right turns."""
+        """Each row goes to one voter at random, so the gain is measured over the whole roster."""
         return random.Random(case.question.step).choice(self._askers)
 
     def _with_lessons(self, *more: str) -> Kind:

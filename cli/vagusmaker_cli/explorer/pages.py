@@ -19,14 +19,13 @@ from vagusmaker_cli.explorer.steps import first_proofs, is_simulated, step_page
 from vagusmaker_runner.session import Session
 
 TASKS_PER_PAGE = 20
-# The page asks again by itself, so it should hear of an outage soon.
+# The page retries by itself, so an outage should be reported to it quickly.
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 30
-DEPARTURES = ("left", "evicted", "low reputation", "red-flagged")
 
 
 class Pages:
-    """Safe to share between threads. The chain's URL may hold a key, so it is in nothing that this returns."""
+    """Safe to share between threads. The chain's URL may hold a key, so no result includes it."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -43,7 +42,7 @@ class Pages:
         self._amounts = lru_cache(maxsize=1024)(_amounts)
         self._view = lru_cache(maxsize=1024)(Task.view)
         proofs = lru_cache(maxsize=1024)(first_proofs)
-        # Both last one period: evidence may turn up later, and a dead gateway must not be asked for each task.
+        # Both are cached for one period: evidence may appear later, and a dead gateway must not be asked for each task.
         sources = lru_cache(maxsize=1)(lambda _period: Sources(self._session.store))
         self._simulated = lru_cache(maxsize=1024)(
             lambda task, period: is_simulated(proofs(task), sources(period))
@@ -59,7 +58,7 @@ class Pages:
             shown = newest_first[(number - 1) * TASKS_PER_PAGE :][:TASKS_PER_PAGE]
             return {
                 "chain": self._where(head),
-                "tasks": [self._standing(self._task(task), head) for task in shown],
+                "tasks": [self._overview(self._task(task), head) for task in shown],
                 "pages": pages,
                 "waiting": self._safety.waiting(newest_first),
             }
@@ -70,7 +69,7 @@ class Pages:
             task = self._task(task_id)
             return {
                 "chain": self._where(head),
-                "task": self._standing(task, head),
+                "task": self._overview(task, head),
                 "waiting": self._safety.waiting([task.id]),
                 "tone": self._safety.tone(task.id, task.created_block, head),
                 "roster": self._roster(task),
@@ -96,7 +95,7 @@ class Pages:
             "contract": self._deployment.manager.address,
         }
 
-    def _standing(self, task: Task, head: int) -> Json:
+    def _overview(self, task: Task, head: int) -> Json:
         view, show = self._view(task, head), self._amounts(task)
         return {
             "id": task.id,
@@ -127,7 +126,7 @@ class Pages:
             return {
                 "seat": voter.seat,
                 "address": address,
-                "departure": None if voter.departure is None else DEPARTURES[voter.departure],
+                "departure": None if voter.departure is None else voter.departure.label,
                 "reputation": self._index.reputation.get(address, START),
                 "right": voter.right,
                 "wrong": voter.wrong,
@@ -143,7 +142,7 @@ class Pages:
 
 
 def for_browser(session: Session, has_rpc: bool, contract: str | None) -> Session:
-    """The same home and chain, quicker to give up, and with a stand-in for the URL in its commands."""
+    """The same home and chain, with shorter time-outs, and with a placeholder for the URL in suggested commands."""
     chain = Chain(session.chain.url, timeout=TIMEOUT_SECONDS, attempts=ATTEMPTS)
     return Session(session.home, chain, session.store, "URL" if has_rpc else None, contract)
 

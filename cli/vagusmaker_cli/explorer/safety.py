@@ -1,4 +1,4 @@
-"""The safety layer in words and points: the VTI over time, the pauses, and what waits for a person."""
+"""What the explorer shows of the safety layer: the VTI over time, the pauses, and what waits for a person."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -57,7 +57,7 @@ class SafetyReport:
         }
 
     def waiting(self, tasks: Sequence[int]) -> list[Json]:
-        """What holds these tasks up, with each split before the pause that it caused."""
+        """What blocks these tasks, with each split before the pause that it caused."""
         running = [task for task in tasks if self._index.scopes[task].end_block is None]
         items = [item for task in running for item in self._waiting_on(task)]
         pause = self._index.scopes[SYSTEM].pause
@@ -80,12 +80,12 @@ class SafetyReport:
                 f"Task {task} is split at step {step:,}",
                 "the rounds ran out with no answer far enough ahead",
                 self._choice("Decide it, with your answer in place of ANSWER", *resolve),
-                self._choice("Or put it to the voters again", "task", "reopen", task, "--step", step),
+                self._choice("Or ask the voters again", "task", "reopen", task, "--step", step),
                 step=step,
             )
         if pause := scope.pause:
             who = "sponsor" if pause.reading else "governor"
-            resume = self._choice(f"Once the cause is gone, the {who} resumes it", "safety", "resume", task)
+            resume = self._choice(f"Once the cause is fixed, the {who} resumes it", "safety", "resume", task)
             yield _item(task, f"Task {task} is paused", self._reason(pause), resume)
 
     def _oracle(self, head: int) -> Json:
@@ -113,7 +113,7 @@ class SafetyReport:
         return f"The oracle read a VTI of {pause.reading.vti}. {self._words(pause.reading.evidence)}"
 
     def _words(self, evidence: bytes) -> str:
-        # Kept for a while, or each refresh would wait for a gateway that lacks the block.
+        # Cached for a while, or each refresh would wait for a gateway that lacks the block.
         return self._remembered(evidence, time.monotonic() // RETRY_SECONDS).words
 
 

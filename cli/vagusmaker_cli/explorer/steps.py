@@ -7,6 +7,7 @@ from typing import Any
 from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.step import explain_step
 from vagusmaker.chain.connection import from_hex
+from vagusmaker.chain.events import Settled, VoteCast, WindowSubmitted
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.cids import from_digest
@@ -25,13 +26,15 @@ def step_page(task: Task, store: Store, step: int) -> dict[str, Any]:
 def first_proofs(task: Task) -> list[str]:
     """The proofs of the first settled votes, if the simulated model could have cast them."""
     kind = chain_kind(task)
-    settled = next(task.events(names=["Settled"]), None) if kind and kind.has_simulated_model else None
-    votes = task.events(settled.block, settled.block, ("WindowSubmitted", "VoteCast")) if settled else ()
-    return [
-        from_digest(each.proof)
-        for event in votes
-        for each in ([event.args] if event.name == "VoteCast" else event.args.ballots)
+    settled = next(task.events_of(Settled), None) if kind and kind.has_simulated_model else None
+    if settled is None:
+        return []
+    block = {"first": settled.block, "last": settled.block}
+    proofs = [
+        ballot.proof for window in task.events_of(WindowSubmitted, **block) for ballot in window.ballots
     ]
+    proofs += [vote.proof for vote in task.events_of(VoteCast, **block)]
+    return list(map(from_digest, proofs))
 
 
 def is_simulated(proofs: Sequence[str], store: Store) -> bool:

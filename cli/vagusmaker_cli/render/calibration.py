@@ -13,8 +13,8 @@ from vagusmaker_cli.output import Output
 
 HARD_STEPS_SHOWN = 10
 NO_GOLD = (
-    "There is no gold, so every figure is agreement with the team's commonest answer, not accuracy.\n"
-    "A mistake that the voters share counts as right here. Give --gold FILE to see those."
+    "There are no gold answers, so every figure is agreement with the team's commonest answer, not accuracy.\n"
+    "A mistake that the voters share counts as right here. Pass --gold FILE to find such mistakes."
 )
 
 
@@ -134,7 +134,7 @@ def _pairs(findings: Calibration, out: Output) -> str:
     table = out.table(["", *(f"{number:5}" for number in range(1, len(names)))], rows[1:])
     within = [kappa for voters, kappa in kappas.items() if set(voters) <= set(findings.team)]
     mean = f"; the team's mean is {fmean(within):.2f}" if within else ""
-    together = "Erring" if findings.has_gold else "Dissenting"
+    together = "Being wrong" if findings.has_gold else "Dissenting"
     return f"{together} together (Cohen's kappa: 0 is independent, 1 is always together{mean})\n{table.plain}"
 
 
@@ -143,7 +143,7 @@ def _hard_steps(findings: Calibration, out: Output) -> str:
     if not (findings.has_gold and any(found.error_rate for found in findings.profiles)):
         return ""
     if not steps:
-        return "On no sampled step is a wrong answer the likelier one."
+        return "No sampled step has a wrong answer that is likelier than the right one."
     rows = [
         [step.id, quote(step.right_answer), step.right_votes, quote(step.wrong_answer), step.wrong_votes]
         for step in steps[:HARD_STEPS_SHOWN]
@@ -152,7 +152,7 @@ def _hard_steps(findings: Calibration, out: Output) -> str:
         f"On {len(steps):,} of {findings.rows:,} steps a wrong answer is the likelier one, which no lead can fix.",
         out.table(["id", "right answer", "votes", "wrong answer", "votes"], rows).plain,
         "--json lists them all." if len(steps) > HARD_STEPS_SHOWN else "",
-        "" if findings.independent else "One such step spoils a sequential task, so mend the prompt first.",
+        "" if findings.independent else "One such step spoils a sequential task, so fix the prompt first.",
     ]
     return "\n".join(filter(None, lines))
 
@@ -176,7 +176,7 @@ def _comparison(findings: Calibration, comparison: Comparison, out: Output) -> s
 
 def _verdict(comparison: Comparison, has_gold: bool) -> str:
     if not has_gold:
-        return "Without gold, nothing shows whether voting is worth its calls."
+        return "Without gold answers, the sample cannot show whether voting is worth its calls."
     value, low, high = (f"{100 * each:+.1f}" for each in comparison.gain)
     gain = (
         f"the plurality differs from one turn of {comparison.best_voter} by {value} points ({low} to {high})"
@@ -189,15 +189,13 @@ def _verdict(comparison: Comparison, has_gold: bool) -> str:
     rule = comparison.confirm_rule
     verdict = f"Voting is not worth it for answering every row: {gain}."
     if rule.accuracy > comparison.single.accuracy and rule.undecided:
-        verdict += (
-            f" What the confirm rule buys is to set {rule.undecided:.1%} of the rows aside for a person."
-        )
+        verdict += f" The confirm rule is more accurate because it leaves {rule.undecided:.1%} of the rows to a person."
     return verdict
 
 
 def _settings(findings: Calibration, advice: Advice) -> str:
     costs = advice.costs
-    money = "give --price to see it" if costs.money is None else f"{costs.money:,.2f} at your prices"
+    money = "pass --price to see it" if costs.money is None else f"{costs.money:,.2f} at your prices"
     expected = {
         "accuracy" if findings.has_gold else "agreement": _range(advice.prediction.accuracy),
         "undecided" if findings.independent else "split": _range(advice.prediction.undecided),
@@ -216,8 +214,8 @@ def _settings(findings: Calibration, advice: Advice) -> str:
         lines.append(
             f"If errors are independent, the chance of any wrong step is at most "
             f"{advice.plan.failure_probability:.2g}. The sample cannot confirm a risk that small.\n"
-            "The figures above draw each step's few turns again and again, which makes steps look harder than "
-            "they are; more --rounds lessens that."
+            "The figures above reuse each step's few replies many times, which makes steps look harder than "
+            "they are. Raise --rounds to reduce that effect."
         )
     return "\n".join(lines)
 

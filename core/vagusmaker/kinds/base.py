@@ -18,7 +18,7 @@ SIMULATED_MODEL = "simulated"
 
 
 class Question(NamedTuple):
-    """One step, as it is put to a seat."""
+    """One step, as a seat is asked it."""
 
     step: int
     state: bytes
@@ -50,7 +50,7 @@ class Discard(Exception):
 
 
 class BadSetting(BadInput):
-    """A fault in one key of a task file, reported at its line, or at the one `containing` some text."""
+    """An error in one key of a task file. It is reported at the key's line, or the line `containing` some text."""
 
     def __init__(self, key: str, message: str, containing: str = "") -> None:
         super().__init__(message)
@@ -69,7 +69,7 @@ class Kind(ABC):
     name: ClassVar[str]
     # This kind's keys in a task file, so that a misspelt one gets its nearest match.
     keys: ClassVar[tuple[str, ...]] = ()
-    # A generous guess at the gas that the rules take for one answer. A relay that finds it too low raises it.
+    # A generous guess at the gas that the rules use for one answer. A relay that finds it too low raises it.
     rules_gas: ClassVar[int] = 600
     steps: int
     # Independent steps share one state, so they are asked many at a time and a split does not pause them.
@@ -91,7 +91,7 @@ class Kind(ABC):
     @classmethod
     def first_steps(cls, settings: Mapping[str, Any], folder: Path, store: Store, limit: int) -> Self:
         """As `from_settings`, but with at most `limit` steps, for a kind whose goal allows it."""
-        raise BadInput(f"a {cls.name} task cannot be cut short; leave out --limit")
+        raise BadInput(f"a {cls.name} task cannot be limited to its first steps; leave out --limit")
 
     @classmethod
     @abstractmethod
@@ -104,7 +104,7 @@ class Kind(ABC):
 
     @abstractmethod
     def prompt(self, question: Question) -> str:
-        """The text to put to a model."""
+        """The text to send to a model."""
 
     @abstractmethod
     def parse(self, question: Question, reply: str) -> bytes:

@@ -109,7 +109,7 @@ class _Walker:
             legal = [word for word in offered if outcomes.get(word)]
             if not legal:
                 raise RulesMismatch(
-                    f"no offered answer is legal at step {step} from 0x{state.hex()}; offer one"
+                    f"no offered answer is legal at step {step} from 0x{state.hex()}; make `answers` return one"
                 )
             chosen = self._rng.choice(legal)
             state = outcomes.pop(chosen) or state
@@ -155,7 +155,7 @@ class _Walker:
             return self._rules.read(function, self._kind.params, *args)
         except Reverted as error:
             raise RulesMismatch(
-                f"{function}{_show(args)} reverts with {error.name}; it must answer"
+                f"{function}{_show(args)} reverts with {error.name}; it must return a result for any input"
             ) from None
 
     def _compare(self, expected: object, found: object, function: str, args: tuple[object, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Towers of Hanoi: its prompt, its parser, and the twin of `HanoiRules.sol`."""
+"""Towers of Hanoi: its prompt, its parser, and the same rules as `HanoiRules.sol`."""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ next_state = [[disks on peg 0], [disks on peg 1], [disks on peg 2]]
 
 """
 
-# The two lines, with the Markdown and the punctuation that models dress them in.
+# The two lines, with the Markdown and the punctuation that models put around them.
 _ENDING = re.compile(
     r"""(?<![A-Za-z]) [Mm]ove [\s*`]* [=:] [\s*`]* \[ \s* ([0-9]{1,2}) \s*,\s* ([0-9]) \s*,\s* ([0-9]) \s* \]
     [-\s*`.,;]* [Nn]ext \\? [_ ] [Ss]tate [\s*`]* [=:] [\s*`]*
@@ -59,7 +59,7 @@ class Hanoi(Kind):
 
     def __init__(self, disks: int) -> None:
         if not 1 <= disks <= MAX_DISKS:
-            raise BadInput(f"a tower cannot have {disks} disks; give 1 to {MAX_DISKS}")
+            raise BadInput(f"a tower cannot have {disks} disks; use 1 to {MAX_DISKS}")
         self.disks = disks
         self.steps = 2**disks - 1
         cycle = "0 -> 2 -> 1 -> 0" if disks % 2 else "0 -> 1 -> 2 -> 0"

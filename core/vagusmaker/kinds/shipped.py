@@ -1,12 +1,10 @@
 """Recognising the rules that ship with VagusMaker by their code, for readers that have only the chain."""
 
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NoReturn
 
 from vagusmaker.chain.task import Task
-from vagusmaker.evidence.store import EvidenceUnavailable, Store
-from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.kinds.base import Kind
 from vagusmaker.kinds.hanoi import MAX_DISKS, Hanoi
 
 
@@ -20,8 +18,14 @@ def chain_kind(task: Task) -> Kind | None:
     return None
 
 
+def _needs_spec(*_: Any, **__: Any) -> NoReturn:
+    raise EvidenceUnavailable(
+        "the task's spec is not available; pass --gateway or --ipfs, or import its evidence"
+    )
+
+
 class OpenAnswers(Kind):
-    """Any task under `OpenRules`, as far as the chain tells: its answers are text, its questions unknown."""
+    """A task under `OpenRules`, known only from the chain: its answers are text, and its questions unknown."""
 
     name = "open"
 
@@ -29,28 +33,7 @@ class OpenAnswers(Kind):
         self.steps = steps
         self.independent = independent
 
-    @classmethod
-    def from_settings(cls, settings: Mapping[str, Any], folder: Path, store: Store) -> NoReturn:
-        _needs_spec()
-
-    @classmethod
-    def from_spec(cls, spec: Mapping[str, Any], store: Store) -> NoReturn:
-        _needs_spec()
-
-    def spec(self) -> NoReturn:
-        _needs_spec()
-
-    def prompt(self, question: Question) -> NoReturn:
-        _needs_spec()
-
-    def parse(self, question: Question, reply: str) -> NoReturn:
-        _needs_spec()
+    from_settings = from_spec = spec = prompt = parse = staticmethod(_needs_spec)
 
     def show(self, answer: bytes) -> str:
         return super().show(answer.rstrip(b"\0"))
-
-
-def _needs_spec() -> NoReturn:
-    raise EvidenceUnavailable(
-        "the task's spec is not at hand; give --gateway or --ipfs, or import its evidence"
-    )

@@ -22,7 +22,7 @@ class Move(NamedTuple):
 def trial_walks(kind: Kind, rng: random.Random) -> list[list[Move]]:
     """Each ends at the kind's goal or last step, after `MAX_LENGTH` steps, or where no guess is legal.
 
-    Chance seldom finds a goal. So one walk always takes the lowest next state and one the highest, which is
+    A random walk seldom reaches a goal. So one walk always takes the lowest next state and one the highest, which is
     where sorting and counting lead.
     """
     guesses = _guesses()

@@ -36,7 +36,7 @@ def write_answers(
 
 
 def _header(columns: Sequence[str]) -> list[str]:
-    """The input's columns and then ours. One of the input's that has a name of ours gets a prefix."""
+    """The input's columns, then the result columns. An input column with a clashing name gets a prefix."""
     taken = {*map(column_key, columns), *RowResult._fields}
     header = []
     for name in columns:

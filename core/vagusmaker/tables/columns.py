@@ -12,13 +12,13 @@ class UnknownColumn(BadInput):
     """A table lacks the column called `name`."""
 
     def __init__(self, path: Path, name: str, columns: Iterable[str], doubtful_line: int = 0) -> None:
-        """Give `doubtful_line` if nothing shows that the line which `columns` come from is a header."""
+        """Pass `doubtful_line` if the line that `columns` come from may be data and not a header."""
         named = [column.strip() for column in columns if column.strip()]
-        cure = suggest(name, named) if named else "add it"
+        fix = suggest(name, named) if named else "add it"
         self.fault = f"{path} has no column {quote(name)}"
         missing = "the header is missing; add a line above it that names the columns"
         self.doubt = f". If line {doubtful_line} is data, {missing}" if doubtful_line else ""
-        super().__init__(f"{self.fault}; {cure}{self.doubt}".replace("?. If line", "? If line"))
+        super().__init__(f"{self.fault}; {fix}{self.doubt}".replace("?. If line", "? If line"))
         self.name = name
 
 

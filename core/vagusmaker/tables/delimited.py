@@ -1,6 +1,6 @@
 """CSV and TSV files.
 
-The columns that the caller needs single out both the header and the delimiter. A guess from how often each
+The columns that the caller needs identify both the header and the delimiter. A guess from how often each
 character occurs would go wrong, silently, on prose and on titles.
 """
 
@@ -115,7 +115,7 @@ class DelimitedFile:
             elif '"' in cell and (QUOTED_CELL.fullmatch(cell) or len(cells) < len(self.columns)):
                 raise AmbiguousQuotes(
                     f"{self._path}, line {line}: the quotation marks in {quote(cell)} could enclose the cell "
-                    "or be part of it, since others in the file do not enclose theirs"
+                    "or be part of its text, since the file has other marks that enclose no cell"
                 )
 
     def _records(self) -> Iterator[tuple[int, list[str], bool]]:
@@ -135,7 +135,7 @@ def _records(
 ) -> Iterator[tuple[int, list[str], bool]]:
     """Each row's first line, its cells (none if it is blank), and `Lines.breaks_differ`.
 
-    Faulty quotes count from line `strict_from` on.
+    Broken quoting is an error from line `strict_from` on.
     """
     lines = Lines(path)
     mark = '"' if quoted else None
@@ -163,7 +163,7 @@ def _records(
             enclosed = ('"' + cell.replace('"', '""') + '"' for cell in cells if '"' in cell)
             if not all(text in lines.latest for text in enclosed):
                 raise BrokenQuotes(
-                    f"{path}, line {line}: a cell has a quotation mark but is not enclosed in them"
+                    f"{path}, line {line}: a cell has a quotation mark but is not enclosed in quotation marks"
                 )
         breaks_differ = lines.breaks_differ
         yield line, cells if lines.end_row(cells) else [], breaks_differ

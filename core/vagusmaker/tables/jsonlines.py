@@ -33,7 +33,7 @@ class JsonLinesFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        # A key may first appear on any line, so this is whole only once the file has been read.
+        # A key may first appear on any line, so this is complete only once the file has been read.
         self.columns: list[str] = []
 
     def __iter__(self) -> Iterator[list[str]]:
@@ -71,18 +71,18 @@ _decoder = json.JSONDecoder(
 
 
 def _record(line: str) -> dict[str, str]:
-    cure = 'write one whole object a line, as in {"text": "..."}'
+    fix = 'write one whole object a line, as in {"text": "..."}'
     try:
         record = _decoder.decode(line)
         if not isinstance(record, dict):
-            raise ValueError(f"not a JSON object; {cure}")
+            raise ValueError(f"not a JSON object; {fix}")
         if "\\ud" in line or "\\uD" in line:
             to_json(record).encode()
         return {key: _cell(value) for key, value in record.items()}
     except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON at character {error.pos + 1}; {cure}") from None
+        raise ValueError(f"not valid JSON at character {error.pos + 1}; {fix}") from None
     except UnicodeEncodeError:
-        raise ValueError(r"a \u escape stands for half a character; remove it") from None
+        raise ValueError(r"a \u escape is only half of a surrogate pair; remove it") from None
     except RecursionError:
         raise ValueError("the object is nested too deeply; flatten it") from None
 

@@ -7,7 +7,7 @@ MAX_ROW_CHARACTERS = 1_000_000
 MAX_CELL_CHARACTERS = 100_000
 # The header must be among this many rows at the top, blank ones aside.
 HEADER_ROWS = 20
-# And among this many with the blank ones.
+# It must also be among this many rows, counting the blank ones.
 HEADER_SEARCH_ROWS = 10_000
 # How many more blank rows than others a file may have. A spreadsheet may pad a table to 1,048,576 rows.
 MAX_BLANK_ROWS = 1_100_000

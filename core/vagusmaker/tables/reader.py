@@ -17,7 +17,7 @@ TRIES = 3
 
 
 class Table:
-    """Iterating gives each row's cells, one for each of `columns`, as they stood when the file was read."""
+    """Iterating yields each row's cells, one for each of `columns`, as they were when the file was read."""
 
     def __init__(self, path: Path, file: DelimitedFile | jsonlines.JsonLinesFile, limit: int | None) -> None:
         self.path = path
@@ -34,7 +34,7 @@ class Table:
         if len(self.columns) > MAX_COLUMNS:
             raise BadInput(f"{path} has over {MAX_COLUMNS:,} columns; delete some")
         if not found or not self.columns:
-            raise BadInput(f"{path} has no rows; add some")
+            raise BadInput(f"{path} has no rows of data; add at least one")
 
     def __iter__(self) -> Iterator[list[str]]:
         width = len(self.columns)
@@ -56,7 +56,7 @@ class Table:
 def read_table(
     path: Path, needed: Collection[str], limit: int | None = None, quotes: Quotes | None = None
 ) -> Table:
-    """The first `limit` rows of a file that has the `needed` columns. Any fault in them is raised now."""
+    """The first `limit` rows of a file that has the `needed` columns. Any error in them is raised now."""
     for _ in range(TRIES):
         version = _version(path)
         try:

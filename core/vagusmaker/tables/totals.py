@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from vagusmaker.tables.reader import Table
 
-# A plain "Total" may be a name, so it counts only among so many rows at the end.
+# A plain "Total" may be a name, so it counts only among this many rows at the end.
 LAST_ROWS = 3
 AMOUNT = r"(?:[A-Z]{3} ?)?[-+(\u2212$€£¥ ]*\d[\d.,'\s]*(?:[%$€£¥)]|[^\W\d]+)?"
 NUMBER = re.compile(rf"{AMOUNT}|=(?:SUM|SUBTOTAL)\(.*")
@@ -24,20 +23,15 @@ UNIT = re.compile(
 NO_UNIT = re.compile(r"(?i)-*|units?:?|text|n/a")
 
 
-class Suspect(NamedTuple):
-    number: int
-    looks_like: str
-    cells: list[str]
-
-
-def totals_and_units(table: Table) -> Iterator[Suspect]:
+def totals_and_units(table: Table) -> Iterator[tuple[int, str, list[str]]]:
+    """Each such row's number, what it looks like, and its cells."""
     if table.size > 1:
         first, second = islice(table, 2)
         if _is_units(first, second):
-            yield Suspect(1, "a row of units", first)
+            yield 1, "a row of units", first
     for number, cells in enumerate(islice(table, 1, None), 2):
         if _is_total(cells, not table.cut_short and number > table.size - LAST_ROWS):
-            yield Suspect(number, "a total", cells)
+            yield number, "a total", cells
 
 
 def _is_units(cells: list[str], below: list[str]) -> bool:

@@ -19,7 +19,7 @@ from vagusmaker.tables.columns import unique_names
 Cell = str | int | float | None
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
-# Spreadsheets skip leading space, and some take the full-width signs too.
+# Spreadsheets skip leading space, and some accept the full-width signs too.
 FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
 NUMBER_OR_SIGN = re.compile(r" *[-+][0-9.,]*(?:(?<=[0-9])[eE][-+]?[0-9]+)?%? *")
 PENDING_CELL = ("status", "pending")
@@ -88,7 +88,7 @@ def _has_every_cell(delimiter: str | None, new: Path, old: Path) -> bool:
             for column, cell in old_row.items()
         )
     except (ValueError, csv.Error, RecursionError):
-        return False  # it is no table of ours
+        return False  # it is not a table that VagusMaker wrote
 
 
 def _rows(path: Path, delimiter: str | None) -> Iterator[dict[str, object]]:

@@ -20,7 +20,7 @@ from vagusmaker_agents.calibration.samples import Asker, sample_cases, sample_ch
 from vagusmaker_agents.models.voters import read_roster
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
-# With fewer, even a flawless voter's interval reaches past a sixth.
+# With fewer, even a voter with no errors could have an error rate above one in six.
 LEAST_ROWS = 20
 SECONDS_BETWEEN_NOTES = 10
 

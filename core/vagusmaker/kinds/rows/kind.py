@@ -14,7 +14,6 @@ from vagusmaker.kinds.rows.chunks import count_rows, put_rows
 from vagusmaker.kinds.rows.origin import TableOrigin
 from vagusmaker.kinds.rows.replies import Choices, Pattern, encode_answer, normalise
 from vagusmaker.kinds.rows.settings import Asking, Settings, Spec
-from vagusmaker.kinds.rows.skipped import SkippedRows
 from vagusmaker.kinds.rows.source import input_path, read_input, rows_to_skip
 from vagusmaker.kinds.rows.template import PREVIOUS, fill
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, is_hashed, to_word
@@ -43,18 +42,13 @@ class Rows(Kind):
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], folder: Path, store: Store) -> Self:
-        return cls._from_table(settings, folder, store, None)
+        return cls.first_steps(settings, folder, store, None)
 
     @classmethod
-    def first_steps(cls, settings: Mapping[str, Any], folder: Path, store: Store, limit: int) -> Self:
-        return cls._from_table(settings, folder, store, limit)
-
-    @classmethod
-    def _from_table(cls, keys: Mapping[str, Any], folder: Path, store: Store, limit: int | None) -> Self:
+    def first_steps(cls, keys: Mapping[str, Any], folder: Path, store: Store, limit: int | None) -> Self:
         settings = Settings.model_validate(keys)
         table, columns = read_input(input_path(folder, settings.input), settings, limit)
-        bits, notes = rows_to_skip(table, columns, settings)
-        skipped = SkippedRows(bits)
+        skipped, notes = rows_to_skip(table, columns, settings)
         asked = (cells for number, cells in enumerate(table.select(columns), 1) if number not in skipped)
         spec = Spec(
             **settings.model_dump(include=set(Asking.model_fields)),
@@ -62,7 +56,7 @@ class Rows(Kind):
             columns=columns,
             pages=put_rows(store, asked),
             cut_short=table.cut_short,
-            skipped=bits or None,
+            skipped=skipped.bits or None,
         )
         return cls(spec, store, table, notes)
 
@@ -102,8 +96,8 @@ class Rows(Kind):
         try:
             return self._finder.find(text) if choices else encode_answer(normalise(text))
         except Discard:
-            cure = suggest(text, choices) if choices else f"give 1 to {MAX_ANSWER_BYTES:,} bytes"
-            raise BadInput(f"{quote(text)} is not an answer to this task; {cure}") from None
+            fix = suggest(text, choices) if choices else f"use 1 to {MAX_ANSWER_BYTES:,} bytes"
+            raise BadInput(f"{quote(text)} is not an answer to this task; {fix}") from None
 
     def _previous(self, question: Question) -> str:
         if question.step == 0:

@@ -20,7 +20,7 @@ TOO_SLOW = "pattern took too long"
 
 def encode_answer(text: str) -> bytes:
     """`text` as a vote carries it."""
-    # Zeros pad a word, and half a character has no UTF-8 form.
+    # Zeros pad a word, and a lone surrogate has no UTF-8 form.
     if regex.search(r"[\0\ud800-\udfff]", text):
         raise Discard(Discard.MALFORMED)
     answer = text.encode()
@@ -30,7 +30,7 @@ def encode_answer(text: str) -> bytes:
 
 
 def normalise(text: str) -> str:
-    """One spelling for texts that differ only unseen, so that equal answers vote together."""
+    """One spelling for texts that look the same, so that equal answers vote together."""
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n")).strip()
 
 
@@ -47,7 +47,7 @@ class Choices:
             except Discard:
                 raise ValueError(f"each must be text of 1 to {MAX_ANSWER_BYTES:,} bytes") from None
         if len(self._answers) < 2:
-            raise ValueError("give at least two, as in [positive, negative]")
+            raise ValueError("list at least two, as in [positive, negative]")
 
     def find(self, reply: str) -> bytes:
         answer = self._answers.get(_choice_key(reply))
@@ -83,7 +83,7 @@ def _choice_key(text: str) -> str:
     text = normalise(text)
     if len(text) > 1 and text.endswith(FULL_STOPS):
         text = text[:-1].rstrip()
-    # Going by way of capitals, and dropping the dot, also pairs the Turkish forms of I.
+    # Converting to upper case first, and dropping the dot, also pairs the Turkish forms of I.
     return unicodedata.normalize("NFC", text.upper().casefold().replace("i\u0307", "i"))
 
 
@@ -93,7 +93,7 @@ def _check_cost(pattern: str) -> None:
     Compiling writes out every required repeat, so repeats of groups multiply.
     """
     if regex.search(r"\(\?(?:[\w-]*[xfV][\w-]*[:)]|R|[-+]?[0-9]|&|P[>&])|\\g<", pattern):
-        raise ValueError("recursion, \\g and the flags x, f and V are not supported; do without them")
+        raise ValueError("recursion, \\g and the flags x, f and V are not supported; remove them")
     counts = [int(count) + 1 for count in regex.findall(r"(?<![)}])\{([0-9]+)", pattern)]
     nested = [int(count or 1) + 1 for count in regex.findall(r"(?<=[)}])(?:\{([0-9]+)|\+)", pattern)]
     if len(pattern) * max(counts, default=1) * math.prod(nested) > MAX_PATTERN_SIZE:

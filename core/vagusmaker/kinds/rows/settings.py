@@ -72,7 +72,7 @@ class Asking(BaseModel):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if (self.choices is None) == (self.pattern is None):
-            raise ValueError("give exactly one of `choices` and `pattern`")
+            raise ValueError("set exactly one of `choices` and `pattern`")
         if self.sequential and self.initial is None:
             raise ValueError("the prompt uses {previous}; add `initial`, its value for the first row")
         if self.initial is not None and not self.sequential:
@@ -105,7 +105,7 @@ class Spec(Asking):
     @model_validator(mode="after")
     def _check_size(self) -> Self:
         if not 0 < count_rows(self.pages) <= MAX_ROWS:
-            raise ValueError(f"a task has 1 to {MAX_ROWS:,} rows")
+            raise ValueError(f"a task must have 1 to {MAX_ROWS:,} rows")
         bits = int.from_bytes(self.skipped or b"", "little")
         if bits.bit_length() > count_rows(self.pages) + bits.bit_count():
             raise ValueError("a skipped row lies past the end of the table")

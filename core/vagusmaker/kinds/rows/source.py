@@ -9,7 +9,7 @@ from pathlib import Path
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import BadSetting
 from vagusmaker.kinds.rows.settings import Settings
-from vagusmaker.kinds.rows.skipped import mark
+from vagusmaker.kinds.rows.skipped import SkippedRows, mark
 from vagusmaker.kinds.rows.template import PREVIOUS, braced_names, miswritten, must_be_column
 from vagusmaker.tables import Table, UnknownColumn, read_table
 from vagusmaker.tables.delimited import AmbiguousQuotes
@@ -35,11 +35,13 @@ def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Tab
         raise BadSetting("prompt", f"{error} {hint}", containing="{" + error.name) from None
     except AmbiguousQuotes as error:
         raise BadInput(
-            f"{error.fault}; add `quotes: text` to the task file if every mark is part of the text, "
-            "or `quotes: csv` if marks enclose cells, as a spreadsheet writes them"
+            f"{error.fault}; add `quotes: text` to the task file if every quotation mark is part of the text, "
+            "or `quotes: csv` if they enclose cells, as a spreadsheet writes them"
         ) from None
     if settings.sequential and table.has(PREVIOUS):
-        raise BadSetting("prompt", f"{{previous}} means the last answer; rename that column of {source}")
+        raise BadSetting(
+            "prompt", f"{{previous}} means the last answer, but {source} has such a column; rename it"
+        )
     columns = list(filter(table.has, names))
     typed, meant = next(miswritten(settings.prompt, table.columns), ("", table.columns[-1]))
     example = "{" + "".join(filter(str.isprintable, " ".join(meant.split())))[:60] + "}"
@@ -48,15 +50,15 @@ def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Tab
     if typed:
         raise BadSetting(
             "prompt",
-            f"{quote(typed)} would be sent as it stands, with nothing filled in; did you mean {example}? "
+            f"{quote(typed)} would be sent to the model unchanged, with nothing filled in; did you mean {example}? "
             "If it is meant as text, write it without braces or with another word",
             containing=typed,
         )
     return table, columns
 
 
-def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tuple[bytes, list[str]]:
-    """The bits of `SkippedRows`, and a sentence on each total or row of units among them."""
+def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tuple[SkippedRows, list[str]]:
+    """The rows that are not asked about, and a note on each total or row of units among them."""
     positions = [table.position(name) for name in columns] or range(len(table.columns))
 
     def is_empty(cells: list[str]) -> bool:
@@ -73,7 +75,7 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
         if settings.totals_and_units is None and not is_empty(cells):
             raise BadInput(
                 f"{table.path}: row {row} looks like {looks_like}; delete it, or add a line to the task file: "
-                "`totals_and_units: skip` to ask nobody about it, or `totals_and_units: ask` if it is data"
+                "`totals_and_units: skip` to skip it, or `totals_and_units: ask` if it is data"
             )
         mark(bits, number)
         found += 1
@@ -81,17 +83,18 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
             notes.append(f"Row {row} looks like {looks_like}, and is skipped.")
     if found > MOST_NOTES:
         notes.append(f"Other totals that are skipped: {found - MOST_NOTES:,}.")
-    if int.from_bytes(bits).bit_count() == table.size:
-        cure = "raise --limit, or name another" if table.cut_short else "name another"
+    skipped = SkippedRows(bytes(bits))
+    if skipped.count == table.size:
+        fix = "raise --limit, or use another column" if table.cut_short else "use another column"
         where = f"the first {table.size:,} rows of " * table.cut_short
         raise BadSetting(
-            "prompt", f"the columns that the prompt uses are empty in {where}{table.path}; {cure}"
+            "prompt", f"the columns that the prompt uses are empty in {where}{table.path}; {fix}"
         )
-    return bytes(bits), notes
+    return skipped, notes
 
 
 def readings(source: Path, columns: Sequence[str], limit: int | None) -> Iterator[Table]:
-    """The table under each setting of `quotes` that it allows, since a spec does not say which was used."""
+    """The table as read with each possible `quotes` setting, since a spec does not say which was used."""
     with suppress(AmbiguousQuotes):
         yield read_table(source, columns, limit)
     for quotes in ("text", "csv"):

@@ -14,19 +14,19 @@ UNCLOSED = re.compile(r"\{(\w+)\b(?! *[:=,])")
 PUNCTUATION = re.compile(r"""[":,;=|<>\\]|(?<!\w)'|'(?![\w ])""")
 # What stands between a key and its value, or between alternatives.
 SEPARATORS = frozenset(":=|")
-# A name as Python's format strings and Jinja dress it: `price:.2f`, `row.text`, `row["text"]`, `text | trim`.
+# A name as Python's format strings and Jinja write it: `price:.2f`, `row.text`, `row["text"]`, `text | trim`.
 FORMATTED = re.compile(r"(.+):(?:[<>^]\d+|,|,?\.\d+[fs%]?|0?\d*[ds])")
 JINJA = re.compile(r"""(?:\w+\.|\w+\[["'])?([\w ]+)(?:["']\])?\s*(?:\|.*)?""")
 
 
 def braced_names(prompt: str) -> list[str]:
-    """Whatever stands in single braces, once each and in order. Some of it may be no placeholder."""
+    """Whatever stands in single braces, once each and in order. Some of it may not be a placeholder."""
     names = (match[2].strip() for match in BRACES.finditer(prompt) if match[2])
     return list(dict.fromkeys(filter(None, names)))
 
 
 def must_be_column(name: str) -> bool:
-    """Whether braces around `name` can only be a placeholder, so that it is a fault if no column matches."""
+    """Whether braces around `name` can only be a placeholder, so that it is an error if no column matches."""
     return name != PREVIOUS and any(map(str.isalpha, name)) and not PUNCTUATION.search(name)
 
 
@@ -44,8 +44,8 @@ def miswritten(prompt: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]
             meant = formatted[1] if formatted and formatted[1] in names else _nearest(key, names)
         elif inner != inner.strip():
             # Spaces within doubled braces are the habit of other template languages.
-            dressed = JINJA.fullmatch(key[:200])
-            meant = _nearest(dressed[1].strip() if dressed else key, names, 0 if dressed else 0.8)
+            jinja = JINJA.fullmatch(key[:200])
+            meant = _nearest(jinja[1].strip() if jinja else key, names, 0 if jinja else 0.8)
         else:
             # Beside `{text}`, `{{text}}` is plainly an escape.
             meant = "" if key in used else _nearest(key, names, 0.75)
