@@ -128,7 +128,7 @@ def test_a_chain_without_gold_goes_on_from_the_commonest_answer(desk):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--price", "cheap"], "no price"),
+        (["--price", "cheap"], "not a price"),
         (["--price", "aa=1/2"], "did you mean 'a'"),
         (["--plot", "plot.txt"], "end its name"),
         (["--plot", "no-such-folder/plot.png"], "cannot write"),

@@ -1,8 +1,11 @@
 """The tables that `calibrate` and `tune` read, and the files that they write."""
 
+import signal
 from pathlib import Path
 
 import pytest
+
+from vagusmaker.taskfile import load_task
 
 
 @pytest.mark.parametrize("command", ["calibrate", "tune"])
@@ -29,3 +32,17 @@ def test_an_old_file_is_kept(desk, command, name, words):
     (file := desk.folder / name).write_text("precious")
     found = desk.json(command, ["a", "b"], "--gold", desk.gold, *words, file)
     assert Path(found["kept"]).read_bytes() == b"precious" != file.read_bytes()
+
+
+def test_ctrl_c_while_the_task_loads_forgets_no_samples(desk, monkeypatch):
+    desk.write(20)
+    desk.json("calibrate", ["a"], "--rounds", 2)
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return load_task(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("vagusmaker_runner.calibration.off_chain.load_task", interrupted)
+        assert desk.invoke("calibrate", ["a"], "--rounds", 2, "--fresh").exit_code
+    assert desk.json("calibrate", ["a"], "--rounds", 2)["calls"] == 0

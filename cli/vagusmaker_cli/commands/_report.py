@@ -1,6 +1,5 @@
 """`vagusmaker task report`."""
 
-import asyncio
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -36,5 +35,5 @@ def report_command(session: "Session", task: "Task", out: Output, **options: Any
     from vagusmaker_cli.render.failures import failures_text
     from vagusmaker_runner.calibration.report import report_task
 
-    data = asyncio.run(report_task(task, session.store, **options))
+    data = report_task(task, session.store, **options)
     out.result(data, failures_text(data, task.terms.steps))

@@ -34,7 +34,7 @@ class Table:
         if len(self.columns) > MAX_COLUMNS:
             raise BadInput(f"{path} has over {MAX_COLUMNS:,} columns; delete some")
         if not found or not self.columns:
-            raise BadInput(f"{path} has no rows of data; add at least one")
+            raise BadInput(f"{path} has no rows; add at least one")
 
     def __iter__(self) -> Iterator[list[str]]:
         width = len(self.columns)

@@ -1,5 +1,6 @@
 """What `calibrate` and `tune` share: a task off chain, and voters whose replies are kept in the home."""
 
+import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -53,6 +54,8 @@ class OffChainVoters:
 
     @asynccontextmanager
     async def askers(self) -> AsyncIterator[list[Asker]]:
+        # A Ctrl-C while the task was loading takes effect here, before any sample is forgotten or paid for.
+        await asyncio.sleep(0)
         async with AsyncExitStack() as stack:
             store = stack.enter_context(closing(ReplyStore(self.folder / "replies.sqlite")))
             askers = []

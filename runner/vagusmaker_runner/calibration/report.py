@@ -1,6 +1,5 @@
 """A task's failures by cause, and a gold file of the steps that a person resolved."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from vagusmaker_agents.calibration.failures import HEADINGS, FailureReport
 from vagusmaker_agents.calibration.gold import COLUMNS, PREVIOUS
 
 
-async def report_task(
+def report_task(
     task: Task, store: Store, *, gold: Path | None, source: Path | None, id_column: str, force: bool
 ) -> dict[str, Any]:
     """Return what `task report --json` prints. `source` is the task's input, for the ids in `gold`."""
@@ -23,7 +22,7 @@ async def report_task(
         check_output(gold, [source])
         if gold.exists() and not force:
             raise BadInput(f"{gold} exists, and may hold somebody's labels; name a new file, or pass --force")
-    report = await asyncio.to_thread(FailureReport, task, store)
+    report = FailureReport(task, store)
     kept = _write_gold(report, task.kind(store), gold, source, id_column) if gold else None
 
     failures: dict[str, list[dict[str, Any]]] = {heading: [] for heading in HEADINGS}
