@@ -1,36 +1,38 @@
-"""VagusMaker from Python: `run` and `audit` do what the commands of those names do.
+"""VagusMaker from Python. These functions do what the commands do, but print nothing and never prompt.
 
-They block, and print nothing. From a coroutine or a notebook, call them through `asyncio.to_thread`.
-What cannot work raises `BadInput`, and any other expected failure `VagusError`.
+Input that cannot work raises `BadInput`, and any other expected failure raises `VagusError`.
 """
 
+import asyncio
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Coroutine, Sequence
+from functools import wraps
 from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
 from vagusmaker.audit import AuditReport, audit_task
+from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.files import kept_note
-from vagusmaker.history import results
-from vagusmaker.tables import check_output
-from vagusmaker.taskfile import load_task
-from vagusmaker_agents.models.voters import VoterSettings, read_roster
-from vagusmaker_runner.home import Home, home_path
-from vagusmaker_runner.offers import require_publish
-from vagusmaker_runner.progress import Progress, no_progress
-from vagusmaker_runner.run.job import Job
-from vagusmaker_runner.run.output import ResultsCopy, write_output
-from vagusmaker_runner.run.result import RunResult, report
+from vagusmaker.evidence.store import Store
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_cli.demo.hanoi import grader_for
+from vagusmaker_runner.home import home_path
+from vagusmaker_runner.progress import Progress, Say, no_progress, say_nothing
+from vagusmaker_runner.run.job import run_job
+from vagusmaker_runner.run.request import RunRequest
+from vagusmaker_runner.run.result import RunResult
 from vagusmaker_runner.session import connect
+from vagusmaker_runner.signals import termination_unwinds
+from vagusmaker_runner.summary import summarize
 
-__all__ = ["AuditReport", "BadInput", "RunResult", "VagusError", "VoterSettings", "audit", "run"]
+__all__ = ["AuditReport", "BadInput", "RunResult", "VagusError", "VoterSettings", "arun", "audit", "run"]
 
 PathLike = str | os.PathLike[str]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-def run(
+async def arun(
     task_file: PathLike,
     voters: Sequence[str | VoterSettings] = (),
     *,
@@ -43,60 +45,41 @@ def run(
     rpc: str | None = None,
     ipfs: str | None = None,
     publish: bool = False,
-    say: Callable[[str], None] = lambda _: None,
+    say: Say = say_nothing,
     progress: Progress = no_progress,
 ) -> RunResult:
-    """Put a task to its voters, or go on with it, and write what is decided to `out`.
+    """Put a task to its voters, or go on with it, and write the answers to `out`.
 
-    A pause is a result, not an error. `say` gets the plan and other notes.
+    A pause is a result, not an error. `say` is called with the plan and other notes, from any thread.
     """
-    if rpc and chain:
-        raise BadInput("--chain picks the home's own devnet, and --rpc another chain; give one of them")
-    path, folder = Path(task_file), Home(home_path(home))
-    answers = Path(f"{path.stem}-answers.csv" if out is None else out)
-    roster_file = None if voters_file is None else Path(voters_file)
+    request = RunRequest(
+        task_file=Path(task_file),
+        voters=voters,
+        voters_file=None if voters_file is None else Path(voters_file),
+        out=Path(f"{Path(task_file).stem}-answers.csv" if out is None else out),
+        limit=limit,
+        max_calls=max_calls,
+        home=home_path(home),
+        chain=chain,
+        rpc=rpc,
+        ipfs=ipfs,
+        publish=publish,
+        say=say,
+        progress=progress,
+    )
+    return await run_job(request, _summarize)
 
-    with ExitStack() as stack:
-        # All that the files alone can show is refused before a chain is installed or started.
-        folder.create()
-        file = load_task(path, stack.enter_context(closing(EmbeddedStore(folder.evidence))), limit)
-        roster = read_roster(voters, roster_file, file.settings)
-        plan = file.plan(len(roster))
-        check_output(answers, [*file.inputs, roster_file])
 
-        session = stack.enter_context(connect(folder.path, rpc, chain=chain, ipfs=ipfs, say=say))
-        if not session.chain.is_devnet:
-            raise BadInput(
-                f"`run` plays every role with a devnet's funded accounts, and {session.chain.label} is none; "
-                "leave out --rpc, or use `vagusmaker task create`"
-            )
-        require_publish(session.chain, ipfs, publish)
-        if ipfs:
-            file = load_task(path, session.store, limit)
-            plan = file.plan(len(roster))
-        session.deploy_if_needed()
+def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @wraps(function, assigned=["__doc__", "__annotations__"])
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        with termination_unwinds():
+            return asyncio.run(function(*args, **kwargs))
 
-        job = Job(session, file, plan, roster, max_calls, say)
-        task = job.obtain(stack, ipfs)
-        copy = stack.enter_context(closing(ResultsCopy(task, folder.path)))
-        try:
-            copy.catch_up()
-            work = job.work(task, progress, copy.catch_up)
-            kept = write_output(results(task), file, answers)
-        except BaseException:
-            # The first failure is the one to report.
-            with suppress(VagusError):
-                kept = write_output(copy, file, answers)
-                say(
-                    f"What is decided so far is in {answers}. The same command goes on from there.{kept_note(kept)}"
-                )
-            raise
-        if kept:
-            say(kept_note(kept).strip())
-        flags = ["--ipfs", ipfs] if ipfs else []
-        return report(
-            session, task, file.kind, work, job.names(task), answers, kept, job.budget(task).used, flags
-        )
+    return run
+
+
+run = _blocking(arun)
 
 
 def audit(
@@ -108,6 +91,14 @@ def audit(
     ipfs: str | None = None,
     gateways: Sequence[str] = (),
 ) -> AuditReport:
-    """Check a task from its chain's logs, and against whatever evidence is at hand."""
+    """Check a task from its chain's logs, and against whatever evidence can be found."""
     with connect(home_path(home), rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session:
         return audit_task(session.task(task), session.store)
+
+
+def _summarize(task: Task, store: Store) -> tuple[dict[str, Any], str]:
+    # Laying out a table needs rich, which importing this module must not load.
+    from vagusmaker_cli.render.summary import summary_text
+
+    data = summarize(task, store, grader_for(task))
+    return data, summary_text(task, data)

@@ -19,13 +19,13 @@ def require_publish(chain: Chain | None, ipfs: str | None, publish: bool) -> Non
         return
     if ipfs:
         raise BadInput(
-            "Kubo may hand the task's prompt and data to anyone who asks; give --publish to allow that, "
+            "Kubo may share the task's prompt and data with anyone who asks; pass --publish to allow that, "
             "or leave out --ipfs"
         )
     if chain and not chain.is_local:
         raise BadInput(
-            f"{chain.label} is not a local devnet, so anyone could read the task's answers there for good; "
-            "give --publish to allow that"
+            f"{chain.label} is not a local devnet, so anyone could read the task's answers there, permanently; "
+            "pass --publish to allow that"
         )
 
 
@@ -98,14 +98,16 @@ def describe_plan(
         f"if {100 * offer.error_rate:.3g}% of votes are wrong",
         "Prompts go to": readers,
         "Data is kept": "in Kubo, which may share it with anyone" if ipfs else "in this home",
-        "Answers go to": "a devnet on this machine" if chain.is_local else f"{chain.label}, public for good",
+        "Answers go to": "a devnet on this machine"
+        if chain.is_local
+        else f"{chain.label}, where they stay public",
     }
     width = max(map(len, rows))
     lines = [f"{name:{width}}  {value}" for name, value in rows.items() if value]
     lines += kind.table_origin.notes if kind.table_origin else ()
-    lines.append("The bound assumes independent errors. No lead removes a mistake that the models share.")
+    lines.append("That risk assumes independent errors. Voting cannot catch a mistake that the models share.")
     if not plan.survives_one_liar:
-        lines.append("As planned, the task does not survive one lying seat.")
+        lines.append("With these settings, one dishonest voter could push the task over its planned risk.")
     if not plan.keeps_seats:
         lines.append("At this error rate, honest voters may lose their reputation, and with it their seats.")
     return "\n".join(lines)

@@ -1,7 +1,8 @@
-"""How the same command, given again, finds the task that it left unfinished."""
+"""How a command that is run again finds the task that it left unfinished."""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from types import TracebackType
 from typing import NamedTuple, Self
 
@@ -12,7 +13,7 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.session import Session
 
-GO_ON = "run the same command again to go on from the last settlement"
+GO_ON = "run the same command again to go on from the last settled step"
 
 
 def end_with_devnet(session: Session) -> None:
@@ -31,10 +32,15 @@ class Note(NamedTuple):
     task: int
     created: str
     variant: str | None
+    # The addresses in its seats, for a new task to take over if the devnet loses this one.
+    voters: Sequence[str] = ()
 
 
 class RunIndex:
-    """One request's note in the home. `request` is any JSON value that says what was asked for."""
+    """The home's note of which task serves a `request`, which is any JSON value that says what was asked for.
+
+    Entering it locks the request against a second command.
+    """
 
     def __init__(self, session: Session, request: object) -> None:
         self._session = session
@@ -49,15 +55,15 @@ class RunIndex:
             self._lock.acquire()
         except Timeout:
             raise BadInput(
-                "the same command is already running in this home; wait for it, or stop it"
+                "the same command is already running in this home; wait for it to finish, or stop it"
             ) from None
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._lock.release()
 
-    def note(self, task: Task, variant: str | None = None) -> None:
-        self._session.home.write_json(self._name, Note(task.id, task.created_hash, variant)._asdict())
+    def note(self, task: Task, variant: str | None = None, voters: Sequence[str] = ()) -> None:
+        self._session.home.write_json(self._name, Note(task.id, task.created_hash, variant, voters)._asdict())
 
     def latest(self, variant: str | None = None) -> Task | None:
         """The task that was last noted, in any state. A `variant` of None matches any."""
@@ -78,9 +84,11 @@ class RunIndex:
         match home.read_json(self._name):
             case None:
                 return None
-            case {"task": int(task_id), "created": str(created), "variant": variant}:
-                return Note(task_id, created, variant)
-        raise BadInput(f"{home.path / self._name}.json is damaged; restore it, or delete it to start anew")
+            case {"task": int(task_id), "created": str(created), "variant": variant, **rest}:
+                return Note(task_id, created, variant, rest.get("voters", ()))
+        raise BadInput(
+            f"{home.path / self._name}.json is damaged; restore it, or delete it to start a new task"
+        )
 
     def find(self, variant: str | None = None) -> Task | None:
         """That task, if it can still be finished."""

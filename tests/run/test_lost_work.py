@@ -80,7 +80,7 @@ def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows):
     assert column(tmp_path / "out.csv", "status") == ["confirmed"] * 40 + ["pending"] * 4
 
 
-def test_paid_replies_outlive_the_chain(cli, tmp_path):
+def test_paid_replies_outlive_the_chain_even_if_the_server_moves(cli, tmp_path):
     home, waiting, released = tmp_path / "home", threading.Event(), threading.Event()
 
     def script(request):
@@ -99,7 +99,7 @@ def test_paid_replies_outlive_the_chain(cli, tmp_path):
         released.set()
         # Anvil saves its chain once a minute, so on a slow machine it may have done so by now.
         (home / "devnet/chain/state.json").unlink(missing_ok=True)
-        again = cli(*words, cwd=tmp_path)
+        again = cli(*(str(word).replace("/v1", "/moved/v1") for word in words), cwd=tmp_path)
 
     assert again.returncode == 0, again.stderr
     assert "The replies that were paid for are used again" in again.stderr

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import re
 import subprocess
@@ -231,3 +232,19 @@ def test_too_many_undecided_rows_pause_the_task_and_say_why(run, tmp_path, small
     assert "100.0% of the rows are undecided" in result.text
     assert "Too many rows are undecided" in result.reason
     assert f"safety resume {result.task}" in result.commands[-1]
+
+
+def test_arun_runs_two_jobs_in_the_callers_event_loop(session, anvil_url, tmp_path):
+    async def both(server):
+        for name in "xy":
+            (tmp_path / name).mkdir()
+        home = {"home": session.home.path, "rpc": anvil_url}
+        jobs = (
+            api.arun(write_task(tmp_path / n), voters(server), out=tmp_path / f"{n}.csv", **home)
+            for n in "xy"
+        )
+        return await asyncio.gather(*jobs)
+
+    with ModelServer(parity) as server:
+        results = asyncio.run(both(server))
+    assert [column(result.out, "answer") for result in results] == [["even", "odd"] * 3] * 2

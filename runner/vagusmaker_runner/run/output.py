@@ -1,6 +1,7 @@
 """The output file: every decided step, as the chain records it."""
 
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -19,14 +20,17 @@ class ResultsCopy:
         self._task = task
         self._history, self._cursor = History(task), task.cursor()
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
 
     def catch_up(self) -> None:
-        for settlement, count in decided_steps(self._task, self._cursor.poll(), self._history):
-            self._file.writelines(msgpack.packb(settlement.result(index)) for index in range(count))
+        with self._lock:
+            for settlement, count in decided_steps(self._task, self._cursor.poll(), self._history):
+                self._file.writelines(msgpack.packb(settlement.result(index)) for index in range(count))
 
     def __iter__(self) -> Iterator[StepResult]:
-        self._file.seek(0)
-        return map(StepResult._make, msgpack.Unpacker(self._file))
+        with self._lock:
+            self._file.seek(0)
+            yield from map(StepResult._make, msgpack.Unpacker(self._file))
 
     def close(self) -> None:
         self._file.close()

@@ -1,26 +1,27 @@
-"""How a run stands when it stops, and what a person can do about it."""
+"""Why a run stopped, and what a person can do about it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
+from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Kind, skipped_rows
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
-from vagusmaker_cli.demo.grade import grader_for
-from vagusmaker_cli.render.summary import summary_text
 from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.undecided import UndecidedSteps
 from vagusmaker_runner.run.work import Work
 from vagusmaker_runner.safety.causes import find_cause
 from vagusmaker_runner.session import Session
-from vagusmaker_runner.summary import summarize
 
 RunOutcome = Literal["done", "paused", "failed"]
+# Audits a task, and returns its summary as data and as text.
+Summarize = Callable[[Task, Store], tuple[dict[str, Any], str]]
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,19 @@ class RunResult:
 
 def report(
     session: Session,
+    request: RunRequest,
     task: Task,
     kind: Kind,
     work: Work,
     names: Mapping[str, str],
-    out: Path,
     kept: Path | None,
     calls: int,
-    flags: list[str],
+    summarize: Summarize,
 ) -> RunResult:
-    """`flags` are those that other commands need in order to find the task's evidence."""
-    summary, view = summarize(task, session.store, grader_for(task)), task.view()
-    outcome, reason, steps = _standing(session, task, view, work, names, flags)
+    # Other commands need these flags in order to find the task's evidence.
+    out, flags = request.out, ["--ipfs", request.ipfs] if request.ipfs else []
+    (summary, text), view = summarize(task, session.store), task.view()
+    outcome, reason, steps = _why_it_stopped(session, task, view, work, names, flags)
     undecided, allowed = summary["undecided"], task.terms.max_undecided / ONE
     excess = None
     if undecided > allowed * view.step:
@@ -74,16 +76,14 @@ def report(
     if excess:
         notes.append(f"{excess}.")
     lines = [
-        summary_text(task, summary),
+        text,
         "",
         *notes,
         f"{calls:,} model calls so far. The answers are in {out}.",
     ]
     if outcome == "paused":
-        lines += [
-            "",
-            "Run these, and then the same command again:" if commands else "The same command goes on.",
-        ]
+        first = "Run these commands, and then the same `run` command again:"
+        lines += ["", first if commands else "Run the same command again to go on."]
     elif commands:
         lines += ["", "To see why:"]
     lines += [f"  {command}" for command in commands]
@@ -100,7 +100,7 @@ def report(
     return RunResult(task.id, outcome, reason, commands, out, calls, data, "\n".join(lines))
 
 
-def _standing(
+def _why_it_stopped(
     session: Session, task: Task, view: TaskView, work: Work, names: Mapping[str, str], flags: list[str]
 ) -> tuple[RunOutcome, str | None, list[list[object]]]:
     show: list[object] = ["task", "show", task.id, *flags]
@@ -108,9 +108,9 @@ def _standing(
     if view.status is Status.COMPLETED:
         return "done", None, []
     if view.status is Status.FAILED:
-        return "failed", f"{where}, short of its goal; raise `lead`, or use better models", [show]
+        return "failed", f"{where}, without reaching its goal; raise `lead`, or use better models", [show]
     if view.status.ended or view.safety is Safety.SHUTDOWN:
-        return "failed", f"{where} for good; the same command starts a new one", [show]
+        return "failed", f"{where} and cannot go on; run the same command again to start a new task", [show]
 
     held = {scope: SafetyRecord.read(task.deployment, scope) for scope in (SYSTEM, task.id)}
     paused = [scope for scope in held if held[scope].state is Safety.DANGER]
@@ -118,7 +118,7 @@ def _standing(
         ["safety", "resume", *([scope] if scope != SYSTEM else [])] for scope in paused
     ]
     if view.status is Status.SPLIT:
-        reason = f"{where}, where the voters are split; resolve it with your ANSWER, or use `task reopen`"
+        reason = f"{where}, because the voters disagree; decide that step with `task resolve`, or ask them again with `task reopen`"
         resolve = ["task", "resolve", task.id, "ANSWER", "--step", view.step, *flags]
         return "paused", reason, [show, resolve, *resume]
     if work.too_few_seats:

@@ -34,7 +34,7 @@ class _Trial(NamedTuple):
     failure: ModelUnavailable | None = None
 
 
-def try_voters(
+async def try_voters(
     roster: Sequence[VoterSettings],
     kind: Kind,
     question: Question,
@@ -47,11 +47,7 @@ def try_voters(
     Raises `ModelUnavailable` for a voter that fails. With `need_answer`, one that replies but never with
     an answer raises `BadInput`, and `say` is told of any other discards.
     """
-
-    async def try_all() -> list[_Trial]:
-        return await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
-
-    trials = asyncio.run(try_all())
+    trials = await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
     # A voter that refuses all of a very short task leaves it to the others, if any of them can answer.
     is_hopeless = all(trial.seconds is None and not trial.failure for trial in trials)
     for voter, (_, discards, _) in zip(roster, trials, strict=True):

@@ -59,7 +59,7 @@ class UndecidedSteps:
                 f"  For example, from {each.voter}: {each.example!r}",
             ]
             if cure := SERVER_CURES.get(each.reason):
-                lines.append(f"  To fix that, {cure}.")
+                lines.append(f"  To get answers, {cure}. Then run those rows as a new task.")
         if self._turns:
             shares = ", ".join(
                 f"{name} {self._apart[name] / turns:.0%}" for name, turns in self._turns.items()

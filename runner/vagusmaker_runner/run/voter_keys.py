@@ -9,14 +9,17 @@ from hashlib import sha256
 
 from eth_account.signers.local import LocalAccount
 
+from vagusmaker.chain.sender import Sender
 from vagusmaker.keys import parse_key
+from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.home import Home
+from vagusmaker_runner.session import Session
 
 FOLDER = "seats"
 
 
-def accounts_for(home: Home, roster: Sequence[VoterSettings]) -> list[LocalAccount]:
+def addresses_for(home: Home, roster: Sequence[VoterSettings]) -> list[str]:
     """One account for each voter. The home notes them, so that `claim` can collect their pay."""
     copies: Counter[str] = Counter()
     accounts = []
@@ -24,9 +27,16 @@ def accounts_for(home: Home, roster: Sequence[VoterSettings]) -> list[LocalAccou
         identity = voter.model_dump_json(include={"model", "url", "temperature", "reasoning_effort", "extra"})
         copies[identity] += 1
         name = sha256(f"{identity} {copies[identity]}".encode()).hexdigest()
-        accounts.append(_account(name))
-        home.write_json(f"{FOLDER}/{name}", {"model": voter.model, "address": accounts[-1].address})
+        accounts.append(_account(name).address)
+        home.write_json(f"{FOLDER}/{name}", {"model": voter.model, "address": accounts[-1]})
     return accounts
+
+
+def senders_for(session: Session, addresses: Sequence[str]) -> list[Sender]:
+    # A task that release 0.1.0 began has the devnet's numbered accounts in its seats.
+    numbered = (session.account(f"voter{seat}") for seat in range(MAX_SEATS))
+    accounts = {account.address: account for account in (*numbered, *seat_accounts(session.home))}
+    return [Sender(session.chain, accounts[address]) for address in addresses]
 
 
 def seat_accounts(home: Home) -> list[LocalAccount]:

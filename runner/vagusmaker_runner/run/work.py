@@ -30,6 +30,11 @@ class Work:
     too_few_seats: bool = False
 
 
+def as_stored(voter: VoterSettings, address: str) -> VoterSettings:
+    """Replies are kept under the voter's seat, since its name and URL may change during a task."""
+    return voter.model_copy(update={"name": address, "url": ""})
+
+
 class _Stoppable(EndpointModel):
     """Once one request has used up its retries, all the others fail at once and do not repeat them.
 
@@ -37,20 +42,21 @@ class _Stoppable(EndpointModel):
     """
 
     def __init__(
-        self, voter: VoterSettings, budget: CallBudget, replies: ReplyStore, on_reply: OnReply
+        self, voter: VoterSettings, address: str, budget: CallBudget, replies: ReplyStore, on_reply: OnReply
     ) -> None:
         super().__init__(voter, budget)
         self.failure: str | None = None
+        self._stored = as_stored(voter, address)
         self._replies = replies
         self._on_reply = on_reply
         self._requests: set[asyncio.Timeout] = set()
 
     async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
-        if kept := self._replies.get(self._voter, prompt, seed):
+        if kept := self._replies.get(self._stored, prompt, seed):
             return kept.reply
         started = time.monotonic()
         reply = await self._sample_unless_stopped(question, prompt, seed)
-        self._replies.put(self._voter, prompt, seed, TimedReply(reply, time.monotonic() - started))
+        self._replies.put(self._stored, prompt, seed, TimedReply(reply, time.monotonic() - started))
         self._on_reply(self._voter, question, reply)
         return reply
 
@@ -87,9 +93,9 @@ async def work(
     replies: ReplyStore,
     on_pulse: Callable[[Pulse], None],
     on_settled: Callable[[], None],
-    mend: Callable[[], bool],
+    restore_roster: Callable[[], bool],
 ) -> Work:
-    """`mend` is called when the roster has changed, and says whether the seats can go on."""
+    """`restore_roster` is called when the roster has changed, and says whether the seats can go on."""
     watch = DiscardWatch(kind, len(voters))
 
     def on_reply(voter: VoterSettings, question: Question, reply: Reply) -> None:
@@ -97,7 +103,10 @@ async def work(
             for model in models.values():
                 model.stop(reason)
 
-    models = {sender: _Stoppable(voter, budget, replies, on_reply) for sender, voter in voters.items()}
+    models = {
+        sender: _Stoppable(voter, sender.address, budget, replies, on_reply)
+        for sender, voter in voters.items()
+    }
     seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
     try:
         with closing(LocalNetwork(session, task, kind, seats, need_all=True)) as network:
@@ -110,14 +119,14 @@ async def work(
                 if stop.view.voters == roster:
                     failures = [model.failure for model in models.values() if model.failure]
                     return Work(outages=list(dict.fromkeys(failures or stop.absent.values())))
-                if not await asyncio.to_thread(mend):
+                if not await asyncio.to_thread(restore_roster):
                     return Work(too_few_seats=True)
     finally:
         await asyncio.gather(*(model.close() for model in models.values()))
 
 
 async def _settle_if_cancelled(run: Coroutine[None, None, Stop], models: Iterable[_Stoppable]) -> Stop:
-    """Ctrl-C stops the models and not the relay, which then puts the window in hand on chain."""
+    """Ctrl-C stops the models and not the relay, which then settles the steps that are already decided."""
     running = asyncio.create_task(run)
     try:
         return await asyncio.shield(running)
