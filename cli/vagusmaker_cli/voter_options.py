@@ -11,7 +11,7 @@ voter_option = click.option(
     "voters",
     metavar="MODEL@URL",
     multiple=True,
-    help="A model behind an OpenAI-compatible API. Give it once for each seat.",
+    help="A model behind an OpenAI-compatible API. Repeat it for each seat.",
 )
 voters_file_option = click.option(
     "--voters",

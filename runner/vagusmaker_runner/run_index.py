@@ -84,8 +84,8 @@ class RunIndex:
         match home.read_json(self._name):
             case None:
                 return None
-            case {"task": int(task_id), "created": str(created), "variant": variant, **rest}:
-                return Note(task_id, created, variant, rest.get("voters", ()))
+            case {"task": int(), "created": str(), "variant": _} as fields:
+                return Note(*(fields[name] for name in Note._fields if name in fields))
         raise BadInput(
             f"{home.path / self._name}.json is damaged; restore it, or delete it to start a new task"
         )

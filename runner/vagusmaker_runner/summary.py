@@ -7,6 +7,7 @@ from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.cids import RAW, from_digest
 from vagusmaker.evidence.store import Store
+from vagusmaker.kinds.base import is_simulated_model
 
 # Given some states and the answer that was decided at each, returns how many of the answers are wrong.
 Grade = Callable[[Sequence[bytes], Sequence[bytes]], int]
@@ -42,7 +43,7 @@ def _data(task: Task, report: AuditReport) -> dict[str, Any]:
         "left_out_answers": totals.left_out,
         "left_out_dissents": totals.left_out_dissents,
         "unsigned_turns": totals.unsigned_turns,
-        "simulated": "simulated" in totals.models,
+        "simulated": any(map(is_simulated_model, totals.models)),
         "token": task.terms.token,
         "bounty": task.terms.bounty,
         "paid": totals.paid,

@@ -248,3 +248,16 @@ def test_arun_runs_two_jobs_in_the_callers_event_loop(session, anvil_url, tmp_pa
     with ModelServer(parity) as server:
         results = asyncio.run(both(server))
     assert [column(result.out, "answer") for result in results] == [["even", "odd"] * 3] * 2
+
+
+def test_a_table_can_be_tried_with_simulated_voters(command, tmp_path):
+    task = write_task(tmp_path, rows=4, error_rate=0)
+    (tmp_path / "gold.csv").write_text("id,answer\n1,odd\n2,odd\n3,even\n4,odd\n")
+    words = ["run", task, "--simulate", tmp_path / "gold.csv", "--out", tmp_path / "out.csv"]
+    result = command(*words)
+    assert result.returncode == 0, result.stderr
+    assert "by simulated voters" in result.stdout
+    assert column(tmp_path / "out.csv", "answer") == ["odd", "odd", "even", "odd"]
+
+    (tmp_path / "gold.csv").write_text("id,answer\n1,odd\n")
+    assert "label 3 more rows" in command(*words).stderr

@@ -1,10 +1,14 @@
 """`vagusmaker run`."""
 
+import asyncio
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
 
-from vagusmaker.errors import Paused, VagusError
+from vagusmaker.errors import BadInput, Paused, VagusError
 from vagusmaker_cli.options import common, ipfs_option, rpc_option
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.voter_options import voter_options
@@ -14,29 +18,50 @@ from vagusmaker_cli.voter_options import voter_options
 @click.argument("task_file", metavar="TASK.yaml")
 @voter_options
 @click.option(
+    "--simulate",
+    "gold",
+    metavar="GOLD",
+    type=click.Path(path_type=Path),
+    help="Use three simulated voters, which read the right answers from this gold file.",
+)
+@click.option(
     "--out",
     "answers",
     metavar="FILE",
     help="Where the answers go: .csv, .tsv or .jsonl.  [default: TASK-answers.csv]",
 )
-@click.option("--limit", metavar="ROWS", type=click.IntRange(min=1), help="Take only the first rows.")
+@click.option("--limit", metavar="ROWS", type=click.IntRange(min=1), help="Use only the first rows.")
 @click.option(
     "--chain", type=click.Choice(["ganache", "anvil"]), help="The devnet for a new home.  [default: ganache]"
 )
 @rpc_option
 @ipfs_option
-@click.option("--publish", is_flag=True, help="Allow the task onto Kubo, or a devnet on another machine.")
+@click.option(
+    "--publish", is_flag=True, help="Allow the task to be sent to Kubo, or to a devnet on another machine."
+)
 @common
-def command(out: Output, answers: str | None, **options: Any) -> None:
+def command(
+    out: Output, answers: str | None, gold: Path | None, voters: Sequence[str], **options: Any
+) -> None:
     """Put your own task to your own models, and write the audited answers.
 
-    It prints the plan and tries each voter before funding the task. The same command again goes on with a
-    task that was interrupted or paused, and writes out a finished one without asking any model.
+    It prints the plan and tries each voter before funding the task. Run the same command again to go on
+    with a task that was interrupted or paused, or to write out a finished one without asking any model.
     """
+    if gold and (voters or options["voters_file"]):
+        raise BadInput("--simulate brings its own voters; leave out --voter and --voters")
+
     from vagusmaker_cli import api
+    from vagusmaker_cli.demo.table import simulated_voters
     from vagusmaker_cli.progress import progress_bar
 
-    result = api.run(out=answers, say=out.say, progress=progress_bar, **options)
+    async def run() -> api.RunResult:
+        async with (
+            simulated_voters(Path(options["task_file"]), gold) if gold else nullcontext(voters) as roster
+        ):
+            return await api.arun(voters=roster, out=answers, say=out.say, progress=progress_bar, **options)
+
+    result = asyncio.run(run())
     out.result(result.data, result.text)
     if result.outcome != "done":
         raise (Paused if result.outcome == "paused" else VagusError)(result.reason)

@@ -12,7 +12,7 @@ from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
-from vagusmaker.kinds.base import SIMULATED_MODEL, Question
+from vagusmaker.kinds.base import Question, is_simulated_model
 from vagusmaker.kinds.shipped import chain_kind
 
 
@@ -20,7 +20,7 @@ def step_page(task: Task, store: Store, step: int) -> dict[str, Any]:
     page = explain_step(task, store, step).to_json()
     models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
     drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
-    return page | {"simulated": SIMULATED_MODEL in models} | drawing
+    return page | {"simulated": any(map(is_simulated_model, models))} | drawing
 
 
 def first_proofs(task: Task) -> list[str]:
@@ -39,7 +39,7 @@ def first_proofs(task: Task) -> list[str]:
 
 def is_simulated(proofs: Sequence[str], store: Store) -> bool:
     with suppress(EvidenceUnavailable, EvidenceInvalid):
-        return any(get_columns(store, proof).model == SIMULATED_MODEL for proof in proofs)
+        return any(is_simulated_model(get_columns(store, proof).model) for proof in proofs)
     return False
 
 

@@ -162,6 +162,11 @@ class Kind(ABC):
         return steps_done == self.steps
 
 
+def is_simulated_model(name: str | None) -> bool:
+    """Several seats with the same model get names such as "simulated-2"."""
+    return (name or "").rstrip("-0123456789") == SIMULATED_MODEL
+
+
 def row_number(kind: Kind, step: int) -> int:
     """A step's position in the task's input, from 1, with skipped rows counted."""
     return kind.table_origin.row_number(step) if kind.table_origin else step + 1

@@ -7,8 +7,7 @@ from vagusmaker.kinds.base import Discard, Kind, Question, row_number
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import filter_reply
-from vagusmaker_runner.run.trial import discard_cure
+from vagusmaker_agents.sampler import discard_advice, filter_reply
 
 RECENT_STEPS = 16
 FEWEST_STEPS = 4
@@ -50,7 +49,7 @@ class DiscardWatch:
         return (
             f"nearly every reply of {', '.join(sorted(failing))} is being discarded. For example, {voter.name} "
             f"replied {quote(reply.text)} to row {row_number(self._kind, question.step):,}, which was discarded as "
-            f'"{reason}". To fix that, {discard_cure(voter, self._kind, reason)}'
+            f'"{reason}". To fix that, {discard_advice(reason, self._kind, voter.max_tokens)}'
         )
 
 

@@ -118,7 +118,7 @@ def _why_it_stopped(
         ["safety", "resume", *([scope] if scope != SYSTEM else [])] for scope in paused
     ]
     if view.status is Status.SPLIT:
-        reason = f"{where}, because the voters disagree; decide that step with `task resolve`, or ask them again with `task reopen`"
+        reason = f"{where}, where the voters are split; decide it with `task resolve`, or use `task reopen`"
         resolve = ["task", "resolve", task.id, "ANSWER", "--step", view.step, *flags]
         return "paused", reason, [show, resolve, *resume]
     if work.too_few_seats:

@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from itertools import islice
 
+from vagusmaker.chain.events import SeatFilled, SeatVacated
 from vagusmaker.chain.task import Task
+from vagusmaker.chain.types import Departure
 from vagusmaker.errors import BadInput
 from vagusmaker.protocol.drift import MILLION
 from vagusmaker.protocol.planning import plan
 from vagusmaker.protocol.rule import ONE
+from vagusmaker.task_state import TaskState
 from vagusmaker_runner.session import Session
-
-# `Departure.LowReputation` in `MicroTaskManager.sol`.
-LOW_REPUTATION = 2
 
 
 def first_seated(task: Task, seats: int) -> list[str]:
     """The addresses that the task was created with, in order."""
-    filled = task.events(task.created_block, task.created_block, ["SeatFilled"])
-    return [event.args.voter for event in islice(filled, seats)]
+    filled = task.events_of(SeatFilled, last=task.created_block)
+    return [event.voter for event in islice(filled, seats)]
 
 
 def restore_roster(session: Session, task: Task, names: Mapping[str, str]) -> bool:
@@ -30,8 +30,10 @@ def restore_roster(session: Session, task: Task, names: Mapping[str, str]) -> bo
         session.say(f"Going on without {gone}, which lost its seat.")
         return True
 
-    reasons = {event.args.voter: event.args.reason for event in task.events(names=["SeatVacated"])}
-    unseated = [voter for voter in names if voter not in seated and reasons[voter] == LOW_REPUTATION]
+    reasons = TaskState().fold(task.events_of(SeatVacated)).departures
+    unseated = [
+        voter for voter in names if voter not in seated and reasons[voter] is Departure.LOW_REPUTATION
+    ]
     if unseated:
         session.sender("sponsor").send(task.deployment.manager.call("admit", task.id, unseated))
         again = ", ".join(names[voter] for voter in unseated)

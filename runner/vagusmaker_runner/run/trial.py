@@ -2,20 +2,16 @@
 
 import asyncio
 import random
-import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.kinds.base import Discard, Kind, Question
 from vagusmaker.textfiles import quote
-from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import SERVER_CURES, filter_reply, questions_to_try
+from vagusmaker_agents.sampler import Trial, discard_advice, try_model
 
 # A voter none of whose replies can be used would leave every step undecided.
 MOST_REPLIES = 8
@@ -24,14 +20,6 @@ TRIAL_SECONDS = 900
 BACKOFF_SECONDS = (1,)
 # How many times longer than in its trial a reply may take.
 SLACK = 4
-
-
-class _Trial(NamedTuple):
-    # None if no reply was usable.
-    seconds: float | None
-    # Each discarded reply, with the reason.
-    discards: list[tuple[str, str]]
-    failure: ModelUnavailable | None = None
 
 
 async def try_voters(
@@ -50,12 +38,12 @@ async def try_voters(
     trials = await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
     # A voter that refuses all of a very short task leaves it to the others, if any of them can answer.
     is_hopeless = all(trial.seconds is None and not trial.failure for trial in trials)
-    for voter, (_, discards, _) in zip(roster, trials, strict=True):
+    for voter, (_, discards, *_) in zip(roster, trials, strict=True):
         if not (discards and need_answer):
             continue
         text, reason = discards[-1]
         shown = repr(text) if reason in Discard.REFUSALS and len(text) < 400 else quote(text)
-        why = f"(the last was {shown}: {reason}); {discard_cure(voter, kind, reason)}"
+        why = f"(the last was {shown}: {reason}); {discard_advice(reason, kind, voter.max_tokens)}"
         if len(discards) == MOST_REPLIES or is_hopeless:
             replies = "its only reply" if len(discards) == 1 else f"{len(discards)} replies"
             raise BadInput(f"voter {voter.name} gave no answer in {replies} {why}")
@@ -68,45 +56,19 @@ async def try_voters(
 
 async def _try(
     voter: VoterSettings, kind: Kind, question: Question, budget: CallBudget, need_answer: bool
-) -> _Trial:
+) -> Trial:
     if "timeout" not in voter.model_fields_set:
         voter = voter.model_copy(update={"timeout": TRIAL_SECONDS})
     model = EndpointModel(voter, budget, BACKOFF_SECONDS)
-    discards: list[tuple[str, str]] = []
-    # One awkward row is no reason to refuse a voter.
-    questions = deque(questions_to_try(kind, question, MOST_REPLIES))
+    seeds = [random.getrandbits(31) for _ in range(MOST_REPLIES)]
     try:
-        while questions and len(discards) < MOST_REPLIES:
-            question, started = questions.popleft(), time.monotonic()
-            reply = await model.sample(question, kind.prompt(question), random.getrandbits(31))
-            try:
-                # A refusal comes at once, so it says nothing of the model's speed.
-                if need_answer or reply.refused:
-                    filter_reply(kind, question, reply, voter.max_tokens)
-                return _Trial(time.monotonic() - started, discards)
-            except Discard as discard:
-                discards.append((reply.text, discard.reason))
-            if not reply.refused:
-                questions.append(question)
-    except ModelUnavailable as error:
-        return _Trial(None, discards, error)
+        return await try_model(model, kind, question, voter.max_tokens, seeds, need_answer)
     finally:
         await model.close()
-    return _Trial(None, discards)
-
-
-def discard_cure(voter: VoterSettings, kind: Kind, reason: str) -> str:
-    if reason in SERVER_CURES:
-        return SERVER_CURES[reason]
-    if reason == Discard.TOO_LONG:
-        return (
-            f"raise max_tokens above {voter.max_tokens:,}, lower reasoning_effort, or ask for a shorter reply"
-        )
-    return kind.malformed_reply_advice
 
 
 def _with_timeouts(roster: Sequence[VoterSettings], seconds: Sequence[float]) -> list[VoterSettings]:
-    """A server may take its requests one at a time, so each must outwait all that are ahead of it.
+    """A server may take its requests one at a time, so each must wait for all that are ahead of it.
 
     The trials ran together, so the slowest at a server stands for one request from each of its voters.
     """

@@ -22,7 +22,7 @@ FOLDER = "seats"
 def addresses_for(home: Home, roster: Sequence[VoterSettings]) -> list[str]:
     """One account for each voter. The home notes them, so that `claim` can collect their pay."""
     copies: Counter[str] = Counter()
-    accounts = []
+    accounts: list[str] = []
     for voter in roster:
         identity = voter.model_dump_json(include={"model", "url", "temperature", "reasoning_effort", "extra"})
         copies[identity] += 1
@@ -35,7 +35,9 @@ def addresses_for(home: Home, roster: Sequence[VoterSettings]) -> list[str]:
 def senders_for(session: Session, addresses: Sequence[str]) -> list[Sender]:
     # A task that release 0.1.0 began has the devnet's numbered accounts in its seats.
     numbered = (session.account(f"voter{seat}") for seat in range(MAX_SEATS))
-    accounts = {account.address: account for account in (*numbered, *seat_accounts(session.home))}
+    accounts: dict[str, LocalAccount] = {
+        account.address: account for account in (*numbered, *seat_accounts(session.home))
+    }
     return [Sender(session.chain, accounts[address]) for address in addresses]
 
 
