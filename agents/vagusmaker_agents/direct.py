@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.events import EpochAdvanced, Settled
 from vagusmaker.chain.task import TaskView
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
@@ -37,6 +38,7 @@ def vote_gas(seats: int, max_rounds: int, rules_gas: int, answer: bytes) -> int:
 class DirectVoter:
     def __init__(self, node: Node, spending: Spending = nullcontext) -> None:
         self._node = node
+        self.address = node.address
         self._spending = spending
         self._task = node.task
         self._contract = node.task.deployment.voter
@@ -112,6 +114,6 @@ class DirectVoter:
             if error.name not in _LOST_RACES:
                 raise
             return False
-        self.moved_task = any(event.name in ("Settled", "EpochAdvanced") for event in receipt.events)
+        self.moved_task = any(isinstance(event, Settled | EpochAdvanced) for event in receipt.events)
         await asyncio.to_thread(keep_checkpoint, self._task, receipt, self._node.store)
         return True

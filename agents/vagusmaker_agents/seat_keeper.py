@@ -4,8 +4,8 @@ import asyncio
 import time
 from typing import Any
 
-from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Reverted
-from vagusmaker.chain.logs import Event
+from vagusmaker.chain.errors import OutOfGasMoney, Reverted
+from vagusmaker.chain.events import CapabilityGranted, Event, RelaySet, WindowSubmitted
 from vagusmaker.chain.task import Safety, TaskView
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document
@@ -22,7 +22,7 @@ class SeatKeeper:
     """The task and the seat are read afresh from each new block, so a chain that goes back misleads nothing."""
 
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self.node = node
         self._fairness = Fairness()
         self._following = asyncio.Lock()
         self._followed_at = time.time()
@@ -46,15 +46,6 @@ class SeatKeeper:
     def ended(self) -> bool:
         return self.view.status.ended
 
-    async def run(self, interval: float = 1) -> None:
-        """Until the task ends. A chain that is down is waited for."""
-        while not self.ended:
-            try:
-                await self.tick()
-            except ChainUnavailable as error:
-                log.warning("waiting for the chain", reason=str(error))
-            await asyncio.sleep(interval)
-
     async def tick(self) -> None:
         await self.follow()
         await self.keep_seat()
@@ -64,7 +55,7 @@ class SeatKeeper:
         async with self._following:
             news = await asyncio.to_thread(self._read_news)
             # By the wall clock, which goes on while a machine sleeps. The relay may have waited for us in vain.
-            was_away = time.time() - self._followed_at > max(0.75 * self._node.task.deadline, 5)
+            was_away = time.time() - self._followed_at > max(0.75 * self.node.task.deadline, 5)
             self._followed_at = time.time()
             if was_away or self._lapsed:
                 self.excuse()
@@ -75,24 +66,24 @@ class SeatKeeper:
                 settled = self.settled
                 self._take(view, capability)
                 if self.settled > settled:
-                    self._node.journal.forget_before(self.settled)
+                    self.node.journal.forget_before(self.settled)
 
     async def keep_seat(self) -> None:
         """Renew the capability in time, and report a relay that has lost the node's trust."""
         block, until = self._fresh
-        is_due = block != self.view.block or time.time() > until or self._node.distrust
+        is_due = block != self.view.block or time.time() > until or self.node.distrust
         if is_due and self.seat is not None and not self.ended and self.view.safety is not Safety.SHUTDOWN:
             await asyncio.to_thread(self._keep_seat)
 
     def excuse(self) -> None:
         """The answers in hand may be left out through the node's own fault, so they accuse nobody."""
-        for entry in self._node.journal.entries.values():
+        for entry in self.node.journal.entries.values():
             entry.timely = ()
 
     def check_question(self, step: int) -> None:
         """Raises `Refusal` if a model call for this step would be wasted."""
-        if self._node.distrust:
-            raise Refusal(self._node.distrust)
+        if self.node.distrust:
+            raise Refusal(self.node.distrust)
         if self._lapsed and self._broke:
             raise Refusal("its capability has lapsed, and it has no gas money to renew it")
         if step < self.settled:
@@ -100,7 +91,7 @@ class SeatKeeper:
 
     async def check_window(self, window: Window, seat: int) -> None:
         """Raises `Refusal` if the window could wear the node's reputation down by including only its mistakes."""
-        count = count_answers(self._node, window, seat, signed=True)
+        count = count_answers(self.node, window, seat, signed=True)
         if count.included_worth >= 0:
             return
         await self.follow()
@@ -111,19 +102,20 @@ class SeatKeeper:
             raise Refusal("the window holds this node's mistakes, while its right answers are left out")
 
     def _read(self, block: int) -> tuple[TaskView, Any]:
-        node, task = self._node, self._node.task
+        node, task = self.node, self.node.task
         capability = task.deployment.capabilities.read("capabilityOf", task.id, node.address, block=block)
         return task.view(block), capability
 
     def _read_news(self) -> tuple[TaskView, Any, list[Event]] | None:
-        task, last = self._node.task, self.view
+        task, last = self.node.task, self.view
         if task.chain.safe_head() == last.block:
             return None
         view, capability = task.at_one_block(task.chain.safe_head, self._read)
         moved = (view.settlements, view.epoch) != (last.settlements, last.epoch)
         # A node that holds no answers has nothing to count, however long it was away.
-        names = ["RelaySet", "WindowSubmitted"] if self._node.journal.entries else ["RelaySet"]
-        return view, capability, list(task.events(last.block + 1, view.block, names)) if moved else []
+        classes = (RelaySet, WindowSubmitted) if self.node.journal.entries else (RelaySet,)
+        events = task.events_of(*classes, first=last.block + 1, last=view.block) if moved else ()
+        return view, capability, list(events)
 
     def _take(self, view: TaskView, capability: Any) -> None:
         self.view = view
@@ -132,20 +124,18 @@ class SeatKeeper:
         self.expires_at: int = capability.expires_at
 
     def _apply(self, event: Event) -> None:
-        node = self._node
-        if event.name == "RelaySet":
+        node = self.node
+        if isinstance(event, RelaySet):
             self._fairness, node.distrust, self._reported = Fairness(), None, False
             self.excuse()
-        elif self.seat is not None and not node.distrust:
-            signed = any(ballot.seat == self.seat for ballot in event.args.ballots)
-            node.distrust = self._fairness.settle(
-                count_answers(node, Window(*event.args.window), self.seat, signed)
-            )
+        elif isinstance(event, WindowSubmitted) and self.seat is not None and not node.distrust:
+            signed = any(ballot.seat == self.seat for ballot in event.ballots)
+            node.distrust = self._fairness.settle(count_answers(node, event.window, self.seat, signed))
             if node.distrust:
                 log.error("stopped signing", reason=node.distrust)
 
     def _keep_seat(self) -> None:
-        node, task, block = self._node, self._node.task, self.view.block
+        node, task, block = self.node, self.node.task, self.view.block
         now = task.chain.now()
         if now > self.expires_at - RENEW_AHEAD:
             # The block that this was read from may be older than the last renewal.
@@ -157,7 +147,9 @@ class SeatKeeper:
         try:
             if now > self.expires_at - RENEW_AHEAD:
                 receipt = node.sender.send(task.deployment.capabilities.call("renew", task.id))
-                self.expires_at = receipt.events[0].args.expires_at
+                self.expires_at = receipt.events_of(CapabilityGranted, task.deployment.capabilities)[
+                    0
+                ].expires_at
                 log.info("capability renewed", expires_at=self.expires_at)
             self._broke = False
             if node.distrust and not self._reported:

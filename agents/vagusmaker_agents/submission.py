@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.delivery import TOO_LITTLE_GAS
 from vagusmaker.chain.errors import Refused, Reverted
+from vagusmaker.chain.events import Settled
 from vagusmaker.chain.sender import Receipt, Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.cids import RAW, cid_of
@@ -49,10 +50,9 @@ def _lacked_gas(error: Reverted | Refused) -> bool:
 
 def keep_checkpoint(task: Task, receipt: Receipt, store: Store) -> None:
     """Store the block that a settlement's checkpoint CID names, so that it resolves."""
-    manager = task.deployment.manager.address
-    for event in receipt.events:
-        if event.name == "Settled" and event.address == manager:
-            block = checkpoint_block(
-                task.chain.chain_id, manager, task.id, event.args.step, event.args.state, event.args.root
-            )
-            store.put([(cid_of(block, RAW), block)])
+    manager = task.deployment.manager
+    for event in receipt.events_of(Settled, manager):
+        block = checkpoint_block(
+            task.chain.chain_id, manager.address, task.id, event.step, event.state, event.root
+        )
+        store.put([(cid_of(block, RAW), block)])

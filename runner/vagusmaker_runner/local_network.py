@@ -1,24 +1,29 @@
-"""A whole network in one process: nodes, relay and oracle, as `demo` and `run` use them.
+"""A task's nodes, relay and oracle in one process, as `demo` and `run` use them.
 
-They are the same classes that the daemons run. Only the transport differs.
+The daemons run the same `Scheduler`, `Node`, `Relay` and `Oracle`. Two things differ here. The relay calls the
+nodes directly, with no deadline, instead of over WebSockets. And a pause, a stall or an error ends the run,
+where a daemon would wait.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
+from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.kinds.base import Kind
+from vagusmaker.log import log
 from vagusmaker_agents.direct import PATIENCE_SECONDS, DirectVoter
 from vagusmaker_agents.journal import Journal
-from vagusmaker_agents.models.base import Model, ModelUnavailable
+from vagusmaker_agents.models.base import Model
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.relay.relay import Relay, Result
 from vagusmaker_agents.relay.transport import LocalTransport
 from vagusmaker_agents.sampler import MAX_TOKENS
+from vagusmaker_agents.scheduler import Finished, Scheduler
 from vagusmaker_agents.seat_keeper import SeatKeeper
 from vagusmaker_oracle.oracle import Oracle
 from vagusmaker_runner.progress import Pulse
@@ -27,6 +32,7 @@ from vagusmaker_runner.session import Session
 ORACLE_SECONDS = 2
 KEEPER_SECONDS = 4
 PULSE_SECONDS = 0.2
+_WORK = "work"
 
 
 class Seat(NamedTuple):
@@ -37,7 +43,7 @@ class Seat(NamedTuple):
 
 
 class Stop(NamedTuple):
-    """The task ended, is paused or split, or is stalled for want of the `absent` voters, each with its reason."""
+    """The task ended, is paused or split, or has stalled. `absent` says why each missing voter is missing."""
 
     view: TaskView
     absent: dict[str, str]
@@ -47,13 +53,12 @@ class Stop(NamedTuple):
         return self.view.takes_votes
 
 
-class LocalNetwork:
+class LocalNetwork(Scheduler):
     """With `need_all`, the work stops as soon as any seat is absent, or the roster changes."""
 
     def __init__(
         self, session: Session, task: Task, kind: Kind, seats: Sequence[Seat], need_all: bool = False
     ) -> None:
-        self._task = task
         self._view = task.view()
         self._vti = 0
         self._need_all = need_all
@@ -65,87 +70,79 @@ class LocalNetwork:
             for sender, model, max_tokens, node_class in seats:
                 journal = stack.enter_context(closing(Journal(session.journal_folder(task, sender.address))))
                 self.nodes.append(node_class(task, kind, sender, model, session.store, journal, max_tokens))
-            self._keepers = [SeatKeeper(node) for node in self.nodes]
-            self._transport = LocalTransport(self.nodes, self._keepers)
-            self._relay = Relay(task, kind, session.sender("relay"), self._transport, session.store, need_all)
+            keepers = [SeatKeeper(node) for node in self.nodes]
+            transport = LocalTransport(self.nodes, keepers)
+            self.relay = Relay(task, kind, session.sender("relay"), transport, session.store, need_all)
             self.close = stack.pop_all().close
+        super().__init__(task, 1, keepers, [DirectVoter(node) for node in self.nodes])
+        self._keeper_interval = KEEPER_SECONDS
 
     async def run(
         self,
         on_pulse: Callable[[Pulse], None] = lambda _: None,
         on_settled: Callable[[], None] = lambda: None,
     ) -> Stop:
-        # After a long break the oracle has been silent and the capabilities have lapsed.
-        await self._tend()
-        try:
-            async with asyncio.TaskGroup() as group:
-                chores = [group.create_task(keeper.run(KEEPER_SECONDS)) for keeper in self._keepers]
-                chores += [group.create_task(self._watch()), group.create_task(self._report(on_pulse))]
-                absent = await self._work(on_settled)
-                for chore in chores:
-                    chore.cancel()
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        finally:
-            await asyncio.gather(*(node.stop() for node in self.nodes))
-        await self._tend()
+        """Until the task accepts no more votes, or stalls."""
+        # After a long break, the oracle has been silent and the capabilities have expired.
+        await self._catch_up()
+        self._on_settled, self._roster, self._voted_at = on_settled, self._view.voters, time.monotonic()
+        self._absent: dict[str, str] = {}
+        await self._run(_WORK, self._run_oracle(), self._report(on_pulse))
+        await self._catch_up()
         on_pulse(self._pulse())
-        return Stop(self._view, absent)
+        return Stop(self._view, self._absent)
 
-    async def _work(self, on_settled: Callable[[], None]) -> dict[str, str]:
-        """Until the task takes no more votes, or stalls. Returns the absences behind a stall."""
-        voters = [(node.address, DirectVoter(node)) for node in self.nodes]
-        moved, roster = time.monotonic(), self._view.voters
-        while (view := await self._look()).takes_votes:
-            if self._need_all and view.voters != roster:
-                return {}
-            if view.relay:
-                if await self._relay.settle_window(view) is Result.STALLED:
-                    absences = self._transport.absences
-                    return {
-                        voter: absences.get(voter, "no node here holds its seat")
-                        for voter in self._relay.absent
-                    }
-                await asyncio.to_thread(on_settled)
-                if self._need_all:
-                    # Real model calls cost money, so a pause must come before the next window's.
-                    await asyncio.to_thread(self._read_tone)
-                continue
+    async def _read_task(self) -> TaskView:
+        self._view = await asyncio.to_thread(self.task.view)
+        return self._view
 
-            absent = {}
-            for address, voter in voters:
-                try:
-                    if await voter.act(view):
-                        moved = time.monotonic()
-                        if voter.moved_task:
-                            break
-                except ModelUnavailable as error:
-                    absent[address] = str(error)
-            idle = time.monotonic() - moved
-            if idle > PATIENCE_SECONDS + 2 and (
-                len(absent) * 4 > len(voters) or idle > self._task.deadline + 10
-            ):
-                return absent
-            await asyncio.sleep(0.5 if idle > 0.5 else 0)
-        return {}
+    async def _may_work(self, view: TaskView) -> bool:
+        if not view.takes_votes or (self._need_all and view.voters != self._roster):
+            raise Finished
+        return True
 
-    async def _tend(self) -> None:
+    async def _after_window(self, view: TaskView, result: Result) -> None:
+        if result is Result.STALLED:
+            self._absent = self.relay.absences("no node here holds its seat")
+            raise Finished
+        await asyncio.to_thread(self._on_settled)
+        if self._need_all:
+            # Real model calls cost money, so a pause must take effect before the next window starts.
+            await asyncio.to_thread(self._read_tone)
+
+    def _after_direct_votes(self, has_voted: bool, absent: dict[str, str]) -> None:
+        if has_voted:
+            self._voted_at = time.monotonic()
+        idle = time.monotonic() - self._voted_at
+        if idle > PATIENCE_SECONDS + 2 and (
+            len(absent) * 4 > len(self.nodes) or idle > self.task.deadline + 10
+        ):
+            self._absent = absent
+            raise Finished
+
+    async def _attempt(self, topic: str, work: Callable[[], Awaitable[object]]) -> bool:
+        """Errors end the run, except that an outage which only a node has noticed may pass in time."""
+        try:
+            await work()
+        except ChainUnavailable as error:
+            if topic == _WORK:
+                raise
+            log.warning("waiting for the chain", reason=str(error))
+        return True
+
+    async def _catch_up(self) -> None:
         await asyncio.to_thread(self._read_tone)
         for keeper in self._keepers:
             await keeper.tick()
-        await self._look()
+        await self._read_task()
 
-    async def _look(self) -> TaskView:
-        self._view = await asyncio.to_thread(self._task.view)
-        return self._view
-
-    async def _watch(self) -> None:
+    async def _run_oracle(self) -> None:
         while True:
             await asyncio.sleep(ORACLE_SECONDS)
             await asyncio.to_thread(self._read_tone)
 
     def _read_tone(self) -> None:
-        if reading := self.oracle.tick().get(self._task.id):
+        if reading := self.oracle.tick().get(self.task.id):
             self._vti = reading.vti
 
     async def _report(self, on_pulse: Callable[[Pulse], None]) -> None:
@@ -154,4 +151,4 @@ class LocalNetwork:
             await asyncio.sleep(PULSE_SECONDS)
 
     def _pulse(self) -> Pulse:
-        return Pulse(max(self._view.step, self._relay.step), self._vti, self._view.allowance)
+        return Pulse(max(self._view.step, self.relay.step), self._vti, self._view.allowance)

@@ -40,20 +40,16 @@ class Health:
         self.note(topic, None)
         return True
 
-    async def repeat(self, topic: str, work: Callable[[], Awaitable[object]], interval: float) -> None:
-        while True:
-            if await self.attempt(topic, work):
-                await asyncio.sleep(interval)
-
 
 async def until_first(*works: Awaitable[object]) -> None:
-    """Run them together until one ends or fails."""
+    """Run them together until one ends, and cancel the others. Raises the error of the first to fail."""
     tasks = [asyncio.ensure_future(work) for work in works]
+    ended: asyncio.Queue[asyncio.Future[object]] = asyncio.Queue()
+    for task in tasks:
+        task.add_done_callback(ended.put_nowait)
     try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        (await ended.get()).result()
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()

@@ -145,7 +145,7 @@ class SocketTransport:
             if wait and isinstance(signed := await wait, Signed)
         }
 
-    async def hear_out(self) -> None:
+    async def wait_for_open_requests(self) -> None:
         """Give the seats that are behind a moment to answer what they have been asked."""
         if waits := [call.response for seat in self._seats.values() for call in seat.calls.values()]:
             await asyncio.wait(waits, timeout=self._grace)

@@ -79,6 +79,10 @@ class Relay:
             step.answer != NO_ANSWER or self.task.independent for step in self._cut.steps
         )
 
+    def absences(self, default: str) -> dict[str, str]:
+        """Why each voter in `absent` is absent. `default` is for those that the transport has no reason for."""
+        return {voter: self._transport.absences.get(voter, default) for voter in self.absent}
+
     async def settle_window(self, view: TaskView) -> Result:
         """Cut, sign and submit one window, for a task that takes votes and has this relay."""
         task, now = self.task, time.monotonic()
