@@ -14,7 +14,7 @@ HOME_KEY = "vagusmaker.home"
 
 def _note_home(context: click.Context, _: click.Parameter, value: str | None) -> None:
     if value == "":  # an unset shell variable must not make the current folder the home
-        raise click.BadParameter("it is empty; give a folder")
+        raise click.BadParameter("it is empty; name a folder")
     if value is not None:
         context.meta[HOME_KEY] = value
 
@@ -65,7 +65,7 @@ key_option = click.option(
     '[default: the role\'s funded account on a devnet, else the key "default"]',
 )
 calldata_option = click.option(
-    "--calldata", is_flag=True, help="Print the call for a multisig or a DAO, in place of sending it."
+    "--calldata", is_flag=True, help="Print the call for a multisig or a DAO, instead of sending it."
 )
 ipfs_option = click.option(
     "--ipfs",
@@ -79,3 +79,11 @@ gateway_option = click.option(
     multiple=True,
     help="A relay or IPFS gateway to fetch missing evidence from.",
 )
+
+
+def signing_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    return key_option(calldata_option(function))
+
+
+def evidence_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    return ipfs_option(gateway_option(function))

@@ -42,7 +42,8 @@ class Output:
         if self.json and not self._has_result:
             click.echo(json.dumps({"error": one_line(message)}))
 
-    def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Text:
+    @staticmethod
+    def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Text:
         """Aligned columns, one line a row. No cell is cut or folded, so addresses can be copied."""
         lines = [[one_line(str(cell)) for cell in row] for row in (headers, *rows)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vagusmaker.chain.contract import Call
-from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Status
 from vagusmaker.errors import BadInput, Paused, VagusError
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, keccak
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker_runner.session import Session
+from vagusmaker_runner.text import scope_name
 
 _SIGN = "sign with that key (--key NAME), or give --calldata for a multisig"
 
@@ -85,16 +85,16 @@ def explain(session: Session, error: Reverted, call: Call | None = None) -> Vagu
             entitled = _ENTITLED.get(_function(call), "another account")
             return BadInput(f"only {entitled} may do this, and the signer is {caller}; {_SIGN}")
         case "WrongStatus" | "TaskNotOpen", (status,):
-            return _wrong_status(Status(status))
+            return wrong_status(Status(status))
         case "Paused", (scope,) if _function(call) == _PAUSE:
-            return BadInput(f"{_scope(scope)} is paused already; `safety resume` ends that")
+            return BadInput(f"{scope_name(scope)} is paused already; `safety resume` ends that")
         case "Paused", (scope,):
-            return Paused(f"{_scope(scope)} is paused; `safety status` says why, and who can resume it")
+            return Paused(f"{scope_name(scope)} is paused; `safety status` says why, and who can resume it")
         case "NotPaused", (scope,):
-            return BadInput(f"{_scope(scope)} has no pause of its own to end; see `safety status`")
+            return BadInput(f"{scope_name(scope)} has no pause of its own to end; see `safety status`")
         case "ShutDown", (scope,):
             claim = session.command("claim")
-            return BadInput(f"{_scope(scope)} is shut down for good; `{claim}` collects pay and refunds")
+            return BadInput(f"{scope_name(scope)} is shut down for good; `{claim}` collects pay and refunds")
         case "AlreadyCancelled", (closes_at,):
             claim, wait = session.command("claim"), _seconds_until(session, closes_at)
             return BadInput(f"the task is cancelled already; `{claim}` collects the refund in {wait:,} s")
@@ -107,7 +107,7 @@ def explain(session: Session, error: Reverted, call: Call | None = None) -> Vagu
     return error
 
 
-def _wrong_status(status: Status) -> VagusError:
+def wrong_status(status: Status) -> VagusError:
     if status is Status.SPLIT:
         return Paused("the task is split and waits for a person; `task show` says how to settle it")
     if status is Status.OPEN:
@@ -118,10 +118,6 @@ def _wrong_status(status: Status) -> VagusError:
 def _function(call: Call | None) -> str:
     selector = call.data[:4] if call else b""
     return next((name for name in _ENTITLED if keccak(name.encode())[:4] == selector), "")
-
-
-def _scope(scope: int) -> str:
-    return "the system" if scope == SYSTEM else f"task {scope}"
 
 
 def _seconds_until(session: Session, moment: int) -> int:

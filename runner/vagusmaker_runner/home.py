@@ -32,17 +32,19 @@ class Home:
         self.devnet = self.path / "devnet"
 
         if self.path.exists() and not self.path.is_dir():
-            raise BadInput(f"{self.path} is a file; give --home a folder")
+            raise BadInput(f"{self.path} is a file; pass a folder as --home")
         match self.read_json(MARKER):
             case None | {"format": int()}:
                 pass
             case _:
-                raise BadInput(f"{self._file(MARKER)} is not VagusMaker's; use another --home")
+                raise BadInput(
+                    f"{self._file(MARKER)} was not written by VagusMaker; pass another folder as --home"
+                )
 
     def create(self) -> None:
         """Make the home and its folders, if they are not there."""
         self.path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
-        if not any(self.path.iterdir()):  # a folder with other things in it is not ours to close
+        if not any(self.path.iterdir()):  # leave the permissions of a folder that holds other files
             self.path.chmod(OWNER_ONLY)
         for folder in (self.keys, self.evidence, self.journals, self.devnet):
             folder.mkdir(OWNER_ONLY, exist_ok=True)
@@ -69,12 +71,16 @@ class Home:
         _replace(self._file(name), value)
 
     def update_json(self, name: str, change: Callable[[Any], object]) -> None:
-        """Store `change` of what is there, or of None. No other command's update is lost."""
+        """Store `change(old)`, where `old` is None at first. No other command's update is lost."""
         with self.lock(name):
             self.write_json(name, change(self.read_json(name)))
 
+    def append_json(self, name: str, entry: object) -> None:
+        """Put the entry at the end of a stored list, and remove any earlier copy of it."""
+        self.update_json(name, lambda entries: [*(each for each in entries or [] if each != entry), entry])
+
     def lock(self, name: str) -> FileLock:
-        """Commands in this home wait for each other here. Its holder may take it again, and a kill frees it."""
+        """A lock between the commands in this home. It is reentrant, and released if its process dies."""
         self.create()
         return FileLock(self.path / "locks" / f"{name}.lock", is_singleton=True, poll_interval=0.01)
 

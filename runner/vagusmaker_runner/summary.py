@@ -1,19 +1,19 @@
 """The audited summary of a task, with which `demo`, `run` and `audit` all end."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.cids import RAW, from_digest
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import is_simulated_model
+from vagusmaker_runner import Json
 
 # Given some states and the answer that was decided at each, returns how many of the answers are wrong.
 Grade = Callable[[Sequence[bytes], Sequence[bytes]], int]
 
 
-def summarize(task: Task, store: Store, grade: Grade | None = None) -> dict[str, Any]:
+def summarize(task: Task, store: Store, grade: Grade | None = None) -> Json:
     """Audit the task, and return what `audit --json` prints. With `grade`, that includes `wrong_steps`."""
     if grade is None:
         return _data(task, audit_task(task, store))
@@ -22,7 +22,7 @@ def summarize(task: Task, store: Store, grade: Grade | None = None) -> dict[str,
     return _data(task, report) | {"wrong_steps": sum(wrong)}
 
 
-def _data(task: Task, report: AuditReport) -> dict[str, Any]:
+def _data(task: Task, report: AuditReport) -> Json:
     totals, snapshot = report.totals, report.snapshot
     view = snapshot.view if snapshot else task.view()
     reputations = {voter: each.points for voter, each in snapshot.standings.items()} if snapshot else {}

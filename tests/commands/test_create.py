@@ -8,8 +8,8 @@ from tests.commands.desk import HANOI, THREE
 from tests.support.command import invoke
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.keys import dev_account
-from vagusmaker_cli.sponsor.deploying import deployment_gas
 from vagusmaker_runner.invites import Invite
+from vagusmaker_runner.sponsor.deploy import deployment_gas
 
 A, B, C = (f"0x{digit * 40}" for digit in "123")
 

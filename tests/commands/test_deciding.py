@@ -10,7 +10,7 @@ from vagusmaker.chain.task import Status
 from vagusmaker.history import results
 from vagusmaker.keys import dev_account
 from vagusmaker_agents.models.base import ModelUnavailable
-from vagusmaker_cli.sponsor.answers import as_line, from_line
+from vagusmaker_runner.sponsor.answers import as_line, from_line
 
 CHAIN = """\
 kind: rows

@@ -14,7 +14,7 @@ from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document
-from vagusmaker_cli.safety import pauses
+from vagusmaker_runner.safety import pauses
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ import click
 
 from vagusmaker.errors import BadInput
 from vagusmaker_cli.commands._on_task import on_task
-from vagusmaker_cli.options import calldata_option, key_option
+from vagusmaker_cli.options import calldata_option, signing_options
 from vagusmaker_cli.output import Output
+from vagusmaker_runner import Json
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
@@ -33,101 +34,50 @@ public_rpc_option = click.option(
 @click.argument("voters", metavar="ADDRESS...", nargs=-1, required=True)
 @relay_url_option
 @public_rpc_option
-@key_option
-@calldata_option
-def admit(
-    session: Session,
-    task: Task,
-    out: Output,
-    voters: Sequence[str],
-    relay_url: str | None,
-    public_rpc: str | None,
-    key: str | None,
-    calldata: bool,
-) -> None:
+@signing_options
+def admit(session: Session, task: Task, out: Output, voters: Sequence[str], **urls: str | None) -> None:
     """Seat voters, and print their invite.
 
     The work can start as soon as most of the planned seats are filled.
     """
-    from vagusmaker_cli.sponsor.inviting import (
-        InviteUrls,
-        print_invite,
-        require_running,
-        warn_of_small_roster,
-    )
-    from vagusmaker_cli.transactions import perform
+    from vagusmaker_runner.sponsor import roster
 
-    addresses = list(dict.fromkeys(map(session.address, voters)))
-    view = require_running(session, task)
-    urls = InviteUrls(session.home, task, view.relay, relay_url, public_rpc)
-    new = [address for address in addresses if address not in view.voters]
-    call = task.deployment.manager.call("admit", task.id, new)
-    if calldata:
-        if not new:
-            raise BadInput("every one of them has a seat, so there is no call to make; use `task invite`")
-        perform(session, out, call, "sponsor", key, calldata)
-        urls.save()
-        return
-
-    invite = urls.invite()  # first, so that a missing URL changes nothing
-    if new:
-        perform(session, out, call, "sponsor", key, calldata)
-    urls.save()
-    for address in addresses:
-        out.say(f"Seated {address}." if address in new else f"{address} has a seat already.")
-    session.give_gas_money(addresses)
-    warn_of_small_roster(task, out)
-    print_invite(session, out, invite, admitted=new)
+    _print_invite(out, roster.admit(session, task, voters, **urls))
 
 
 @click.command("invite")
 @on_task
 @relay_url_option
 @public_rpc_option
-def invite(session: Session, task: Task, out: Output, relay_url: str | None, public_rpc: str | None) -> None:
+def invite(session: Session, task: Task, out: Output, **urls: str | None) -> None:
     """Print the invite for a task's voters."""
-    from vagusmaker_cli.sponsor.inviting import InviteUrls, print_invite
+    from vagusmaker_runner.sponsor import roster
 
-    urls = InviteUrls(session.home, task, task.view().relay, relay_url, public_rpc)
-    print_invite(session, out, urls.invite())
-    urls.save()
+    _print_invite(out, roster.invite(session, task, **urls))
 
 
 @click.command("evict")
 @on_task
 @click.argument("voter", metavar="ADDRESS")
-@key_option
-@calldata_option
-def evict(session: Session, task: Task, out: Output, voter: str, key: str | None, calldata: bool) -> None:
-    """Take a voter's seat. It keeps the pay that it has earned."""
-    from vagusmaker_cli.sponsor.inviting import warn_of_small_roster
-    from vagusmaker_cli.transactions import perform
+@signing_options
+def evict(session: Session, task: Task, out: Output, voter: str) -> None:
+    """Remove a voter from its seat. It keeps the pay that it has earned."""
+    from vagusmaker_runner.sponsor import roster
 
-    address = session.address(voter)
-    call = task.deployment.manager.call("evict", task.id, address)
-    if receipt := perform(session, out, call, "sponsor", key, calldata, _held_votes_gas(task)):
-        out.result(
-            {"task": task.id, "evicted": address, "transaction": receipt.tx_hash},
-            f"Evicted {address} from task {task.id}.",
-        )
-        warn_of_small_roster(task, out)
+    done = roster.evict(session, task, voter)
+    out.result(done, f"Evicted {done['evicted']} from task {task.id}.")
 
 
 @click.command("leave")
 @on_task
 @click.option("--key", metavar="NAME", help='The key that holds the seat.  [default: "default"]')
 @calldata_option
-def leave(session: Session, task: Task, out: Output, key: str | None, calldata: bool) -> None:
+def leave(session: Session, task: Task, out: Output) -> None:
     """Give up your own seat. You keep the pay that you have earned."""
-    from vagusmaker_cli.transactions import perform
+    from vagusmaker_runner.sponsor import roster
 
-    call = task.deployment.manager.call("leaveSeat", task.id)
-    if receipt := perform(session, out, call, "default", key, calldata, _held_votes_gas(task)):
-        claim = session.command("claim", "--key", key or "default")
-        out.result(
-            {"task": task.id, "transaction": receipt.tx_hash},
-            f"Left task {task.id}. Collect your pay:\n  {claim}",
-        )
+    claim = session.command("claim", "--key", session.key or "default")
+    out.result(roster.leave(session, task), f"Left task {task.id}. Collect your pay:\n  {claim}")
 
 
 @click.command("relay")
@@ -135,47 +85,24 @@ def leave(session: Session, task: Task, out: Output, key: str | None, calldata: 
 @click.argument("account", metavar="[ADDRESS]", required=False)
 @click.option("--direct", is_flag=True, help="Have each seat send its own votes, with no relay.")
 @relay_url_option
-@key_option
-@calldata_option
+@signing_options
 def relay(
-    session: Session,
-    task: Task,
-    out: Output,
-    account: str | None,
-    direct: bool,
-    relay_url: str | None,
-    key: str | None,
-    calldata: bool,
+    session: Session, task: Task, out: Output, account: str | None, direct: bool, relay_url: str | None
 ) -> None:
     """Name another relay, or switch to direct mode."""
-    from vagusmaker.chain.deployment import NOBODY
-    from vagusmaker_cli.sponsor.inviting import InviteUrls
-    from vagusmaker_cli.transactions import perform
+    from vagusmaker_runner.sponsor import roster
 
     if direct == (account is not None):
-        raise BadInput("give either the relay's ADDRESS or --direct")
-    address = None if account is None else session.address(account)
-    call = task.deployment.manager.call("setRelay", task.id, address or NOBODY)
-    urls = InviteUrls(session.home, task, address, relay_url, None)
-    receipt = perform(session, out, call, "sponsor", key, calldata, _held_votes_gas(task))
-    urls.save()
-    if receipt:
-        session.give_gas_money([address] if address else [])
-        mode = f"relayed by {address}. If its URL is new, so is the invite" if address else "in direct mode"
-        out.result(
-            {"task": task.id, "relay": address, "transaction": receipt.tx_hash}, f"Task {task.id} is {mode}."
-        )
-        if address:
-            flags = [] if urls.relay_url else ["--relay-url", "URL"]
-            out.say(f"To print the invite:\n  {session.command('task', 'invite', task.id, *flags)}")
+        raise BadInput("pass either the relay's ADDRESS or --direct")
+    done = roster.set_relay(session, task, account, relay_url)
+    mode = "in direct mode" if direct else f"relayed by {done['relay']}"
+    out.result(done, f"Task {task.id} is {mode}.")
 
 
 COMMANDS = (admit, invite, evict, leave, relay)
 
 
-def _held_votes_gas(task: Task) -> int:
-    """A direct step that confirms after the estimate gives the call every seat's reputation to update."""
-    from vagusmaker_agents.direct import REPUTATION_GAS
-
-    view = task.view()
-    return 0 if view.relay else len(view.voters) * REPUTATION_GAS
+def _print_invite(out: Output, data: Json) -> None:
+    """Standard output gets the invite alone, for a shell to capture."""
+    out.say("Each voter runs `vagusmaker node --join INVITE` with this invite:")
+    out.result(data, data["invite"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,10 @@ import click
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note
-from vagusmaker_cli.options import common, contract_option, gateway_option, rpc_option
+from vagusmaker_cli.commands._on_task import SessionOptions, on_chain
+from vagusmaker_cli.options import (
+    gateway_option,
+)
 from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
@@ -22,22 +26,16 @@ if TYPE_CHECKING:
 @click.option("--step", type=int, metavar="N", help="Show this step in full. Steps count from 0.")
 @click.option("--export", type=click.Choice(["votes", "payments", "events"]), help="Write these to --out.")
 @click.option("--out", "path", type=click.Path(path_type=Path), metavar="FILE", help="A .csv or .jsonl file.")
-@contract_option
-@rpc_option
 @click.option("--ipfs", metavar="API", help="A Kubo node to fetch missing evidence from.")
 @gateway_option
-@common
+@on_chain
 def command(
-    home: Path,
+    options: SessionOptions,
     out: Output,
     task_id: int,
     step: int | None,
     export: str | None,
     path: Path | None,
-    contract: str | None,
-    rpc: str | None,
-    ipfs: str | None,
-    gateways: tuple[str, ...],
 ) -> None:
     """Check a task from the chain's logs, or show one step in full.
 
@@ -46,21 +44,25 @@ def command(
     if (export is None) != (path is None):
         raise BadInput("--export and --out go together, as in --export votes --out votes.csv")
     if export and step is not None:
-        raise BadInput("--step shows one step, and --export writes them all; give one of them")
-    if rpc is None and not (home.exists() and any(home.iterdir())):
-        raise BadInput(f"the home {home} is empty, so it knows no chain; give --rpc and --contract")
+        raise BadInput("--step shows one step, and --export writes them all; pass only one of them")
+    if options.rpc is None and not (options.home.exists() and any(options.home.iterdir())):
+        raise BadInput(
+            f"the home {options.home} is empty, so it knows no chain; pass --rpc URL and --contract ADDRESS"
+        )
 
     from vagusmaker.audit.sources import Sources
     from vagusmaker.evidence.kubo import KuboStore
     from vagusmaker.evidence.remote import GatewayStore
     from vagusmaker.tables import check_output
-    from vagusmaker_cli.session import connect
 
     if path:
         check_output(path)
-    remote: list[Store] = [*([KuboStore(ipfs)] if ipfs else []), *map(GatewayStore, gateways)]
+    remote: list[Store] = [
+        *([KuboStore(options.ipfs)] if options.ipfs else []),
+        *map(GatewayStore, options.gateways),
+    ]
     with (
-        connect(home, rpc, contract, joined=True) as session,
+        replace(options, ipfs=None, gateways=()).connect() as session,
         closing(Sources(session.store, *remote)) as store,
     ):
         task = session.task(task_id)
@@ -79,7 +81,7 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
     data = summarize(task, store, grader_for(task))
     text = summary_text(task, data)
     failed = [name for name, check in data["checks"].items() if check["status"] == Verdict.FAILED]
-    # Logs that fail the audit must not leave it looking like a record. Bad evidence says nothing against them.
+    # Logs that fail the audit are not exported. Bad evidence does not put the logs in doubt.
     if export and path and set(failed) <= {"evidence", "signals"}:
         rows, kept = _export(task, store, export, path, data["block"], data["logs_digest"])
         data |= {"export": {"what": export, "file": str(path), "rows": rows}, "kept": kept and str(kept)}

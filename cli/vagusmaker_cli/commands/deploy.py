@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
+from vagusmaker_cli.commands._on_task import SessionOptions
 from vagusmaker_cli.options import common, key_option, rpc_option
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import aligned
 
 
 @click.command("deploy")
@@ -28,8 +30,9 @@ def command(
     A role is an address or the name of a key. On a devnet, each defaults to a funded account. The key that
     deploys gets no role.
     """
-    from vagusmaker_cli.session import connect
-    from vagusmaker_cli.sponsor.deploying import deploy
+    from vagusmaker_runner.sponsor.deploy import deploy
 
-    with connect(home, rpc) as session:
-        deploy(session, out, key, token, roles)
+    with SessionOptions(home, out, rpc, key=key).connect(joined=False) as session:
+        done = deploy(session, token, roles)
+    names = ("contract", "token", "governor", "guardian", "oracle")
+    out.result(done, aligned({name.title(): done[name] for name in names if done[name]}))

@@ -9,6 +9,7 @@ import click
 from vagusmaker.protocol.planning import ROW_CONFIDENCE, TASK_CONFIDENCE, Plan, plan
 from vagusmaker_cli.options import common
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import aligned
 
 
 @click.command("plan")
@@ -69,16 +70,18 @@ def _describe(planned: Plan, steps: int, independent: bool) -> str:
         ),
         split: _chance(planned.split_probability),
     }
-    width = max(map(len, figures))
-    lines = [f"{name:{width}}  {value}" for name, value in figures.items()]
-    lines += ["", "The bound assumes independent errors. No lead removes a mistake that the models share."]
+    lines = [
+        aligned(figures),
+        "",
+        "The bound assumes independent errors. No lead removes a mistake that the models share.",
+    ]
     if planned.survives_one_liar:
         lines.append("The task survives one lying seat.")
     else:
         lines.append(
-            "The task does not survive one lying seat as planned: the two chances become "
+            "The task does not survive one lying seat as planned: the chances of a wrong and of a split step become "
             f"{_chance(planned.liar_failure_probability)} and {_chance(planned.liar_split_probability)}.\n"
-            "To plan for one, give --dishonest 1 and leave the lead and max_rounds to the planner."
+            "To plan for one, pass --dishonest 1 and leave the lead and max_rounds to the planner."
         )
     if not planned.survives_one_absent:
         lines.append("One absent seat may hold the task up until it returns or is evicted.")

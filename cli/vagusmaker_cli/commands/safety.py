@@ -1,30 +1,24 @@
 """Look at the safety layer, pause and resume, and hand its roles over."""
 
 import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from vagusmaker.errors import BadInput
+from vagusmaker_cli.commands._on_task import SessionOptions, on_chain
 from vagusmaker_cli.options import (
-    calldata_option,
-    common,
-    contract_option,
-    gateway_option,
-    ipfs_option,
-    key_option,
-    rpc_option,
+    evidence_options,
+    signing_options,
 )
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import scope_name
+
+if TYPE_CHECKING:
+    from vagusmaker_runner.session import Session
 
 task_argument = click.argument("task", type=click.IntRange(1), required=False)
 role_argument = click.argument("role", type=click.Choice(["governor", "guardian", "oracle"], False))
-
-
-def _writes(function: Callable[..., None]) -> Callable[..., Any]:
-    return key_option(calldata_option(rpc_option(contract_option(common(function)))))
 
 
 @click.group("safety")
@@ -37,152 +31,112 @@ def command() -> None:
 
 @command.command("status")
 @task_argument
-@rpc_option
-@contract_option
-@ipfs_option
-@gateway_option
-@common
-def status(
-    task: int | None,
-    rpc: str | None,
-    contract: str | None,
-    ipfs: str | None,
-    gateways: tuple[str, ...],
-    home: Path,
-    out: Output,
-) -> None:
-    """Show the state, the VTI and the brake, and why. Without TASK, of the system and every unended task."""
-    from vagusmaker_cli.safety.status import show_status
-    from vagusmaker_cli.session import connect
+@evidence_options
+@on_chain
+def status(options: SessionOptions, out: Output, task: int | None) -> None:
+    """Show the safety state, the tone reading (VTI) and the brake, with their reasons.
 
-    with connect(home, rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session:
-        show_status(session, out, task)
+    Without TASK, it covers the system and every task that has not ended.
+    """
+    from vagusmaker_cli.render.safety import status_text
+    from vagusmaker_runner.safety.status import safety_status
+
+    with options.connect() as session:
+        data = safety_status(session, task)
+        out.result(data, status_text(session, data))
 
 
 @command.command("pause")
 @task_argument
-@_writes
-def pause(
-    task: int | None,
-    key: str | None,
-    calldata: bool,
-    rpc: str | None,
-    contract: str | None,
-    home: Path,
-    out: Output,
-) -> None:
+@signing_options
+@on_chain
+def pause(options: SessionOptions, out: Output, task: int | None) -> None:
     """Stop all confirmations until the governor resumes. For a guardian or the governor."""
-    from vagusmaker_cli.safety import pauses
-    from vagusmaker_cli.session import connect
+    from vagusmaker_runner.safety import pauses
 
-    with connect(home, rpc, contract) as session:
-        pauses.pause(session, out, task, key, calldata)
+    with options.connect(joined=False) as session:
+        done = pauses.pause(session, task)
+        then = pauses.resume_command(session, task)
+        out.result(done, f"Paused {scope_name(task)}. The governor can resume it:\n  {then}")
 
 
 @command.command("resume")
 @task_argument
-@_writes
-def resume(
-    task: int | None,
-    key: str | None,
-    calldata: bool,
-    rpc: str | None,
-    contract: str | None,
-    home: Path,
-    out: Output,
-) -> None:
-    """End a pause, waiting out its first minute.
+@signing_options
+@on_chain
+def resume(options: SessionOptions, out: Output, task: int | None) -> None:
+    """End a pause, once it is a minute old.
 
     A sponsor may resume its own task, unless a guardian paused it. The governor may resume anything.
     """
-    from vagusmaker_cli.safety import pauses
-    from vagusmaker_cli.session import connect
+    from vagusmaker_runner.safety import pauses
 
-    with connect(home, rpc, contract) as session:
-        pauses.resume(session, out, task, key, calldata)
+    with options.connect(joined=False) as session:
+        done = pauses.resume(session, task)
+        still = pauses.system_pause(session)
+        out.result(done, f"Resumed {scope_name(task)}." + (f" But {still}." if still else ""))
 
 
 @command.command("shutdown")
 @task_argument
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@_writes
-def shutdown(
-    task: int | None,
-    yes: bool,
-    key: str | None,
-    calldata: bool,
-    rpc: str | None,
-    contract: str | None,
-    home: Path,
-    out: Output,
-) -> None:
-    """Stop for good. Only claims and refunds go on. For the governor."""
-    if not (yes or calldata):
+@signing_options
+@on_chain
+def shutdown(options: SessionOptions, out: Output, task: int | None, yes: bool) -> None:
+    """Stop all work permanently. Only claims and refunds remain possible. For the governor."""
+    if not (yes or options.calldata):
         what = f"task {task}" if task else "the whole system, with every task,"
         if not sys.stdin.isatty():
-            raise BadInput(f"shutting down {what} cannot be undone; give --yes, or use `safety pause`")
-        if not click.confirm(f"Shut down {what} for good?", err=True):
-            raise BadInput("nothing was shut down; `safety pause` can be undone")
+            raise BadInput(f"shutting down {what} cannot be undone; pass --yes, or use `safety pause`")
+        if not click.confirm(f"Shut down {what} permanently?", err=True):
+            raise BadInput("nothing was shut down; for a stop that can be undone, use `safety pause`")
 
-    from vagusmaker_cli.safety import pauses
-    from vagusmaker_cli.session import connect
+    from vagusmaker_runner.safety import pauses
 
-    with connect(home, rpc, contract) as session:
-        pauses.shut_down(session, out, task, key, calldata)
+    with options.connect(joined=False) as session:
+        text = f"Shut down {scope_name(task)}. Pay and refunds can be claimed:\n  {session.command('claim')}"
+        out.result(pauses.shut_down(session, task), text)
 
 
 @command.command("roles")
-@rpc_option
-@contract_option
-@common
-def list_roles(rpc: str | None, contract: str | None, home: Path, out: Output) -> None:
+@on_chain
+def list_roles(options: SessionOptions, out: Output) -> None:
     """Show who holds each role."""
-    from vagusmaker_cli.safety import roles
-    from vagusmaker_cli.session import connect
-
-    with connect(home, rpc, contract, joined=True) as session:
-        roles.show(session, out)
+    with options.connect() as session:
+        _print_roles(session, out)
 
 
 @command.command("grant")
 @role_argument
 @click.argument("address")
-@_writes
-def grant(
-    role: str,
-    address: str,
-    key: str | None,
-    calldata: bool,
-    rpc: str | None,
-    contract: str | None,
-    home: Path,
-    out: Output,
-) -> None:
+@signing_options
+@on_chain
+def grant(options: SessionOptions, out: Output, role: str, address: str) -> None:
     """Give a role to one more account. For the governor."""
-    from vagusmaker_cli.safety import roles
-    from vagusmaker_cli.session import connect
+    from vagusmaker_runner.safety import roles
 
-    with connect(home, rpc, contract) as session:
-        roles.grant(session, out, role, address, key, calldata)
+    with options.connect(joined=False) as session:
+        roles.grant(session, role, address)
+        _print_roles(session, out)
 
 
 @command.command("revoke")
 @role_argument
 @click.argument("address")
-@_writes
-def revoke(
-    role: str,
-    address: str,
-    key: str | None,
-    calldata: bool,
-    rpc: str | None,
-    contract: str | None,
-    home: Path,
-    out: Output,
-) -> None:
+@signing_options
+@on_chain
+def revoke(options: SessionOptions, out: Output, role: str, address: str) -> None:
     """Take a role from an account. For the governor."""
-    from vagusmaker_cli.safety import roles
-    from vagusmaker_cli.session import connect
+    from vagusmaker_runner.safety import roles
 
-    with connect(home, rpc, contract) as session:
-        roles.revoke(session, out, role, address, key, calldata)
+    with options.connect(joined=False) as session:
+        roles.revoke(session, role, address)
+        _print_roles(session, out)
+
+
+def _print_roles(session: "Session", out: Output) -> None:
+    from vagusmaker_runner.safety.roles import holders
+
+    found = holders(session.deployment)
+    rows = [(role, account) for role, accounts in found.items() for account in accounts or ["nobody"]]
+    out.result({"roles": found}, out.table(("Role", "Holder"), rows))

@@ -1,14 +1,12 @@
 """One step in full, for a terminal."""
 
-from textwrap import indent
-from typing import Any
-
 from vagusmaker.audit.race import show_weight
 from vagusmaker.audit.step import StepDetail
 from vagusmaker_cli.output import Output
+from vagusmaker_cli.render.words import quoted
+from vagusmaker_runner import Json
 from vagusmaker_runner.text import one_line
 
-Json = dict[str, Any]
 LONGEST_ANSWER = 40
 
 
@@ -17,7 +15,7 @@ def step_text(detail: StepDetail) -> str:
     question = "The question is unavailable without the task's spec."
     parts = [
         f"Task {detail.task}, step {detail.step}: {detail.status}{answer}\nState {detail.state}",
-        question if detail.question is None else _quoted(detail.question),
+        question if detail.question is None else quoted(detail.question),
         *(part for poll in detail.polls for part in _poll(poll)),
     ]
     if detail.proof:
@@ -48,7 +46,7 @@ def _seats(seats: list[Json]) -> str:
         )
         for seat in seats
     ]
-    return Output().table(("Seat", "Voter", "Weight", "Model", "Evidence"), rows).plain
+    return Output.table(("Seat", "Voter", "Weight", "Model", "Evidence"), rows).plain
 
 
 def _race(poll: Json) -> str:
@@ -62,7 +60,7 @@ def _race(poll: Json) -> str:
         )
         for each in poll["rounds"]
     ]
-    return Output().table(header, rows).plain
+    return Output.table(header, rows).plain
 
 
 def _turn(turn: Json) -> str:
@@ -84,7 +82,7 @@ def _replies(replies: list[Json]) -> str:
     for (text, reason), group in same.items():
         seats, rounds = (_runs({reply[key] for reply in group}) for key in ("seat", "round"))
         label = "Reply" if reason is None else f"Discarded ({one_line(reason)})"
-        blocks.append(f"{label} x{len(group)}, seat {seats}, round {rounds}:\n{_quoted(text)}")
+        blocks.append(f"{label} x{len(group)}, seat {seats}, round {rounds}:\n{quoted(text)}")
     return "\n".join(blocks)
 
 
@@ -93,11 +91,6 @@ def _runs(numbers: set[int]) -> str:
     firsts = sorted(number for number in numbers if number - 1 not in numbers)
     lasts = sorted(number for number in numbers if number + 1 not in numbers)
     return " ".join(f"{a}" if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
-
-
-def _quoted(text: str) -> str:
-    """Marked on every line, so that it cannot pass for the audit's own words."""
-    return indent(text.rstrip("\n"), "  | ", lambda _: True)
 
 
 def _proof(proof: Json) -> str:

@@ -1,22 +1,23 @@
 """The text of a task's audited summary."""
 
-from typing import Any
+from functools import partial
 
 from vagusmaker.audit import Check, Finding, Verdict
 from vagusmaker.chain.task import Task
 from vagusmaker_cli.output import Output
-from vagusmaker_runner.text import one_line
+from vagusmaker_runner import Json
+from vagusmaker_runner.text import amount, one_line
 
 LONGEST_NAME = 40
 COMMONEST_REASONS = 3
 
 
-def summary_text(task: Task, data: dict[str, Any]) -> str:
+def summary_text(task: Task, data: Json) -> str:
     return "\n\n".join([_heading(task, data), _voters(task, data), _checks(data)])
 
 
-def _heading(task: Task, data: dict[str, Any]) -> str:
-    show, gas, steps = task.token.show, data["gas_used"], data["steps"]
+def _heading(task: Task, data: Json) -> str:
+    show, gas, steps = partial(amount, task.token), data["gas_used"], data["steps"]
     lines = {
         "Steps": _figures(
             f"{steps:,} of {task.terms.steps:,}",
@@ -52,7 +53,7 @@ def _figures(*figures: object) -> str:
     return ", ".join(figure for figure in figures if isinstance(figure, str))
 
 
-def _discards(data: dict[str, Any]) -> str:
+def _discards(data: Json) -> str:
     if data["discarded_replies"] is None:
         return ""
     reasons = list(data["discard_reasons"].items())[:COMMONEST_REASONS]
@@ -60,25 +61,25 @@ def _discards(data: dict[str, Any]) -> str:
     return f"{data['discarded_replies']:,} replies" + (f" ({why})" if why else "")
 
 
-def _voters(task: Task, data: dict[str, Any]) -> str:
+def _voters(task: Task, data: Json) -> str:
     rows = [
         (
             voter["address"],
             (voter["model"] or "-")[:LONGEST_NAME],
             f"{voter['right']:,}",
             f"{voter['wrong']:,}",
-            task.token.show(voter["pay"]),
+            amount(task.token, voter["pay"]),
             f"{voter['reputation']}"
             + (" (red-flagged)" if voter["red_flags"] else "" if voter["seated"] else " (no seat)"),
         )
         for voter in data["voters"]
     ]
     if data["relay_pay"]:
-        rows.append(("the relay", "", "", "", task.token.show(data["relay_pay"]), ""))
-    return Output().table(("Voter", "Model", "Right", "Wrong", "Pay", "Reputation"), rows).plain
+        rows.append(("the relay", "", "", "", amount(task.token, data["relay_pay"]), ""))
+    return Output.table(("Voter", "Model", "Right", "Wrong", "Pay", "Reputation"), rows).plain
 
 
-def _checks(data: dict[str, Any]) -> str:
+def _checks(data: Json) -> str:
     findings = {Check(name): Finding(**fields) for name, fields in data["checks"].items()}
     verdicts = {finding.status for finding in findings.values()}
     if Verdict.FAILED in verdicts:
@@ -92,7 +93,7 @@ def _checks(data: dict[str, Any]) -> str:
     width = max(map(len, verdicts))
     lines = [f"  {check:<10} {each.status:<{width}}  {describe(each)}" for check, each in findings.items()]
     if findings[Check.EVIDENCE].status is Verdict.UNAVAILABLE:
-        lines.append("Evidence that is not at hand can come from --gateway URL or --ipfs API.")
+        lines.append("To fetch the evidence that this home lacks, pass --gateway URL or --ipfs API.")
     return "\n".join([f"Audit at block {data['block']:,}: {verdict}", *lines])
 
 

@@ -1,4 +1,4 @@
-"""Why a scope stands as it does, from its logs and the oracle's evidence."""
+"""Why a task or the system is in its safety state, from its logs and the oracle's evidence."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
 from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_runner import Json
 from vagusmaker_runner.text import one_line
 
 LONGEST_WORDS = 300
@@ -22,13 +23,6 @@ SOURCES = ("oracle", "reflex", "seat")
 class PauseCause(NamedTuple):
     words: str
     evidence: str | None = None
-
-
-class Signal(NamedTuple):
-    source: str
-    account: str
-    block: int
-    evidence: str
 
 
 def find_cause(
@@ -56,19 +50,25 @@ def find_cause(
 def who_stopped(deployment: Deployment, state: Safety, by: str) -> str:
     """For a pause or a shutdown that no reading caused."""
     if by == deployment.reflex.address:
-        return "Red flags from a third of the roster's weight shut it down."
+        return "It was shut down because seats with a third of the roster's weight were red-flagged."
     if state is Safety.SHUTDOWN:
         return f"The governor {by} shut it down."
     return f"{by} paused it, as a guardian or the governor."
 
 
-def latest_signals(deployment: Deployment, task_id: int, first_block: int) -> list[Signal]:
-    """From the reflex and the seats. The oracle's are its readings."""
+def latest_signals(deployment: Deployment, task_id: int, first_block: int) -> list[Json]:
+    """The latest signals from the reflex and the seats. The oracle's signals are left out."""
     chain = deployment.chain
     events = read_logs(chain, [deployment.inbox], first_block, chain.head(), topic1=task_id)
     latest = deque((event for event in events if event.args.source), maxlen=LATEST_SIGNALS)
     return [
-        Signal(SOURCES[e.args.source], e.args.account, e.block, from_digest(e.args.evidence)) for e in latest
+        {
+            "source": SOURCES[e.args.source],
+            "account": e.args.account,
+            "block": e.block,
+            "evidence": from_digest(e.args.evidence),
+        }
+        for e in latest
     ]
 
 
@@ -78,7 +78,7 @@ def read_cause(store: Store, evidence: bytes) -> PauseCause:
     try:
         words = get_document(store, cid).get("words")
     except EvidenceUnavailable:
-        words = "The oracle's reasons are not at hand. Give --ipfs or --gateway, or run `vagusmaker oracle --once`."
+        words = "The oracle's reasons are not in this home. Pass --ipfs or --gateway, or run `vagusmaker oracle --once`."
     except EvidenceInvalid:
         words = "The oracle's evidence is invalid."
     if not (isinstance(words, str) and words.strip()):

@@ -1,16 +1,51 @@
-"""Finding all the evidence that the chain names for a task."""
+"""Moving all the evidence that the chain names for a task, as one CAR file."""
+
+from contextlib import closing
+from pathlib import Path
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.logs import read_logs
 from vagusmaker.chain.task import Task
+from vagusmaker.errors import BadInput
+from vagusmaker.evidence.car import export_car, import_car
 from vagusmaker.evidence.cids import RAW, from_digest
 from vagusmaker.evidence.store import Block, Store
+from vagusmaker.files import output_file
 from vagusmaker.protocol.merkle import checkpoint_block
-from vagusmaker_cli.sponsor.results import logs_incomplete
+from vagusmaker_runner import Json
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.offers import require_publish
+from vagusmaker_runner.session import Session, open_store
+from vagusmaker_runner.sponsor.overview import logs_incomplete
+
+
+def export_evidence(session: Session, task: Task, file: Path, force: bool) -> Json:
+    """`missing` lists the blocks that no store had. The file is written without them."""
+    require_writable(file, force)
+    roots = gather_roots(task, session.store)
+    with output_file(file) as output:
+        missing = export_car(session.store, roots, output.draft)
+    written = {"file": str(file), "bytes": file.stat().st_size, "kept": output.kept and str(output.kept)}
+    return {"task": task.id, **written, "roots": len(roots), "missing": missing}
+
+
+def import_evidence(home: Path, file: Path, ipfs: str | None, publish: bool) -> Json:
+    require_publish(None, ipfs, publish)
+    with closing(open_store(Home(home), ipfs)) as store:
+        return {"file": str(file), "roots": len(import_car(store, file))}
+
+
+def require_writable(file: Path, force: bool) -> None:
+    if not file.parent.is_dir():
+        raise BadInput(f"there is no folder {file.parent}; make it, or name another file")
+    if file.exists() and not file.is_file():
+        raise BadInput(f"{file} is not a regular file; name another file")
+    if file.exists() and not force:
+        raise BadInput(f"{file} exists; name another file, or pass --force to replace it")
 
 
 def gather_roots(task: Task, store: Store) -> list[str]:
-    """The CIDs of the spec, proofs, readings and checkpoints. The logs give the last, so they are stored."""
+    """The CIDs of the spec, proofs, readings and checkpoints. Checkpoints are rebuilt from the logs and stored."""
     view, parts, chain = task.view(), task.deployment, task.chain
     digests, last = [task.terms.spec], view.block
     checkpoints: list[Block] = []

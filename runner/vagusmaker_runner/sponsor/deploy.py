@@ -1,4 +1,4 @@
-"""Deploying for a person: every check first, before any gas is spent."""
+"""Deploying the contracts, with every check made before any gas is spent."""
 
 from collections.abc import Mapping
 
@@ -13,10 +13,9 @@ from vagusmaker.chain.fees import Market
 from vagusmaker.chain.reverts import execute
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.output import Output
+from vagusmaker_runner import Json
+from vagusmaker_runner.deployer import ROLES, progress_note
 from vagusmaker_runner.session import Session
-
-ROLES = ("governor", "guardian", "oracle")
 
 # The EVM's prices for a byte sent and a byte of code kept, and room for a creation and its constructor.
 GAS_PER_BYTE_SENT = 16
@@ -26,60 +25,65 @@ GAS_PER_CONTRACT = 150_000
 PROBE = "0x435f5260205ff3"
 
 
-def deploy(
-    session: Session, out: Output, key: str | None, token: str | None, named: Mapping[str, str | None]
-) -> None:
+def deploy(session: Session, token: str | None, named: Mapping[str, str | None]) -> Json:
+    """`named` has an address, a key's name or None for each of ROLES."""
     chain = session.chain
     if not chain.is_devnet and (missing := [f"--{role}" for role in ROLES if not named[role]]):
-        raise BadInput(f"{chain.label} is not a devnet, so no role has a default; give {', '.join(missing)}")
+        raise BadInput(f"{chain.label} is not a devnet, so no role has a default; pass {', '.join(missing)}")
     roles = {role: session.address(role if (given := named[role]) is None else given) for role in ROLES}
     token = None if token is None else session.token(token).address
-    sender = session.sender("governor", key)
+    sender = session.sender("governor", session.key)
     if not chain.is_devnet:
-        _require_fit(chain)
-    # What an interrupted deployment has spent already need not be there again.
-    if not top_up(chain, sender.address) and not session.has_begun_deploying(sender):
-        _require_gas_money(sender)
+        _require_compatible(chain)
+    # An interrupted deployment has paid for part of the gas already, so it needs less than the full amount.
+    if not top_up(chain, sender.address) and not session.home.read_json(progress_note(sender)):
+        _require_gas_funds(sender)
 
     earlier = session.deployment.manager.address if session.has_deployment else None
     waits = f", each waiting for {chain.confirmations} confirmations" if chain.confirmations else ""
-    out.say(f"Deploying {len(PARTS)} contracts from {sender.address}{waits}.")
-    deployment = session.deploy(sender, roles["governor"], roles["guardian"], roles["oracle"], token)
+    session.say(f"Deploying {len(PARTS)} contracts from {sender.address}{waits}.")
+    deployment = session.deploy(sender, [*roles.values()], token)
     if earlier:
-        out.say(f"The tasks of the earlier deployment are still there, under --contract {earlier}.")
+        session.say(f"The tasks of the earlier deployment are still there, under --contract {earlier}.")
 
-    shown = {"contract": deployment.manager.address, "token": session.default_token, **roles}
-    parts = {part: getattr(deployment, part).address for part in PARTS}
-    out.result(
-        shown | {"chain_id": chain.chain_id, "block": deployment.first_block, "parts": parts},
-        "\n".join(f"{name.title():8}  {address}" for name, address in shown.items() if address),
-    )
+    return {
+        "contract": deployment.manager.address,
+        "token": session.default_token,
+        **roles,
+        "chain_id": chain.chain_id,
+        "block": deployment.first_block,
+        "parts": {part: getattr(deployment, part).address for part in PARTS},
+    }
 
 
 def deployment_gas() -> int:
-    """A little more than the contracts take. They cannot be estimated, as each needs those before it."""
+    """An upper bound. The chain cannot estimate the gas, since each contract needs those before it."""
     return sum(
         GAS_PER_CONTRACT + GAS_PER_BYTE_SENT * len(part.bytecode) + GAS_PER_BYTE_KEPT * len(part.runtime)
         for part in map(load_artifact, PARTS.values())
     )
 
 
-def _require_fit(chain: Chain) -> None:
-    """Logs are found, and readings ordered, by block numbers that the contracts note. Some rollups differ."""
+def _require_compatible(chain: Chain) -> None:
+    """Logs are looked up by the `block.number` that the contracts record, which some rollups take from L1."""
     head = chain.head()
     try:
         answer = execute(chain, "eth_call", [{"data": PROBE}, hex(head)], None)
     except Reverted:
-        raise BadInput(f"{chain.label} cannot run the Shanghai EVM's code; use another chain") from None
+        raise BadInput(
+            f"{chain.label} does not support the Shanghai EVM, which the contracts need; use another chain"
+        ) from None
     if int.from_bytes(from_hex(answer)) not in (head, head + 1):
-        raise BadInput(f"contracts on {chain.label} do not see its own block numbers; use another chain")
+        raise BadInput(
+            f"on {chain.label}, `block.number` in a contract differs from the chain's own block numbers; use another chain"
+        )
 
 
-def _require_gas_money(sender: Sender) -> None:
+def _require_gas_funds(sender: Sender) -> None:
     chain = sender.chain
     needed, balance = deployment_gas() * Market.read(chain).fees().cap, chain.balance(sender.address)
     if balance < needed:
         raise OutOfGasMoney(
             f"{sender.address} has {from_wei(balance, 'ether'):.3g} of the chain's own coin, and deploying may "
-            f"take {from_wei(needed, 'ether'):.3g} at today's fees; send it more, or use another --key"
+            f"cost {from_wei(needed, 'ether'):.3g} at today's fees; send it more, or use another --key"
         )

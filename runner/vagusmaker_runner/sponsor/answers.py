@@ -41,14 +41,15 @@ def from_line(line: str) -> str:
     return line
 
 
-def read_answer(kind: Kind, question: Question, line: str) -> bytes:
-    """The legal answer that a person typed. The checks are here too, because --calldata makes no trial run."""
-    text = from_line(line)
+def read_answer(kind: Kind, question: Question, text: str) -> bytes:
+    """Parse a person's answer. This repeats the contract's checks, since --calldata does not run them."""
     if re.search("[\ud800-\udfff]", text):
         raise BadInput("the answer is not UTF-8 text; set the terminal's encoding, and type it again")
     answer = kind.read(question, text)
     if not is_votable(answer):
-        raise BadInput(f"an answer is 1 to {MAX_ANSWER_BYTES:,} bytes of text; change it")
+        raise BadInput(f"an answer must be 1 to {MAX_ANSWER_BYTES:,} bytes of text; type another")
     if kind.next_state(question.step, question.state, answer) is None:
-        raise BadInput(f"the task's rules do not allow {line} at this step; `task show` gives the question")
+        raise BadInput(
+            f"the task's rules do not allow {as_line(text)} at this step; `task show` prints the question"
+        )
     return answer

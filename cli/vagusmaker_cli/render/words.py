@@ -1,19 +1,14 @@
-"""Amounts, times and states as people read them."""
+"""Quotations, times and states as people read them."""
 
 from datetime import UTC, datetime
+from textwrap import indent
 
 from vagusmaker.chain.task import Safety, Status, TaskView
-from vagusmaker.chain.tokens import Token
-from vagusmaker.errors import BadInput
-from vagusmaker_runner.text import one_line
 
 
-def amount(token: Token, units: int) -> str:
-    """Anyone may create a task, in a token that has no decimals or a symbol of any text."""
-    try:
-        return one_line(token.show(units))
-    except BadInput:
-        return f"{units:,} units"
+def quoted(text: str) -> str:
+    """With a bar before each line, so that a row or a reply cannot be mistaken for a command to copy."""
+    return indent(text.rstrip("\n"), "  | ", lambda _: True)
 
 
 def moment(time: int, now: int) -> str:

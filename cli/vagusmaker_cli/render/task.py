@@ -1,0 +1,132 @@
+"""The text of `task list` and `task show`."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from vagusmaker.chain.task import Safety, Task, TaskView
+from vagusmaker_cli.output import Output
+from vagusmaker_cli.render.words import duration, moment, quoted, standing
+from vagusmaker_runner import Json
+from vagusmaker_runner.session import Session
+from vagusmaker_runner.sponsor.answers import as_line
+from vagusmaker_runner.sponsor.details import TaskDetails
+from vagusmaker_runner.text import aligned, amount
+
+
+def task_table(tasks: Sequence[tuple[Task, TaskView]]) -> Text | str:
+    rows = [
+        (
+            task.id,
+            standing(view),
+            f"{view.step:,} of {task.terms.steps:,}",
+            sum(map(bool, view.voters)),
+            amount(task.token, task.terms.bounty),
+            task.sponsor,
+        )
+        for task, view in tasks
+    ]
+    table = Output.table(("Task", "Status", "Steps", "Seats", "Bounty", "Sponsor"), rows)
+    return table if rows else "There are no tasks. Make one with `vagusmaker task create`."
+
+
+def task_text(session: Session, task: Task, details: TaskDetails) -> str:
+    data, view, now, commands = details
+    sections = [_heading(task, view, data), _roster_table(task, data["roster"], data["former"], now)]
+    if data["split"]:
+        sections.append("\n".join(_split_lines(data["split"])))
+    if data["stall"]:
+        sections.append(_stall_text(session, task, view, data["stall"]))
+    when = f"ends {moment(view.closes_at, now)}" if view.closes_at > now else "is over"
+    reasons = {
+        "result": "To print its answers:",
+        "claim": "It is permanently shut down. Claim the unspent bounty:"
+        if view.safety is Safety.SHUTDOWN
+        else f"Its grace period {when}. After that, claim the unspent bounty:",
+        "admit": f"It waits until {task.terms.min_seats} of its seats are filled. Admit voters:",
+        "resume": "It is paused. Once the cause is fixed, resume it:",
+    }
+    return "\n\n".join([*sections, *(f"{reasons[name]}\n  {command}" for name, command in commands.items())])
+
+
+def _heading(task: Task, view: TaskView, data: Json) -> str:
+    money = [
+        f"{amount(task.token, data[name])} {name}" for name in ("paid", "unspent", "refunded") if data[name]
+    ]
+    brake = f"{view.safety.name}, allowing {view.allowance}%"
+    if 0 < view.allowance < 100:
+        brake += f": at most {view.max_steps:,} steps a settlement, {view.gap} s apart"
+    rows = {
+        f"Task {task.id}": f"{standing(view)}; {view.step:,} of {task.terms.steps:,} steps decided",
+        "Contract": data["contract"],
+        "Sponsor": task.sponsor,
+        "Relay": view.relay or "none: the seats vote directly",
+        "Rule": f"lead {data['lead']:g}, k {data['k']:g}, at most {data['max_rounds']:,} rounds a step",
+        "Token": task.terms.token,
+        "Bounty": f"{amount(task.token, task.terms.bounty)}: {', '.join(money)}",
+        "Brake": brake,
+    }
+    return aligned(rows)
+
+
+def _roster_table(task: Task, roster: Sequence[Json], former: Sequence[Json], now: int) -> str:
+    total = sum(seat["weight"] for seat in roster)
+    rows: list[Sequence[object]] = [
+        (
+            seat["seat"],
+            seat["voter"],
+            f"{seat['weight'] / total:.1%}",
+            seat["reputation"],
+            f"{duration(seat['expires_at'] - now)} left"
+            if seat["capability"] == "valid"
+            else seat["capability"],
+            amount(task.token, seat["paid"]),
+        )
+        for seat in roster
+    ]
+    rows += [
+        ("-", each["voter"], "-", "-", each["reason"], amount(task.token, each["paid"])) for each in former
+    ]
+    headers = ("Seat", "Voter", "Weight", "Reputation", "Capability", "Pay")
+    return Output.table(headers, rows).plain if rows else "The roster is empty."
+
+
+def _split_lines(split: Json) -> list[str]:
+    def backing(title: str, group: Json) -> list[str]:
+        return [
+            "",
+            f"{title}  ({group['votes']:,} of the turns, {group['share']:.1%} of the weight)",
+            *(
+                f"  seat {each['seat']:<2} {each['voter']}  {each['votes']:,} at a weight of "
+                f"{each['weight'] / split['roster_weight']:.1%}"
+                for each in group["voters"]
+            ),
+        ]
+
+    question = (
+        split["question"]
+        or "(The task's spec is not in this home. To see the question, pass --gateway or --ipfs.)"
+    )
+    lines = [
+        f"Step {split['step']:,} is split after {split['rounds']:,} rounds. The question:",
+        quoted(question.rstrip()),
+    ]
+    for candidate in split["candidates"]:
+        lines += backing(f"Answer: {as_line(candidate['answer'])}", candidate)
+        lines.append(f"  {candidate['command'] or candidate['problem']}")
+    for name in ("abstained", "absent"):
+        lines += backing(name.title(), split[name]) if split[name]["votes"] else []
+    return [*lines, "", "You may resolve it with any legal answer, or ask again:", f"  {split['reopen']}"]
+
+
+def _stall_text(session: Session, task: Task, view: TaskView, stall: Json) -> str:
+    lines = [f"The task has not moved from step {view.step:,} for {duration(stall['seconds'])}."]
+    for each in stall["absent"]:
+        evict = session.sponsor_command(task, "task", "evict", task.id, each["voter"])
+        lines += [f"{each['voter']} {each['reason']}. If it will not return:", f"  {evict}"]
+    if view.relay:
+        lines.append(
+            "The chain sees relayed votes only when they settle. Check that the relay runs: "
+            "its log names the seats that do not answer."
+        )
+    return "\n".join(lines)

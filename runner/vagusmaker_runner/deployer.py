@@ -1,0 +1,66 @@
+"""Putting the contracts, a kind's rules and the test USDC on a chain, without doing any of it twice."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.connection import Chain
+from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.delivery import next_nonce
+from vagusmaker.chain.deployment import Deployment, can_go_on, deploy
+from vagusmaker.chain.sender import Sender
+from vagusmaker.chain.tokens import Token
+from vagusmaker.kinds.base import Kind
+from vagusmaker_runner.home import Home
+
+ROLES = ("governor", "guardian", "oracle")
+RULES = "rules"
+
+
+@contextmanager
+def resumable_deployment(
+    home: Home, sender: Sender, roles: Sequence[str], token: str | None
+) -> Iterator[tuple[Deployment, str | None]]:
+    """Deploy the contracts, and on a devnet a test USDC unless there is a `token`. Record them in the block.
+
+    If it is interrupted before the block ends, the next call continues it, unless the key was used meanwhile.
+    """
+    chain, note = sender.chain, progress_note(sender)
+    governor, guardian, oracle = roles
+    with home.lock("deploying"), chain.turn(sender.address):
+        begun = home.read_json(note) or {}
+        test_usdc = begun.get("test_usdc")
+        if token is None and chain.is_devnet:
+            artifact = load_artifact("TestUSDC")
+            if not test_usdc or chain.code(test_usdc) != artifact.runtime:
+                test_usdc = sender.deploy(artifact).address
+            token = test_usdc
+        continues = begun and can_go_on(sender, governor, guardian, oracle, begun["nonce"])
+        nonce = begun["nonce"] if continues else next_nonce(chain, sender.address)
+        home.write_json(note, {"nonce": nonce, "test_usdc": test_usdc})
+        yield deploy(sender, governor, guardian, oracle, nonce), token
+        home.write_json(note, None)
+
+
+def progress_note(sender: Sender) -> str:
+    """The name under which a home keeps the sender's unfinished deployment."""
+    return f"deploying/{sender.chain.chain_id}-{sender.address}"
+
+
+def known_rules(home: Home, chain: Chain, kind: Kind) -> str | None:
+    runtime = kind.rules().runtime
+    return next((each for each in home.read_json(RULES) or [] if chain.code(each) == runtime), None)
+
+
+def deploy_rules(home: Home, sender: Sender, kind: Kind) -> str:
+    address = sender.deploy(kind.rules()).address
+    home.append_json(RULES, address)
+    return address
+
+
+def mint_test_usdc(sender: Sender, token: Token, needed: int) -> None:
+    """If the token is a devnet's test USDC, raise the sender's balance to `needed`."""
+    chain, artifact = sender.chain, load_artifact("TestUSDC")
+    is_test_usdc = chain.is_devnet and chain.code(token.address) == artifact.runtime
+    if is_test_usdc and (shortfall := needed - token.balance(sender.address)) > 0:
+        sender.send(Contract(chain, artifact, token.address).call("mint", sender.address, shortfall))

@@ -1,0 +1,129 @@
+"""Collecting what accounts are owed, in every token and every deployment that the home knows."""
+
+from dataclasses import dataclass, field
+
+from vagusmaker.chain.contract import Call, Contract, parse_address
+from vagusmaker.chain.deployment import PARTS, Deployment
+from vagusmaker.chain.errors import OutOfGasMoney, Reverted
+from vagusmaker.chain.sender import Sender
+from vagusmaker.chain.task import Safety, Task, TaskView
+from vagusmaker.chain.tokens import Token
+from vagusmaker.errors import BadInput
+from vagusmaker.keys import Keystore, dev_account
+from vagusmaker_runner import Json
+from vagusmaker_runner.contract_errors import explained
+from vagusmaker_runner.run.voter_keys import seat_accounts
+from vagusmaker_runner.session import DEV_ROLES, Session
+from vagusmaker_runner.sponsor.overview import all_tasks
+from vagusmaker_runner.text import amount
+
+
+@dataclass
+class ClaimReport:
+    accounts: list[str]
+    claims: list[Json] = field(default_factory=list)
+    closed: list[int] = field(default_factory=list)
+    # Cancelled tasks whose grace period has not ended.
+    waiting: list[tuple[Task, TaskView]] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    # What the home's other keys are owed, by name. They need their passwords, so they are only listed.
+    unclaimed: list[tuple[str, Token, int]] = field(default_factory=list)
+
+    def to_json(self) -> Json:
+        return {
+            "claims": self.claims,
+            "claimed": sum(each["amount"] for each in self.claims),
+            "closed": self.closed,
+            "waiting": [{"task": task.id, "closes_at": view.closes_at} for task, view in self.waiting],
+            "failures": self.failures,
+        }
+
+
+def claim(session: Session, to: str | None, token: str | None) -> ClaimReport:
+    """Close the tasks that are due a refund, then claim. A claim that fails does not stop the others."""
+    recipient = None if to is None else session.address(to)
+    holdings = _holdings(session, recipient, token)
+    senders = {sender.address: sender for sender in _claimants(session)}
+    other_keys = Keystore(session.home.keys).list() if session.key is None else []
+    report = ClaimReport(list(senders))
+    for deployment, tasks, tokens in holdings:
+        manager, now = deployment.manager, session.chain.now()
+        for task, view in ((task, task.view()) for task in tasks if task.sponsor in senders):
+            if _can_close(view, now):
+                with explained(session):
+                    senders[task.sponsor].send(manager.call("close", task.id))
+                report.closed.append(task.id)
+            elif view.closes_at and not view.status.ended:
+                report.waiting.append((task, view))
+        for each in tokens:
+            for account, sender in senders.items():
+                _collect(manager, each, sender, recipient or account, report)
+            for key in other_keys:
+                if key.address and (owed := manager.read("claimable", each.address, key.address)):
+                    report.unclaimed.append((key.name, each, owed))
+    return report
+
+
+def claim_calls(session: Session, account: str, to: str | None, token: str | None) -> dict[str, Call]:
+    """The calls by which a multisig does what `claim` does for a key."""
+    recipient, now = account if to is None else session.address(to), session.chain.now()
+    calls: dict[str, Call] = {}
+    for deployment, tasks, tokens in _holdings(session, recipient, token):
+        manager = deployment.manager
+        closing = [task for task in tasks if task.sponsor == account and _can_close(task.view(), now)]
+        for task in closing:
+            calls[f"Close task {task.id} at {manager.address}"] = manager.call("close", task.id)
+        for each in tokens:
+            refunds = sum(task.view().unspent for task in closing if task.terms.token == each.address)
+            if owed := refunds + manager.read("claimable", each.address, account):
+                purpose = f"Claim {amount(each, owed)} ({each.address}) from {manager.address}"
+                calls[purpose] = manager.call("claim", each.address, recipient)
+    return calls
+
+
+def _claimants(session: Session) -> list[Sender]:
+    names = session.joined_keys() if session.key is None else [session.key]
+    if names is None and session.chain.is_devnet:
+        accounts = [*map(dev_account, DEV_ROLES.values()), *seat_accounts(session.home)]
+        return [Sender(session.chain, account) for account in accounts]
+    return [session.sender("sponsor", name) for name in names or ["default"]]
+
+
+def _collect(manager: Contract, token: Token, sender: Sender, to: str, report: ClaimReport) -> None:
+    if not (owed := manager.read("claimable", token.address, sender.address)):
+        return
+    try:
+        receipt = sender.send(manager.call("claim", token.address, to))
+    except Reverted as error:
+        report.failures.append(
+            f"the token {token.address} refused to pay {amount(token, owed)} to {to} ({error}); "
+            "it stays yours, so try again later, or pass another address as --to"
+        )
+    except OutOfGasMoney as error:
+        report.failures.append(str(error))
+    else:
+        paid = next(e.args for e in receipt.events if (e.name, e.address) == ("Claimed", manager.address))
+        report.claims.append(
+            {"account": sender.address, "token": token.address, "amount": paid.amount, "to": to}
+        )
+
+
+def _holdings(
+    session: Session, to: str | None, token: str | None
+) -> list[tuple[Deployment, list[Task], list[Token]]]:
+    """Each deployment with its tasks and their tokens, provided that `to` is none of those contracts."""
+    only = None if token is None else parse_address(token)
+    holdings = []
+    for deployment in session.known_deployments():
+        tasks = [task for task in all_tasks(deployment) if only in (None, task.terms.token)]
+        tokens = list({task.terms.token: task.token for task in tasks}.values())
+        if to in (each.address for each in [*(getattr(deployment, part) for part in PARTS), *tokens]):
+            raise BadInput(
+                f"{to} is a contract that could never send the money on; pass another address as --to"
+            )
+        holdings.append((deployment, tasks, tokens))
+    return holdings
+
+
+def _can_close(view: TaskView, now: int) -> bool:
+    return not view.status.ended and (view.safety is Safety.SHUTDOWN or 0 < view.closes_at <= now)

@@ -1,0 +1,179 @@
+"""The sponsor's actions as coroutines."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from vagusmaker.chain.task import Task
+from vagusmaker.errors import BadInput
+from vagusmaker_runner import Json
+from vagusmaker_runner.home import home_path
+from vagusmaker_runner.passwords import find_password
+from vagusmaker_runner.progress import Say, say_nothing
+from vagusmaker_runner.safety.pauses import resume
+from vagusmaker_runner.session import Session, connect
+from vagusmaker_runner.sponsor import decisions, roster
+from vagusmaker_runner.sponsor.claims import claim
+from vagusmaker_runner.sponsor.create import TaskRequest, create_task
+from vagusmaker_runner.sponsor.deploy import deploy
+from vagusmaker_runner.sponsor.details import task_details
+from vagusmaker_runner.sponsor.evidence import export_evidence
+from vagusmaker_runner.sponsor.overview import all_tasks, overview
+from vagusmaker_runner.sponsor.results import read_answers
+
+P = ParamSpec("P")
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+
+class Sponsor:
+    """Use it as `async with Sponsor(...) as sponsor`. Most methods return what their command prints with --json.
+
+    Calls run one at a time in a worker thread. One that has started is completed even if its caller is cancelled.
+    """
+
+    def __init__(
+        self,
+        *,
+        home: PathLike | None = None,
+        rpc: str | None = None,
+        contract: str | None = None,
+        chain: str | None = None,
+        key: str | None = None,
+        password: str | None = None,
+        ipfs: str | None = None,
+        gateways: Sequence[str] = (),
+        say: Say = say_nothing,
+    ) -> None:
+        if rpc and chain:
+            raise BadInput(
+                "`chain` picks the home's own devnet, and `rpc` another chain; pass only one of them"
+            )
+        unlock = find_password if password is None else lambda _: password
+        self._connect = partial(
+            connect,
+            home_path(home),
+            rpc,
+            contract,
+            chain=chain,
+            ipfs=ipfs,
+            gateways=gateways,
+            password=unlock,
+        )
+        self._key, self._ipfs, self._say = key, ipfs, say
+        self._stack = ExitStack()
+        self._worker: ThreadPoolExecutor | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._worker:
+            raise BadInput("this Sponsor is open already; create another one")
+        # One thread for everything, because the home's locks belong to the thread that took them.
+        self._worker = ThreadPoolExecutor(1)
+        loop = asyncio.get_running_loop()
+
+        def say(note: str) -> None:
+            loop.call_soon_threadsafe(self._say, note)
+
+        try:
+            opened = self._worker.submit(self._stack.enter_context, self._connect(say=say))
+            self._session = await asyncio.wrap_future(opened)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self._session.key = self._key
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if worker := self._worker:
+            self._worker, closed = None, worker.submit(self._stack.close)
+            worker.shutdown(wait=False)
+            await asyncio.shield(asyncio.wrap_future(closed))
+
+    async def deploy(
+        self,
+        *,
+        governor: str | None = None,
+        guardian: str | None = None,
+        oracle: str | None = None,
+        token: str | None = None,
+    ) -> Json:
+        roles = {"governor": governor, "guardian": guardian, "oracle": oracle}
+        return await self._run(lambda session: deploy(session, token, roles))
+
+    async def create(
+        self,
+        task_file: PathLike,
+        voters: Sequence[str] = (),
+        *,
+        seats: int | None = None,
+        relay: str | None = None,
+        direct: bool = False,
+        token: str | None = None,
+        publish: bool = False,
+    ) -> Json:
+        request = TaskRequest(Path(task_file), voters, seats, relay, direct, token, self._ipfs, publish)
+        return await self._run(lambda session: create_task(session, request))
+
+    async def tasks(self) -> list[Json]:
+        return await self._run(
+            lambda session: [overview(each, each.view()) for each in all_tasks(session.deployment)]
+        )
+
+    async def show(self, task: int) -> Json:
+        return (await self._on_task(task_details, task)).data
+
+    async def results(self, task: int) -> list[str | None]:
+        """The answers so far, in order. None is an undecided step or a skipped row."""
+        return await self._on_task(lambda session, found: [*read_answers(session, found, found.view())], task)
+
+    async def admit(
+        self, task: int, voters: Sequence[str], *, relay_url: str | None = None, public_rpc: str | None = None
+    ) -> Json:
+        return await self._on_task(roster.admit, task, voters, relay_url, public_rpc)
+
+    async def invite(self, task: int, *, relay_url: str | None = None, public_rpc: str | None = None) -> Json:
+        return await self._on_task(roster.invite, task, relay_url, public_rpc)
+
+    async def evict(self, task: int, voter: str) -> Json:
+        return await self._on_task(roster.evict, task, voter)
+
+    async def set_relay(self, task: int, relay: str | None, *, relay_url: str | None = None) -> Json:
+        """With None for the relay, switch to direct mode."""
+        return await self._on_task(roster.set_relay, task, relay, relay_url)
+
+    async def resolve(self, task: int, answer: str, *, step: int | None = None) -> Json:
+        """Record the answer to the split step. With `step`, refuse unless that is the step that is split."""
+        return await self._on_task(decisions.resolve, task, answer, step)
+
+    async def reopen(self, task: int, *, step: int | None = None) -> Json:
+        return await self._on_task(decisions.reopen, task, step)
+
+    async def cancel(self, task: int) -> Json:
+        return await self._on_task(decisions.cancel, task)
+
+    async def resume(self, task: int | None) -> Json:
+        """End a task's pause, or with None the system's. It waits until the pause is a minute old."""
+        return await self._run(lambda session: resume(session, task))
+
+    async def claim(self, *, to: str | None = None, token: str | None = None) -> Json:
+        """Claims that failed are listed under `failures`. Their money stays in the contract."""
+        return await self._run(lambda session: claim(session, to, token).to_json())
+
+    async def export_evidence(self, task: int, file: PathLike, *, force: bool = False) -> Json:
+        """Blocks that no store had are listed under `missing`."""
+        return await self._on_task(export_evidence, task, Path(file), force)
+
+    async def _on_task(
+        self, action: Callable[Concatenate[Session, Task, P], T], task: int, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._run(lambda session: action(session, session.task(task), *args, **kwargs))
+
+    async def _run(self, action: Callable[[Session], T]) -> T:
+        if self._worker is None:
+            raise BadInput("this Sponsor is not open; call it inside `async with Sponsor(...) as sponsor`")
+        return await asyncio.wrap_future(self._worker.submit(action, self._session))

@@ -1,0 +1,133 @@
+"""A task's invite, and the changes to who works on it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from vagusmaker.chain.deployment import NOBODY
+from vagusmaker.chain.task import Task
+from vagusmaker.errors import BadInput
+from vagusmaker.protocol.rule import fewest_rounds
+from vagusmaker_agents.direct import REPUTATION_GAS
+from vagusmaker_runner import Json
+from vagusmaker_runner.contract_errors import wrong_status
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.invites import DEFAULT_RELAY_URL, Invite, parse_relay_url, parse_rpc_url
+from vagusmaker_runner.session import Session
+from vagusmaker_runner.transactions import UnsignedCalls, send
+
+
+class InviteUrls:
+    """The URLs for a task's invite: those given now, or else those that the home was last given.
+
+    A relay URL belongs to one relay account, or to direct mode, so it is not handed on to the next relay.
+    """
+
+    def __init__(
+        self, home: Home, task: Task, relay: str | None, relay_url: str | None, public_rpc: str | None
+    ) -> None:
+        self._home, self._task, self._relay = home, task, relay or "direct"
+        self._name = f"invites/{task.id}-{task.created_hash[2:18]}"
+        self._saved = home.read_json(self._name) or {"relay_urls": {}, "public_rpc": None}
+        self._relay_urls: dict[str, str] = dict(self._saved["relay_urls"])
+        if relay_url is not None:
+            self._relay_urls[self._relay] = parse_relay_url(relay_url)
+        self._public_rpc = self._saved["public_rpc"] if public_rpc is None else parse_rpc_url(public_rpc)
+
+    @property
+    def relay_url(self) -> str | None:
+        return self._relay_urls.get(self._relay)
+
+    def invite(self) -> Invite:
+        return Invite.to(self._task, self.relay_url, self._public_rpc)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Save the URLs, unless the action failed."""
+        urls = {"relay_urls": self._relay_urls, "public_rpc": self._public_rpc}
+        if urls != self._saved and (error is None or isinstance(error, UnsignedCalls)):
+            self._home.write_json(self._name, urls)
+
+
+def admit(
+    session: Session, task: Task, voters: Sequence[str], relay_url: str | None, public_rpc: str | None
+) -> Json:
+    addresses = list(dict.fromkeys(map(session.address, voters)))
+    view = task.view()
+    if view.status.ended:
+        raise wrong_status(view.status)
+    new = [address for address in addresses if address not in view.voters]
+    with InviteUrls(session.home, task, view.relay, relay_url, public_rpc) as urls:
+        if not session.calldata:
+            urls.invite()  # fails if a URL is missing, before anyone is seated
+        elif not new:
+            raise BadInput(
+                "all these voters have seats already, so there is no call to make; use `task invite`"
+            )
+        if new:
+            send(session, task.deployment.manager.call("admit", task.id, new))
+    for address in addresses:
+        session.say(f"Seated {address}." if address in new else f"{address} has a seat already.")
+    session.give_gas_money(addresses)
+    _warn_of_small_roster(session, task)
+    return invite(session, task, None, None) | {"admitted": new}
+
+
+def invite(session: Session, task: Task, relay_url: str | None, public_rpc: str | None) -> Json:
+    with InviteUrls(session.home, task, task.view().relay, relay_url, public_rpc) as urls:
+        made = urls.invite()
+    if session.borrows_devnet:
+        session.say("Nodes need the devnet to stay up. Start it with `vagusmaker devnet up`.")
+    if made.relay is None:
+        session.say("The task has no relay, so nodes must get its spec from Kubo or `task export-evidence`.")
+    else:
+        advice = " For voters on other machines, pass --relay-url." if made.relay == DEFAULT_RELAY_URL else ""
+        session.say(f"The invite names the relay at {made.relay}.{advice}")
+    return {"contract": made.contract, "task": made.task, "invite": made.encode()}
+
+
+def evict(session: Session, task: Task, voter: str) -> Json:
+    address = session.address(voter)
+    transaction = _change_roster(session, task, "sponsor", "evict", address)
+    _warn_of_small_roster(session, task)
+    return {"task": task.id, "evicted": address, "transaction": transaction}
+
+
+def leave(session: Session, task: Task) -> Json:
+    return {"task": task.id, "transaction": _change_roster(session, task, "default", "leaveSeat")}
+
+
+def set_relay(session: Session, task: Task, relay: str | None, relay_url: str | None) -> Json:
+    """With None for the relay, switch to direct mode."""
+    address = None if relay is None else session.address(relay)
+    with InviteUrls(session.home, task, address, relay_url, None) as urls:
+        transaction = _change_roster(session, task, "sponsor", "setRelay", address or NOBODY)
+    if address:
+        session.give_gas_money([address])
+        command = session.command(
+            "task", "invite", task.id, *([] if urls.relay_url else ["--relay-url", "URL"])
+        )
+        session.say(f"If the relay's URL has changed, the voters need a new invite:\n  {command}")
+    return {"task": task.id, "relay": address, "transaction": transaction}
+
+
+def _change_roster(session: Session, task: Task, role: str, function: str, *arguments: str) -> str:
+    view, call = task.view(), task.deployment.manager.call(function, task.id, *arguments)
+    # If a direct step confirms after gas is estimated, the call must also update every seat's reputation.
+    extra_gas = 0 if view.relay else len(view.voters) * REPUTATION_GAS
+    return send(session, call, role, extra_gas).tx_hash
+
+
+def _warn_of_small_roster(session: Session, task: Task) -> None:
+    view = task.view()
+    seats, total = sum(map(bool, view.voters)), sum(view.weights)
+    rounds = fewest_rounds(task.rule, max(view.weights, default=0), total, total)
+    if not view.staffed:
+        session.say(f"The task waits until {task.terms.min_seats} seats are filled; it has {seats}.")
+    elif rounds is None or rounds > task.rule.max_rounds:
+        session.say(
+            f"A roster of {seats} cannot reach the task's lead even when all agree. Admit more voters."
+        )
+    elif seats == 1:
+        session.say("The roster is one seat, which can confirm steps and earn the bounty alone.")
