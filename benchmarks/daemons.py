@@ -22,7 +22,7 @@ import psutil
 
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Task
-from vagusmaker_cli.demo.grade import grader_for
+from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_runner.devnet.process import choose_port
 from vagusmaker_runner.invites import Invite

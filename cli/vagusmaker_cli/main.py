@@ -17,7 +17,7 @@ from vagusmaker_cli.output import Output
 from vagusmaker_runner.signals import termination_unwinds
 
 COMMANDS = Path(__file__).parent / "commands"
-CURES = {
+FIXES = {
     errno.ENOSPC: "free some disk space and run the command again",
     errno.EDQUOT: "free some disk space and run the command again",
     errno.EACCES: "change its permissions or choose another path",
@@ -62,7 +62,7 @@ def vagusmaker() -> None:
 
 
 def main() -> NoReturn:
-    # Windows hold many small objects and no cycles, so at the default threshold collecting takes much of the time.
+    # Windows of votes hold many small objects and no cycles, so frequent garbage collection only wastes time.
     gc.set_threshold(100_000)
     arguments = sys.argv[1:]
     out = Output(json="--json" in arguments)  # known before parsing, which can fail too
@@ -98,7 +98,7 @@ def _explain(error: BaseException) -> VagusError:
             return BadInput(error.format_message())
         case OSError(errno=int(number), strerror=str(reason)):
             cause = f"{error.filename}: {reason}" if error.filename else reason
-            return VagusError(f"{cause}; {CURES[number]}" if number in CURES else cause)
+            return VagusError(f"{cause}; {FIXES[number]}" if number in FIXES else cause)
         case OSError():
             return VagusError(str(error))
         case _:

@@ -1,4 +1,4 @@
-"""The contracts' errors in words: one line with the cause and the cure, and the right exit code."""
+"""The contracts' errors in words: one line with the cause and the fix, and the right exit code."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.text import scope_name
 
-_SIGN = "sign with that key (--key NAME), or give --calldata for a multisig"
+_SIGN = "sign with that key (--key NAME), or pass --calldata to print the call for a multisig"
 
 # Who may call each function that refuses others with `Unauthorized`.
 _PAUSE = "pause(uint256)"
@@ -31,47 +31,47 @@ _ENTITLED = {
 # Each is formatted with the error's arguments.
 BAD_INPUT = {
     "AccessControlBadConfirmation": "an account can give up only its own role; sign with its key",
-    "AccessControlUnauthorizedAccount": f"only the governor may change roles, and {{0}} is not it; {_SIGN}",
+    "AccessControlUnauthorizedAccount": f"only the governor may change roles, not {{0}}; {_SIGN}",
     "AlreadyDirect": "the task is in direct mode already; there is nothing to switch",
-    "AnswerNotVotable": f"an answer is 1 to {MAX_ANSWER_BYTES:,} bytes of text, and this has {{0:,}}; change it",
-    "BadDiskCount": "a tower cannot have {0} disks; give 1 to 64",
-    "BadRecipient": "money sent to {0} would be lost; give another address",
-    "TooFewSeats": "the task has too few voters to go on; its sponsor must admit more",
+    "AnswerNotVotable": f"an answer must be 1 to {MAX_ANSWER_BYTES:,} bytes of text, and this has {{0:,}}; type another",
+    "BadDiskCount": "a tower cannot have {0} disks; set `disks` to between 1 and 64",
+    "BadRecipient": "money sent to {0} would be lost; pass another address as --to",
+    "TooFewSeats": "the task has too few voters to continue; its sponsor must add some with `task admit`",
     "BadTerms": "the contract refuses the task's {0}; change it in the task file",
-    "BountyTooSmall": "a bounty of {0:,} units pays nothing for each of {1:,} steps; raise it",
+    "BountyTooSmall": "a bounty of {0:,} units is too small to divide among {1:,} steps; raise `bounty`",
     "CannotSeat": "{0} has a seat already, or is the zero address; leave it out",
-    "CapabilityExpired": "the capability of {1} on task {0} has lapsed; start its node, which renews it",
-    "ERC20InsufficientAllowance": "the token lets {0} take {1:,} units, not {2:,}; run the command again",
-    "ERC20InsufficientBalance": "{0} has {1:,} units of the token, and this takes {2:,}; fund it",
-    "ERC20InvalidReceiver": "the token cannot be sent to {0}; give another address",
-    "FeeOnTransfer": "the token takes a fee on transfer, which the escrow cannot hold; use another token",
-    "IllegalAnswer": "the task's rules do not allow that answer at this step; `task show` gives the question",
+    "CapabilityExpired": "the permission of {1} to vote on task {0} has expired; start its node to renew it",
+    "ERC20InsufficientAllowance": "{0} is approved for {1:,} token units, but needs {2:,}; run the command again",
+    "ERC20InsufficientBalance": "{0} has {1:,} units of the token, but needs {2:,}; send it more",
+    "ERC20InvalidReceiver": "the token cannot be sent to {0}; use another address",
+    "FeeOnTransfer": "the token charges a fee on transfers, which the escrow does not support; use another token",
+    "IllegalAnswer": "the task's rules do not allow that answer at this step; `task show` prints the question",
     "NoCapability": "{1} has no seat on task {0}; ask the sponsor to admit it, or sign with another --key",
     "NotOracle": "{0} does not hold the oracle's role; sign with the oracle's key (--key NAME)",
     "NotSeated": "{0} has no seat on this task; `task show` lists the roster",
     "NothingToClaim": "{1} is owed nothing in the token {0}; pay accrues as steps are confirmed",
-    "ReadingOutOfOrder": "a reading of block {0} is out of order; read again, at block {1} or later",
+    "ReadingOutOfOrder": "a reading of block {0} is out of order; post one for block {1} or later",
     "RosterFull": f"a task has at most {MAX_SEATS} seats; evict a voter first, or admit fewer",
     "SafeERC20FailedOperation": "the token {0} refused the transfer; check that it is a standard ERC-20 "
     "token, and that neither party is on its blocklist",
-    "Soulbound": "reputation stays with the address that earned it; keep using that key",
+    "Soulbound": "reputation cannot be transferred; keep using that key",
     "UnknownTask": "there is no task {0}; `vagusmaker task list` shows them",
-    "VtiOutOfRange": "a VTI of {0} is out of range; give 0 to 100",
+    "VtiOutOfRange": "a VTI of {0} is out of range; it must be 0 to 100",
     "WrongStep": "the step that is split now is {0:,}, not the one named; look at `task show` again",
 }
 
 # The same call works later. Each is formatted with the seconds left.
 TOO_EARLY = {
-    "CannotCloseYet": "the task's grace period has {0:,} s to go; claim again then",
+    "CannotCloseYet": "the task's grace period ends in {0:,} s; claim again then",
     "RelayNotSilent": "the relay has not been silent for half the stall time; try again in {0:,} s",
     "StillDwelling": "a pause lasts at least a minute; try again in {0:,} s",
-    "TooSoon": "the brake spaces settlements out; try again in {0:,} s",
+    "TooSoon": "the brake requires a longer gap between settlements; try again in {0:,} s",
 }
 
 
 @contextmanager
 def explained(session: Session, call: Call | None = None) -> Iterator[None]:
-    """Turn a revert into words. With the `call`, a wrong signer is told whose key it takes."""
+    """Turn a revert into a plain error. With the `call`, a wrong signer is told whose key is needed."""
     try:
         yield
     except Reverted as error:
@@ -94,12 +94,14 @@ def explain(session: Session, error: Reverted, call: Call | None = None) -> Vagu
             return BadInput(f"{scope_name(scope)} has no pause of its own to end; see `safety status`")
         case "ShutDown", (scope,):
             claim = session.command("claim")
-            return BadInput(f"{scope_name(scope)} is shut down for good; `{claim}` collects pay and refunds")
+            return BadInput(
+                f"{scope_name(scope)} is permanently shut down; `{claim}` collects pay and refunds"
+            )
         case "AlreadyCancelled", (closes_at,):
             claim, wait = session.command("claim"), _seconds_until(session, closes_at)
             return BadInput(f"the task is cancelled already; `{claim}` collects the refund in {wait:,} s")
         case "CannotCloseYet", (0,):
-            return BadInput("the task is still running; `task cancel` it first")
+            return BadInput("the task is still running; cancel it first with `task cancel`")
         case name, (until,) if name in TOO_EARLY:
             return VagusError(TOO_EARLY[name].format(_seconds_until(session, until)))
         case name, arguments if name in BAD_INPUT:

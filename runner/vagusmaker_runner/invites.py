@@ -1,4 +1,4 @@
-"""The one word that a sponsor hands a voter: where the chain, the task and the relay are.
+"""An invite: one string that tells a voter where the chain, the task and the relay are.
 
 An invite is no secret and grants nothing. The seat belongs to the voter's key.
 """
@@ -58,7 +58,7 @@ class Invite(BaseModel):
         # The text is never quoted: a private key is an easy thing to paste here.
         word = _WORD.fullmatch(_PASTED.sub("", text)) if len(text) <= MAX_LENGTH else None
         if word is None:
-            raise BadInput(f"that is not an invite; paste the one long word that starts with vagus{FORMAT}_")
+            raise BadInput(f"that is not an invite; paste the long string that starts with vagus{FORMAT}_")
         require_format("the invite", int(word[1]), FORMAT)
         damaged = BadInput("the invite is cut short or mistyped; copy all of it again, or ask for another")
         try:
@@ -87,8 +87,8 @@ def parse_relay_url(text: str) -> str:
 def _shareable_rpc(chain: Chain, public_rpc: str | None) -> str:
     if public_rpc is None and not chain.is_local:
         raise BadInput(
-            f"your URL for {chain.label} may hold an API key, so it stays out of the invite; "
-            "give --public-rpc with a URL that voters may use"
+            f"your URL for {chain.label} may hold an API key, so it is not put in the invite; "
+            "pass --public-rpc with a URL that voters may use"
         )
     return parse_rpc_url(chain.url if public_rpc is None else public_rpc)
 

@@ -1,4 +1,4 @@
-"""Keystore passwords. They are never arguments, which other users and the shell's history can see."""
+"""Keystore passwords. They are never command-line arguments, which other users can see."""
 
 import os
 from collections.abc import Callable
@@ -21,6 +21,6 @@ def find_password(name: str, new: bool = False, prompt: Callable[[], str] | None
         return password
     if prompt is None:
         raise BadInput(
-            f"the key {name} needs a password; set {FILE_VARIABLE} or {VARIABLE}, or use a terminal"
+            f"the key {name} needs a password; set {FILE_VARIABLE} or {VARIABLE}, or run the command in a terminal"
         )
     return prompt()

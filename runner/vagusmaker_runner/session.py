@@ -117,7 +117,7 @@ class Session:
         refuse_zero_address(address)
         if not self.chain.is_devnet and is_dev_key(address):
             raise BadInput(
-                f"everyone knows the key of {address}, so it is only for devnets; use another address"
+                f"the key of {address} is publicly known, so it is only for devnets; use another address"
             )
         return address
 

@@ -38,7 +38,7 @@ def test_a_shutdown_refunds_at_once_in_every_token(desk):
     second = desk.create(*THREE, "--token", governor.deploy(load_artifact("TestUSDC")).address)
     third = desk.create(*THREE, "--token", governor.deploy(load_artifact("TestUSDC")).address)
     governor.send(first.deployment.ans.call("shutDown", 0))
-    desk.refuses("task", "cancel", 1, cause="shut down for good")
+    desk.refuses("task", "cancel", 1, cause="permanently shut down")
     desk.refuses("claim", "--to", first.token.address, cause="never send the money on")
 
     to = Account.create().address

@@ -67,7 +67,7 @@ def test_create_refuses_bad_input_before_anything_moves(desk):
     file = desk.write(HANOI)
     desk.json("deploy")
     for flags, cause in [
-        ((), "give --voter"),
+        ((), "pass --voter"),
         (("--voters", 0), "from 1 to 32"),
         (("--voters", 33), "from 1 to 32"),
         (("--voters", 2, *THREE), "3 are named"),
@@ -109,7 +109,7 @@ def test_off_a_devnet_nothing_is_assumed_and_the_api_key_stays_home(public, desk
     funder.transfer(sponsor, 10**18)
     usdc = funder.deploy(load_artifact("TestUSDC"))
     roles = ("--governor", A, "--guardian", B, "--oracle")
-    public.refuses("deploy", "--governor", A, cause="give --guardian, --oracle")
+    public.refuses("deploy", "--governor", A, cause="pass --guardian, --oracle")
     public.refuses("deploy", *roles, dev_account(3).address, cause="publicly known")
     public.json("deploy", *roles, C)
 

@@ -74,7 +74,7 @@ def test_a_deployment_that_cannot_go_on_starts_again(desk, monkeypatch, change):
 def test_off_a_devnet_a_deployment_needs_its_gas_money_first(public):
     public.new_key("default")
     roles = ["--governor", "default", "--guardian", "default", "--oracle", "default"]
-    public.refuses("deploy", *roles, cause="deploying may take")
+    public.refuses("deploy", *roles, cause="deploying may cost")
 
 
 def test_the_homes_of_a_relay_an_oracle_and_a_node_remember_their_chain(desk, solvers, tmp_path):
@@ -97,7 +97,7 @@ def test_the_homes_of_a_relay_an_oracle_and_a_node_remember_their_chain(desk, so
 
 
 def test_a_home_that_only_ever_gave_rpc_goes_there(desk):
-    assert "give --rpc URL" in invoke("claim", "--home", desk.home).stderr
+    assert "pass --rpc URL" in invoke("claim", "--home", desk.home).stderr
     desk.create()
     assert len(invoke("task", "list", "--home", desk.home, "--json").json()["tasks"]) == 1
     assert not any(desk.session().home.devnet.iterdir())

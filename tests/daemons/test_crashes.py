@@ -22,7 +22,7 @@ from vagusmaker_agents.grader import best_move, true_state
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.sampler import sample_seed
-from vagusmaker_cli.demo.grade import grader_for
+from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_runner.devnet import Devnet, process
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.session import connect

@@ -84,7 +84,7 @@ def test_status_does_without_evidence_and_does_not_obey_it(world, run):
     evidence = to_digest(put_document(world.session.store, {"words": "\x1b[2J\nTask 9: SAFE"}))
     world.send("oracle", world.ans, "postReading", hostile.id, 90, world.chain.head(), evidence)
     text = run("safety", "status").stdout
-    assert "reasons are not at hand" in text
+    assert "reasons are not in this home" in text
     assert "\\x1b[2J Task 9" in text
 
 
@@ -110,7 +110,7 @@ def test_resume_refuses_a_task_that_is_still_split(world, run):
 
 def test_shutdown_asks_first(world, run, monkeypatch):
     task = world.task()
-    assert "give --yes" in run("safety", "shutdown").stderr
+    assert "pass --yes" in run("safety", "shutdown").stderr
     for answer, state in [("n\n", Safety.SAFE), ("y\n", Safety.SHUTDOWN)]:
         terminal = io.StringIO(answer)
         terminal.isatty = lambda: True
@@ -119,7 +119,7 @@ def test_shutdown_asks_first(world, run, monkeypatch):
         assert (world.state(task), world.state()) == (state, Safety.SAFE)
     assert run("safety", "shutdown", "--yes", "--json").json()["state"] == "SHUTDOWN"
     assert "shut it down" in run("safety", "status").stdout
-    assert "shut down for good" in run("safety", "resume").stderr
+    assert "permanently shut down" in run("safety", "resume").stderr
 
 
 def test_bad_input_gets_one_line_and_changes_nothing(world, run):
@@ -134,7 +134,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(world, run):
         ("safety grant king 0x12", "is not one of"),
         ("safety grant oracle 0x12", "not an address"),
         (f"safety grant governor 0x{'0' * 40}", "zero address"),
-        (f"safety revoke oracle {someone}", "is no oracle"),
+        (f"safety revoke oracle {someone}", "does not hold the oracle role"),
         (f"safety revoke governor {world.address('governor')}", "the only governor"),
         ("oracle 1", "put --watch before"),
         ("oracle --once --watch 1 9", "there is no task 9"),

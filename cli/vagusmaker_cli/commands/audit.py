@@ -74,7 +74,7 @@ def command(
 
 def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: Path | None) -> None:
     from vagusmaker.audit import Finding, Verdict
-    from vagusmaker_cli.demo.grade import grader_for
+    from vagusmaker_cli.demo.hanoi import grader_for
     from vagusmaker_cli.render.summary import describe, summary_text
     from vagusmaker_runner.summary import summarize
 

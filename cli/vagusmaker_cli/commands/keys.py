@@ -30,7 +30,7 @@ def new(name: str, home: Path, out: Output) -> None:
     """Make a key. NAME defaults to "default"."""
     from vagusmaker_cli.passwords import password_for
 
-    keystore = _with_room_for(name, home)
+    keystore = _keystore_for_new(name, home)
     account = keystore.new(name, password_for(name, new=True))
     _report(keystore, name, account.address, out)
 
@@ -48,7 +48,7 @@ def import_key(name: str, file: str, home: Path, out: Output) -> None:
     from vagusmaker.keys import is_dev_key, is_keystore, parse_key, read_secret
     from vagusmaker_cli.passwords import password_for
 
-    keystore = _with_room_for(name, home)
+    keystore = _keystore_for_new(name, home)
     if file != "-":
         text = read_secret(Path(file).expanduser(), "the key file")
     elif sys.stdin.isatty():
@@ -83,7 +83,7 @@ def list_keys(home: Path, out: Output) -> None:
     )
 
 
-def _with_room_for(name: str, path: Path) -> "Keystore":
+def _keystore_for_new(name: str, path: Path) -> "Keystore":
     from vagusmaker.keys import Keystore
 
     home = Home(path)

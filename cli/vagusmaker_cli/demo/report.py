@@ -5,11 +5,12 @@ import time
 from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.errors import Paused, VagusError
 from vagusmaker_agents.grader import best_move
-from vagusmaker_cli.demo.grade import grader_for
+from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.render.summary import summary_text
 from vagusmaker_runner.local_network import Stop
+from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.summary import summarize
 
@@ -69,6 +70,5 @@ def _how_to_go_on(session: Session, scenario: Scenario, task: Task, stop: Stop) 
     else:
         why = f"The task was paused at step {view.step:,}. See why, resume, and go on:"
     if view.safety is Safety.DANGER:
-        paused = task.deployment.ans.read("toneOf", task.id).state == Safety.DANGER
-        commands.append(session.command("safety", "resume", *([task.id] if paused else [])))
+        commands.append(resume_command(session, task.id))
     return why, [*commands, session.command("demo", *scenario.flags())]

@@ -12,7 +12,8 @@ def status_text(session: Session, status: Json) -> str:
     silence = max(session.chain.now() - status["oracle"]["heard_at"], 0)
     oracle = f"The oracle last posted {silence:,} s ago."
     if status["oracle"]["silent"] and status["system"]["state"] != "SHUTDOWN":
-        oracle += f" Until it posts again, all work is slowed to {brake.LEAST}%. Start it:\n  {session.command('oracle')}"
+        oracle += f" Until it posts again, all work is slowed to {brake.LEAST}%. Start it:"
+        oracle += f"\n  {session.command('oracle')}"
     return "\n\n".join([*map(_scope, [status["system"], *status["tasks"]]), oracle])
 
 

@@ -123,7 +123,7 @@ def _stall_text(session: Session, task: Task, view: TaskView, stall: Json) -> st
     lines = [f"The task has not moved from step {view.step:,} for {duration(stall['seconds'])}."]
     for each in stall["absent"]:
         evict = session.sponsor_command(task, "task", "evict", task.id, each["voter"])
-        lines += [f"{each['voter']} {each['reason']}. If it will not return:", f"  {evict}"]
+        lines += [f"{each['voter']} {each['reason']}. If it will not return, evict it:", f"  {evict}"]
     if view.relay:
         lines.append(
             "The chain sees relayed votes only when they settle. Check that the relay runs: "

@@ -1,12 +1,12 @@
 """Why a task or the system is in its safety state, from its logs and the oracle's evidence."""
 
 from collections import deque
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.chain.logs import Event, read_logs
+from vagusmaker.chain.events import Signalled, StateChanged, ToneRead
 from vagusmaker.chain.task import Safety
+from vagusmaker.chain.types import SignalSource
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
@@ -16,8 +16,6 @@ from vagusmaker_runner.text import one_line
 
 LONGEST_WORDS = 300
 LATEST_SIGNALS = 5
-# `AfferentInbox.Source`.
-SOURCES = ("oracle", "reflex", "seat")
 
 
 class PauseCause(NamedTuple):
@@ -28,23 +26,18 @@ class PauseCause(NamedTuple):
 def find_cause(
     deployment: Deployment, store: Store, scope: int, held: SafetyRecord, first_block: int
 ) -> PauseCause:
-    def logs(name: str, first: int, last: int | None = None) -> Iterator[Event]:
-        chain = deployment.chain
-        return read_logs(chain, [deployment.ans], first, last or chain.head(), names=[name], topic1=scope)
-
     if held.state is Safety.SAFE:
         if not held.vti:
-            return PauseCause("The oracle has posted no sign of trouble.")
-        readings = logs("ToneRead", held.read_block + 1)
-        latest = next(event for event in readings if event.args.observed_block == held.read_block)
-        return read_cause(store, latest.args.evidence)
+            return PauseCause("The oracle has reported no trouble.")
+        readings = deployment.events_of(ToneRead, first=held.read_block + 1, topic1=scope)
+        return read_cause(store, next(e for e in readings if e.observed_block == held.read_block).evidence)
 
-    *_, change = logs("StateChanged", max(held.resumed_block, first_block))
+    *_, change = deployment.events_of(StateChanged, first=max(held.resumed_block, first_block), topic1=scope)
     if held.state is Safety.SHUTDOWN or held.by_guardian:
-        return PauseCause(who_stopped(deployment, held.state, change.args.by))
-    # Heartbeats may have come since, so it is the reading that caused the pause that says why.
-    readings = logs("ToneRead", change.block, change.block)
-    return read_cause(store, next(e for e in readings if e.tx_hash == change.tx_hash).args.evidence)
+        return PauseCause(who_stopped(deployment, held.state, change.by))
+    # Heartbeats may have come since, so take the reading that caused the pause, not the latest.
+    readings = deployment.events_of(ToneRead, first=change.block, last=change.block, topic1=scope)
+    return read_cause(store, next(e for e in readings if e.tx_hash == change.tx_hash).evidence)
 
 
 def who_stopped(deployment: Deployment, state: Safety, by: str) -> str:
@@ -58,17 +51,15 @@ def who_stopped(deployment: Deployment, state: Safety, by: str) -> str:
 
 def latest_signals(deployment: Deployment, task_id: int, first_block: int) -> list[Json]:
     """The latest signals from the reflex and the seats. The oracle's signals are left out."""
-    chain = deployment.chain
-    events = read_logs(chain, [deployment.inbox], first_block, chain.head(), topic1=task_id)
-    latest = deque((event for event in events if event.args.source), maxlen=LATEST_SIGNALS)
+    events = deployment.events_of(Signalled, first=first_block, topic1=task_id)
     return [
         {
-            "source": SOURCES[e.args.source],
-            "account": e.args.account,
+            "source": e.source.name.lower(),
+            "account": e.account,
             "block": e.block,
-            "evidence": from_digest(e.args.evidence),
+            "evidence": from_digest(e.evidence),
         }
-        for e in latest
+        for e in deque((e for e in events if e.source is not SignalSource.ORACLE), maxlen=LATEST_SIGNALS)
     ]
 
 
@@ -78,7 +69,10 @@ def read_cause(store: Store, evidence: bytes) -> PauseCause:
     try:
         words = get_document(store, cid).get("words")
     except EvidenceUnavailable:
-        words = "The oracle's reasons are not in this home. Pass --ipfs or --gateway, or run `vagusmaker oracle --once`."
+        words = (
+            "The oracle's reasons are not in this home. "
+            "Pass --ipfs or --gateway, or run `vagusmaker oracle --once`."
+        )
     except EvidenceInvalid:
         words = "The oracle's evidence is invalid."
     if not (isinstance(words, str) and words.strip()):

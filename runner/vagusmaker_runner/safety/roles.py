@@ -2,7 +2,7 @@
 
 from vagusmaker.chain.contract import parse_address
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.chain.logs import read_logs
+from vagusmaker.chain.events import RoleGranted, RoleRevoked
 from vagusmaker.errors import BadInput
 from vagusmaker_runner.deployer import ROLES
 from vagusmaker_runner.session import Session, refuse_zero_address
@@ -15,15 +15,14 @@ WITHOUT = {
 
 
 def holders(deployment: Deployment) -> dict[str, list[str]]:
-    chain, ans = deployment.chain, deployment.ans
     names = {_role_id(deployment, role): role for role in ROLES}
     found: dict[str, list[str]] = {role: [] for role in ROLES}
-    changes = ("RoleGranted", "RoleRevoked")
-    for event in read_logs(
-        chain, [ans], deployment.first_block, chain.head(), names=changes, topic1=[*names]
-    ):
-        accounts = found[names[event.args.role]]
-        (accounts.append if event.name == "RoleGranted" else accounts.remove)(event.args.account)
+    for event in deployment.events_of(RoleGranted, RoleRevoked, topic1=[*names]):
+        match event:
+            case RoleGranted():
+                found[names[event.role]].append(event.account)
+            case RoleRevoked():
+                found[names[event.role]].remove(event.account)
     return found
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from vagusmaker.chain.contract import Call, Contract, parse_address
 from vagusmaker.chain.deployment import PARTS, Deployment
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
+from vagusmaker.chain.events import Claimed
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety, Task, TaskView
 from vagusmaker.chain.tokens import Token
@@ -102,7 +103,7 @@ def _collect(manager: Contract, token: Token, sender: Sender, to: str, report: C
     except OutOfGasMoney as error:
         report.failures.append(str(error))
     else:
-        paid = next(e.args for e in receipt.events if (e.name, e.address) == ("Claimed", manager.address))
+        (paid,) = receipt.events_of(Claimed, manager)
         report.claims.append(
             {"account": sender.address, "token": token.address, "amount": paid.amount, "to": to}
         )
@@ -111,7 +112,7 @@ def _collect(manager: Contract, token: Token, sender: Sender, to: str, report: C
 def _holdings(
     session: Session, to: str | None, token: str | None
 ) -> list[tuple[Deployment, list[Task], list[Token]]]:
-    """Each deployment with its tasks and their tokens, provided that `to` is none of those contracts."""
+    """Each deployment with its tasks and their tokens. It refuses a `to` that is one of those contracts."""
     only = None if token is None else parse_address(token)
     holdings = []
     for deployment in session.known_deployments():

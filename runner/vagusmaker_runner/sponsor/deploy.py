@@ -75,7 +75,7 @@ def _require_compatible(chain: Chain) -> None:
         ) from None
     if int.from_bytes(from_hex(answer)) not in (head, head + 1):
         raise BadInput(
-            f"on {chain.label}, `block.number` in a contract differs from the chain's own block numbers; use another chain"
+            f"on {chain.label}, `block.number` is not the chain's own block number; use another chain"
         )
 
 

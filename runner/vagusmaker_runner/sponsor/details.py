@@ -1,4 +1,4 @@
-"""Where a task stands: its money, its brake, its roster, and whatever it waits for."""
+"""A task's current state: its money, its brake, its roster, and whatever it waits for."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,9 +15,6 @@ from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.overview import logs_incomplete, overview
 from vagusmaker_runner.sponsor.splits import lay_out
 
-# `MicroTaskManager.Departure`.
-DEPARTURES = ("left", "evicted", "low reputation", "red-flagged")
-
 
 class TaskDetails(NamedTuple):
     # What `task show --json` prints, and the view and the chain's time that it describes.
@@ -31,18 +28,18 @@ class TaskDetails(NamedTuple):
 def task_details(session: Session, task: Task) -> TaskDetails:
     view, now = task.view(), task.chain.now()
     data = overview(task, view)
-    history, pay, departures = _read_logs(task, view)
-    if (history.step, history.epoch, pay.total()) != (view.step, view.epoch, data["paid"]):
+    history = History(task).fold(task.events(last=view.block))
+    if (history.step, history.epoch, history.pay.total()) != (view.step, view.epoch, data["paid"]):
         raise logs_incomplete(task)
 
     roster = [
-        _seat(task, view, voter, seat, now) | {"paid": pay[voter]}
+        _seat(task, view, voter, seat, now) | {"paid": history.pay[voter]}
         for seat, voter in enumerate(view.voters)
         if voter
     ]
     former = [
-        {"voter": voter, "reason": reason, "paid": pay[voter]}
-        for voter, reason in departures.items()
+        {"voter": voter, "reason": reason.label, "paid": history.pay[voter]}
+        for voter, reason in history.departures.items()
         if voter not in view.voters
     ]
     data |= {
@@ -71,18 +68,6 @@ def task_details(session: Session, task: Task) -> TaskDetails:
     return TaskDetails(data | {"next": [*commands.values()]}, view, now, commands)
 
 
-def _read_logs(task: Task, view: TaskView) -> tuple[History, Counter[str], dict[str, str]]:
-    """The history, each account's pay, and why each voter last lost its seat."""
-    history, pay, departures = History(task), Counter[str](), {}
-    for event in task.events(last=view.block):
-        history.apply(event)
-        if event.name == "Paid":
-            pay[event.args.account] += event.args.amount
-        elif event.name == "SeatVacated":
-            departures[event.args.voter] = DEPARTURES[event.args.reason]
-    return history, pay, departures
-
-
 def _seat(task: Task, view: TaskView, voter: str, seat: int, now: int) -> Json:
     parts = task.deployment
     expires_at = parts.capabilities.read("capabilityOf", task.id, voter, block=view.block).expires_at
@@ -102,7 +87,7 @@ def _absent(view: TaskView, history: History, roster: Sequence[Json]) -> list[Js
     reasons = {seat["voter"]: "let its capability lapse" for seat in roster if seat["capability"] == "lapsed"}
     latest = history.latest
     if view.relay is None:
-        turns = Counter(vote.args.seat for vote in history.votes)
+        turns = Counter(vote.seat for vote in history.votes)
         most = max(turns.values(), default=1)
         for seat in roster:
             if turns[seat["seat"]] < most:

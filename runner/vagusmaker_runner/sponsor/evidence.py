@@ -3,8 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
+from vagusmaker.chain import events
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.logs import read_logs
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.car import export_car, import_car
@@ -51,30 +51,29 @@ def gather_roots(task: Task, store: Store) -> list[str]:
     checkpoints: list[Block] = []
     signals, voted_in = 0, None
     for event in task.events(last=view.block):
-        args = event.args
-        if event.address == parts.voter.address or event.name == "StepResolved":
+        if event.address == parts.voter.address or isinstance(event, events.StepResolved):
             voted_in = event.tx_hash
-        match event.name:
-            case "WindowSubmitted":
-                digests += [ballot.proof for ballot in args.ballots]
-            case "VoteCast":
-                digests.append(args.proof)
-            case "Signalled":
-                digests.append(args.evidence)
+        match event:
+            case events.WindowSubmitted():
+                digests += [ballot.proof for ballot in event.ballots]
+            case events.VoteCast():
+                digests.append(event.proof)
+            case events.Signalled():
+                digests.append(event.evidence)
                 signals += 1
-            case "Settled" if event.tx_hash == voted_in:
+            case events.Settled() if event.tx_hash == voted_in:
                 place = (chain.chain_id, parts.manager.address, task.id)
-                block = checkpoint_block(*place, args.step, args.state, args.root)
-                checkpoints.append((from_digest(args.checkpoint, RAW), block))
-            case "TaskEnded":
+                block = checkpoint_block(*place, event.step, event.state, event.root)
+                checkpoints.append((from_digest(event.checkpoint, RAW), block))
+            case events.TaskEnded():
                 last = event.block
-    # A settlement counts only with the votes that made it, so a gap in either shows here.
+    # A settlement counts only with the votes that made it, so this detects a missing log of either kind.
     on_chain = (view.settlements, parts.inbox.read("signalCount", task.id, block=view.block))
     if (len(checkpoints), signals) != on_chain:
         raise logs_incomplete(task)
     store.put(checkpoints)
 
     # The system's readings brake the task too, for as long as it runs.
-    readings = read_logs(chain, [parts.inbox], task.created_block, last, topic1=SYSTEM)
-    digests += [reading.args.evidence for reading in readings]
+    readings = parts.events_of(events.Signalled, first=task.created_block, last=last, topic1=SYSTEM)
+    digests += [reading.evidence for reading in readings]
     return [*map(from_digest, filter(any, dict.fromkeys(digests))), *dict(checkpoints)]

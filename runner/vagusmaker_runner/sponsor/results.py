@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.history import decided_steps
-from vagusmaker.kinds.base import Kind, row_number
+from vagusmaker.kinds.base import Kind, row_number, skipped_rows
 from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.answers import answer_text, as_line, best_kind
@@ -24,9 +24,9 @@ def read_answers(session: Session, task: Task, view: TaskView) -> Iterator[str |
             "To get a line for every row, pass --gateway or --ipfs, or run `vagusmaker task import-evidence`."
         )
     answers = _answers(task, view, kind)
-    if not (kind and kind.skipped):
+    if not (kind and skipped_rows(kind)):
         return answers
-    rows = kind.row_number(view.step) - 1 if view.step < kind.steps else kind.steps + kind.skipped
+    rows = row_number(kind, view.step) - 1 if view.step < kind.steps else kind.steps + skipped_rows(kind)
     return _with_skipped_rows(answers, kind, rows)
 
 

@@ -19,7 +19,7 @@ from vagusmaker_runner.transactions import UnsignedCalls, send
 class InviteUrls:
     """The URLs for a task's invite: those given now, or else those that the home was last given.
 
-    A relay URL belongs to one relay account, or to direct mode, so it is not handed on to the next relay.
+    A relay URL belongs to one relay account, or to direct mode, so a new relay does not inherit it.
     """
 
     def __init__(
