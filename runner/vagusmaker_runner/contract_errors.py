@@ -33,7 +33,7 @@ BAD_INPUT = {
     "AccessControlBadConfirmation": "an account can give up only its own role; sign with its key",
     "AccessControlUnauthorizedAccount": f"only the governor may change roles, not {{0}}; {_SIGN}",
     "AlreadyDirect": "the task is in direct mode already; there is nothing to switch",
-    "AnswerNotVotable": f"an answer must be 1 to {MAX_ANSWER_BYTES:,} bytes of text, and this has {{0:,}}; type another",
+    "AnswerNotVotable": f"an answer must be 1 to {MAX_ANSWER_BYTES:,} bytes of text, not {{0:,}}; type another",
     "BadDiskCount": "a tower cannot have {0} disks; set `disks` to between 1 and 64",
     "BadRecipient": "money sent to {0} would be lost; pass another address as --to",
     "TooFewSeats": "the task has too few voters to continue; its sponsor must add some with `task admit`",

@@ -46,7 +46,7 @@ def test_deploy_refuses_a_chain_that_the_contracts_do_not_fit(public, proxy):
     public.new_key("default")
     words = ("deploy", "--governor", A, "--guardian", B, "--oracle", C)
     proxy.rewrite_result("eth_call", lambda _: "0x" + (10**9).to_bytes(32).hex(), times=1)
-    public.refuses(*words, cause="block numbers")
+    public.refuses(*words, cause="own block number")
     proxy.refuse("invalid opcode: PUSH0", "eth_call")
     public.refuses(*words, cause="Shanghai")
 
@@ -74,9 +74,9 @@ def test_create_refuses_bad_input_before_anything_moves(desk):
         (("--voter", A, "--voter", B, "--voter", A), "list each voter only once"),
         (("--voter", "nobody"), "keys list"),
         (("--voter", A[:-1]), "not an address"),
-        ((*THREE, "--relay", A, "--direct"), "not both"),
+        ((*THREE, "--relay", A, "--direct"), "only one of them"),
         ((*THREE, "--token", A), "not an ERC-20"),
-        ((*THREE, "--contract", A), "not a MicroTaskManager"),
+        ((*THREE, "--contract", A), "no MicroTaskManager"),
         ((*THREE, "--key", "nobody"), "no key named"),
     ]:
         desk.refuses("task", "create", file, *flags, cause=cause)

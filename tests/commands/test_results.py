@@ -26,7 +26,7 @@ def test_result_needs_only_the_contract(solved, new_desk):
 
     file = stranger.write("precious", "moves.txt")
     stranger.refuses(*words, "--out", file, cause="--force")
-    stranger.refuses(*words, "--out", stranger.folder, "--force", cause="not an ordinary file")
+    stranger.refuses(*words, "--out", stranger.folder, "--force", cause="not a regular file")
     stranger.refuses(*words, "--out", stranger.folder / "none" / "x", cause="no folder")
     assert file.read_text() == "precious"
     stranger.json(*words, "--out", file, "--force")

@@ -189,7 +189,7 @@ def test_a_phone_never_scrolls_sideways(world, page, place, ready):
 def test_missing_evidence_and_an_outage_show_as_such(world, page, errors, tmp_path):
     with FaultyProxy(world.rpc) as proxy, exploring(tmp_path / "empty", proxy.url, world.contract) as url:
         page.goto(f"{url}#/tasks/{world.split.id}")
-        expect(page.locator(".pauses")).to_contain_text("reasons are not at hand")
+        expect(page.locator(".pauses")).to_contain_text("reasons are not in this home")
         page.goto(f"{url}#/tasks/{world.reviews.id}/steps/0")
         for words in ("The task's text was not found", "3 unavailable"):
             expect(page.get_by_text(words)).to_be_visible()

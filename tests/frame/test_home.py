@@ -39,7 +39,8 @@ def test_a_full_disk_keeps_the_old_value(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("marker", "cause"), [(b'{"format": 2}', "newer"), (b"[]", "not VagusMaker's"), (b"{\xff", "damaged")]
+    ("marker", "cause"),
+    [(b'{"format": 2}', "newer"), (b"[]", "not written by VagusMaker"), (b"{\xff", "damaged")],
 )
 def test_a_home_that_cannot_be_read_is_refused(tmp_path, marker, cause):
     (tmp_path / "home.json").write_bytes(marker)

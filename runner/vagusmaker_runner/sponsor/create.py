@@ -45,9 +45,7 @@ class TaskRequest:
                 "the plan depends on the roster; pass --voter ADDRESS for each seat, or --voters N"
             )
         if self.seats is not None and self.seats < len(self.voters):
-            raise BadInput(
-                f"--voters is {self.seats}, but --voter names {len(self.voters)}; leave out --voters"
-            )
+            raise BadInput(f"--voters is {self.seats}, but {len(self.voters)} are named; leave out --voters")
 
 
 def create_task(session: Session, request: TaskRequest) -> Json:
