@@ -71,7 +71,7 @@ def test_an_address_without_the_contract_is_bad_input(chain, probe):
 
 
 def test_a_value_out_of_range_is_bad_input(probe):
-    with pytest.raises(BadInput, match="does not fit add"):
+    with pytest.raises(BadInput, match="function add is invalid"):
         probe.call("add", -1)
 
 

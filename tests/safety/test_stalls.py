@@ -57,7 +57,7 @@ def test_an_outage_is_no_stall_and_the_oracle_says_that_it_waits(world, proxy, d
         for _ in range(2):
             world.chain.skip(5000)
             assert distant_oracle.tick() == {}
-    assert [log["event"] for log in logs] == ["waiting for the chain, which counts as no stall"]
+    assert [log["event"] for log in logs] == ["waiting for the chain; this time does not count as a stall"]
     assert "chain" in distant_oracle.troubles
 
     proxy.heal()
