@@ -21,8 +21,8 @@ from vagusmaker_agents.network.node_service import NodeService
 from vagusmaker_agents.network.public_blocks import PublicBlocks
 from vagusmaker_agents.network.relay_service import RelayService
 from vagusmaker_agents.node import Node
-from vagusmaker_cli.daemons.settings import NodeSettings
 from vagusmaker_oracle.oracle import Oracle
+from vagusmaker_runner.daemons.settings import NodeSettings
 
 INTERVAL = 0.2
 

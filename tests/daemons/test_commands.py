@@ -23,9 +23,9 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.taskfile import load_task
 from vagusmaker_cli.daemon_process import daemon
-from vagusmaker_cli.daemons import connecting
-from vagusmaker_cli.daemons.settings import NodeSettings, read_settings, save_settings
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.daemons import connection
+from vagusmaker_runner.daemons.settings import NodeSettings, read_settings, save_settings
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.monitor import Monitor
@@ -165,12 +165,12 @@ def test_evidence_is_fetched_from_where_the_relay_is(relay, sources):
 
 
 def test_a_daemon_waits_only_for_a_chain_that_its_home_has_reached_before(session, tmp_path, monkeypatch):
-    monkeypatch.setattr(connecting, "RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "RETRY_SECONDS", 0.05)
     monitor = Monitor("node")
     with FaultyProxy(session.chain.url) as proxy, ThreadPoolExecutor(1) as pool:
 
         def start(home):
-            with connecting.connect_daemon(monitor, tmp_path / home, proxy.url, None) as found:
+            with connection.connect_daemon(monitor, tmp_path / home, proxy.url, None) as found:
                 return found.chain.chain_id
 
         start("old")

@@ -27,7 +27,7 @@ from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import parse_voter
 from vagusmaker_agents.network import node_service, transport
 from vagusmaker_agents.network.messages import Answers, Ask
-from vagusmaker_cli.daemons.gas import GasBudget
+from vagusmaker_runner.daemons.gas import GasBudget
 from vagusmaker_runner.home import Home
 
 REVIEWS = Path(__file__).parents[2] / "examples/reviews/reviews.yaml"

@@ -1,12 +1,15 @@
 """`vagusmaker node`."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import click
 
+from vagusmaker.errors import VagusError
 from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
 from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option
 from vagusmaker_cli.output import Output
@@ -93,29 +96,38 @@ def command(
     The home remembers the settings, so `vagusmaker node` alone starts the last node again. It waits through
     pauses and outages, and exits when the task ends.
     """
-    if check:
-        _check(join, flags, home, out)
-        return
-    with daemon("node", out, metrics_port) as monitor:
-        from vagusmaker_cli.daemons import joining
-        from vagusmaker_cli.daemons.node import run_node
-        from vagusmaker_cli.daemons.settings import read_settings
+    with nullcontext() if check else daemon("node", out, metrics_port) as monitor:
+        from vagusmaker_cli.demo.hanoi import simulated_model
+        from vagusmaker_cli.session import connect
+        from vagusmaker_runner.daemons.check import check_node
+        from vagusmaker_runner.daemons.node import run_node
+        from vagusmaker_runner.daemons.node_setup import set_up_node
+        from vagusmaker_runner.daemons.settings import read_settings
         from vagusmaker_runner.home import Home
 
-        with joining.join(home, read_settings(Home(home), join, flags), monitor) as joined:
-            view = run_until_signalled(run_node(joined, monitor))
-            task, claim = joined.task, joined.session.command("claim", "--key", joined.settings.key)
+        settings = read_settings(Home(home), join, flags)
+        with set_up_node(home, settings, connect, simulated_model, monitor) as setup:
+            task = setup.task
+            if monitor is None:
+                _print_checks(asyncio.run(check_node(setup)), task.token.show, out)
+                return
+            view = run_until_signalled(run_node(setup, monitor))
+            claim = setup.session.command("claim", "--key", setup.settings.key)
             out.result(
                 {"task": task.id, "status": view.status.name.lower(), "steps": view.step},
                 f"Task {task.id} has ended. `{claim}` collects this node's pay.",
             )
 
 
-def _check(join: str | None, flags: dict[str, Any], home: Path, out: Output) -> None:
-    from vagusmaker_cli.daemons import joining
-    from vagusmaker_cli.daemons.check import check_node
-    from vagusmaker_cli.daemons.settings import read_settings
-    from vagusmaker_runner.home import Home
-
-    with joining.join(home, read_settings(Home(home), join, flags)) as joined:
-        asyncio.run(check_node(joined, out))
+def _print_checks(data: dict[str, Any], show: Callable[[int], str], out: Output) -> None:
+    checks = data["checks"].items()
+    rows = [(name, "ok" if each["ok"] else "FAILED", each["detail"]) for name, each in checks]
+    per_step, per_vote = show(data["pay_per_step"]), show(data["pay_per_vote"])
+    pay = (
+        f"\n\nThe token is {data['symbol']}, at {data['token']}. Any token can use that name, so check the address."
+        f"\nA step pays its right votes {per_step}: {per_vote} a vote when all agree."
+    )
+    out.result(data, out.table(("Check", "Result", "Detail"), rows).append(pay))
+    for name, each in checks:
+        if not each["ok"]:
+            raise VagusError(f"the {name} check failed: {each['detail']}")

@@ -1,12 +1,18 @@
 """`vagusmaker oracle`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from vagusmaker_cli.daemon_process import daemon, metrics_port_option
+from vagusmaker.errors import VagusError
+from vagusmaker.log import configure_logs
+from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
 from vagusmaker_cli.options import common, contract_option, ipfs_option, key_option, rpc_option
 from vagusmaker_cli.output import Output
+
+if TYPE_CHECKING:
+    from vagusmaker_runner.session import Session
 
 
 @click.command("oracle")
@@ -58,24 +64,44 @@ def command(
         raise click.BadParameter("nan is not a number of seconds.", param_hint="'--interval'")
     watched += more
 
-    from vagusmaker.log import configure_logs
-    from vagusmaker_cli.daemons.connecting import connect_daemon
-    from vagusmaker_cli.safety.watching import keep_watch, print_readings
     from vagusmaker_cli.session import connect
     from vagusmaker_oracle.oracle import Oracle
+    from vagusmaker_runner.daemons.connection import connect_daemon
+    from vagusmaker_runner.daemons.oracle import run_oracle
     from vagusmaker_runner.devnet import Devnet
 
     if once:
         configure_logs()
         with connect(home, rpc, contract, joined=True) as session:
-            print_readings(session, out, watched)
+            _print_readings(session, out, watched)
         return
     woke = rpc is None and not Devnet(home).status().running
     with (
         daemon("oracle", out, metrics_port) as monitor,
-        connect_daemon(monitor, home, rpc, contract, ipfs=ipfs) as session,
+        connect_daemon(monitor, home, rpc, contract, connect, ipfs=ipfs) as session,
     ):
         sender = session.sender("oracle", key)
         oracle = Oracle(session.deployment, sender, session.store, watched=watched, woke=woke)
         session.remember_chain()
-        keep_watch(oracle, monitor, interval)
+        run_until_signalled(run_oracle(oracle, monitor, interval))
+
+
+def _print_readings(session: "Session", out: Output, watched: tuple[int, ...]) -> None:
+    from vagusmaker_oracle.clock import Clock
+    from vagusmaker_oracle.survey import Survey
+
+    clock = Clock(session.chain)
+    survey = Survey(session.deployment, clock, None, watched)
+    readings = sorted(survey.read(clock.look()).items())
+    out.result(
+        {
+            "block": survey.block,
+            "readings": [{"task": scope or None, **reading._asdict()} for scope, reading in readings],
+        },
+        out.table(
+            ("Task", "VTI", "Why"),
+            [(scope or "system", each.vti, each.words) for scope, each in readings],
+        ),
+    )
+    for task_id, unreadable in survey.unreadable.items():
+        raise VagusError(f"task {task_id} could not be read: {unreadable.reason}")

@@ -63,12 +63,13 @@ def command(
     if not host.strip():  # an unset shell variable must not open the port to everyone
         raise BadInput("--host is empty; give an address, or leave it out for loopback")
     with daemon("relay", out, metrics_port) as monitor:
-        from vagusmaker_cli.daemons.connecting import connect_daemon
-        from vagusmaker_cli.daemons.relay import run_relay
+        from vagusmaker_cli.session import connect
+        from vagusmaker_runner.daemons.connection import connect_daemon
+        from vagusmaker_runner.daemons.relay import run_relay
         from vagusmaker_runner.offers import require_publish
 
         require_publish(None, ipfs, publish)
-        with connect_daemon(monitor, home, rpc, contract, ipfs=ipfs, gateways=gateways) as session:
+        with connect_daemon(monitor, home, rpc, contract, connect, ipfs=ipfs, gateways=gateways) as session:
             task, sender = session.task(task_id), session.sender("relay", key)
             view = run_until_signalled(run_relay(session, task, sender, host.strip(), port, monitor))
             claim = session.command("claim", *(["--key", key] if key else []))

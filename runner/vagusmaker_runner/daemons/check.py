@@ -16,21 +16,20 @@ from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
 from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.network.node_service import explain_discard
 from vagusmaker_agents.sampler import TRIES, try_model
-from vagusmaker_cli.daemons.gas import show_coins
-from vagusmaker_cli.daemons.joining import Joined
-from vagusmaker_cli.output import Output
+from vagusmaker_runner.daemons.gas import show_coins
+from vagusmaker_runner.daemons.node_setup import NodeSetup
 
 # A day of hourly renewals, or some hours under the hardest brake.
 _RENEWALS_GAS = 24 * 100_000
 
 
-class Checks:
+class _Checks:
     """Each check gives what it found, or raises the cause and the cure."""
 
-    def __init__(self, joined: Joined) -> None:
-        self._joined = joined
-        self._task = joined.task
-        self._view = joined.task.view()
+    def __init__(self, setup: NodeSetup) -> None:
+        self._setup = setup
+        self._task = setup.task
+        self._view = setup.task.view()
         self._kind: Kind | None = None
 
     def chain(self) -> str:
@@ -41,10 +40,10 @@ class Checks:
         return f"{place}; task {task.id} is at step {view.step:,} of {task.terms.steps:,}"
 
     def seat(self) -> str:
-        return f"{self._joined.sender.address} holds seat {self._joined.require_seat()}"
+        return f"{self._setup.sender.address} holds seat {self._setup.require_seat()}"
 
     def gas(self) -> str:
-        chain, address = self._task.chain, self._joined.sender.address
+        chain, address = self._task.chain, self._setup.sender.address
         balance, needed = chain.balance(address), _RENEWALS_GAS * Market.read(chain).fees().cap
         if balance < needed and not chain.is_devnet:  # a devnet gives gas money as it is needed
             raise VagusError(
@@ -54,13 +53,13 @@ class Checks:
         return f"the balance is {show_coins(balance)} of the chain's coin"
 
     def store(self) -> str:
-        store = self._joined.session.store
+        store = self._setup.session.store
         get_document(store, put_document(store, {"type": "check"}))
         self._kind = self._task.kind(store)
         return f"it keeps evidence, and has the spec of this {self._kind.name} task"
 
     async def relay(self) -> str:
-        settings, relay = self._joined.settings, self._view.relay
+        settings, relay = self._setup.settings, self._view.relay
         if relay is None:
             if not settings.gas_budget:
                 raise VagusError("the task is in direct mode, where each vote costs gas; give --gas-budget")
@@ -70,38 +69,38 @@ class Checks:
         try:
             # Only half the handshake, which leaves a running node its connection.
             async with dial(settings.relay) as connection, asyncio.timeout(HANDSHAKE_SECONDS):
-                await challenge_relay(connection, self._task, self._joined.sender.address, relay)
+                await challenge_relay(connection, self._task, self._setup.sender.address, relay)
         except FAILURES as error:
             raise VagusError(explain_failure(error)) from None
         return f"it proves to be the task's relay, {relay}"
 
     async def model(self) -> str:
         kind = self._kind
-        async with self._joined.endpoint() as endpoint:
+        async with self._setup.endpoint() as endpoint:
             if kind and not self._view.status.ended:
-                return await self._ask_the_task(endpoint or self._joined.simulated(kind), kind)
+                return await self._ask_the_task(endpoint or self._setup.simulated(kind), kind)
             if endpoint is None:
                 raise VagusError("not tried, since the simulated model answers only the task's own questions")
             reply = await endpoint.sample(Question(0, self._view.state), SHORT_PROMPT, 0)
         if reason := reply.discard or (Discard.TOO_LONG if reply.truncated else ""):
-            why = explain_discard(reason, None, self._joined.max_tokens)
+            why = explain_discard(reason, None, self._setup.max_tokens)
             raise VagusError(f"the reply of {endpoint.name} to a test prompt was discarded as {why}")
         return f"{endpoint.name} replied to a test prompt; there is no question of the task's to ask it"
 
     async def _ask_the_task(self, model: Model, kind: Kind) -> str:
         first = self._task.question(kind, self._view.step, self._view.state)
-        trial = await try_model(model, kind, first, self._joined.max_tokens, seeds=range(TRIES))
+        trial = await try_model(model, kind, first, self._setup.max_tokens, seeds=range(TRIES))
         if trial.failure:
             raise trial.failure
         if trial.seconds is not None:
             return f"{model.name} gave a valid answer to step {trial.step:,}"
         text, reason = trial.discards[-1]
         words = f" ({text[:400]!r})" if reason in Discard.REFUSALS else ""
-        why = explain_discard(reason, kind, self._joined.max_tokens)
+        why = explain_discard(reason, kind, self._setup.max_tokens)
         raise VagusError(f"every reply of {model.name} was discarded, the last{words} as {why}")
 
-    def pay(self) -> tuple[dict[str, Any], str]:
-        """A step's pay is shared among its right votes, and a unanimous step takes the fewest."""
+    def pay(self) -> dict[str, Any]:
+        """A step's pay is shared among its right votes. A vote earns most when all the seats agree."""
         task, view = self._task, self._view
         token, per_step = task.token, task.terms.bounty // task.terms.steps
         per_step -= per_step * task.terms.relay_share // ONE if view.relay else 0
@@ -109,27 +108,22 @@ class Checks:
         rounds = fewest_rounds(task.rule, max(view.weights), total, total) if total else None
         per_vote = per_step // (rounds * seats) if rounds else 0
         data = {"token": token.address, "symbol": token.symbol, "decimals": token.decimals}
-        return data | {"pay_per_step": per_step, "pay_per_vote": per_vote}, (
-            f"The token is {token.symbol}, at {token.address}. Anyone can name a token, so check that address.\n"
-            f"A step pays its right votes {token.show(per_step)}: {token.show(per_vote)} a vote when all agree."
-        )
+        return data | {"pay_per_step": per_step, "pay_per_vote": per_vote}
 
 
-async def check_node(joined: Joined, out: Output) -> None:
-    checks = Checks(joined)
+async def check_node(setup: NodeSetup) -> dict[str, Any]:
+    checks = _Checks(setup)
     results = {
         check.__name__: await _outcome(check)
         for check in (checks.chain, checks.seat, checks.gas, checks.store, checks.relay, checks.model)
     }
-    failed = [name for name, result in results.items() if not result["ok"]]
-    rows = [(name, "ok" if each["ok"] else "FAILED", each["detail"]) for name, each in results.items()]
-    pay, words = checks.pay()
-    out.result(
-        {"ok": not failed, "task": joined.task.id, "voter": joined.sender.address, "checks": results, **pay},
-        out.table(("Check", "Result", "Detail"), rows).append(f"\n\n{words}"),
-    )
-    if failed:
-        raise VagusError(f"the {failed[0]} check failed: {results[failed[0]]['detail']}")
+    is_ok = all(result["ok"] for result in results.values())
+    return {
+        "ok": is_ok,
+        "task": setup.task.id,
+        "voter": setup.sender.address,
+        "checks": results,
+    } | checks.pay()
 
 
 async def _outcome(check: Callable[[], str | Awaitable[str]]) -> dict[str, Any]:

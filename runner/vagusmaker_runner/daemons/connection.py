@@ -2,18 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from vagusmaker.chain.connection import GREETING_SECONDS
 from vagusmaker.chain.endpoint import Endpoint
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker_agents.network.health import RETRY_SECONDS, Health
-from vagusmaker_cli.session import connect
 from vagusmaker_runner.home import FORMAT, Home
 from vagusmaker_runner.monitor import Monitor
-from vagusmaker_runner.session import Session
+from vagusmaker_runner.session import Session, connect
+
+# `session.connect`, with the front's way to show notes and ask for passwords.
+Connect = Callable[..., AbstractContextManager[Session]]
 
 
 @contextmanager
@@ -22,17 +25,16 @@ def connect_daemon(
     home: Path,
     rpc: str | None,
     contract: str | None,
-    *,
-    ipfs: str | None = None,
-    gateways: Sequence[str] = (),
+    connect: Connect = connect,
+    **options: Any,
 ) -> Iterator[Session]:
-    """A URL that has worked from this home is waited for. Any other may be a typing mistake, and fails at once."""
+    """Wait for a URL that has worked from this home before. Any other may be a typing mistake, and fails at once."""
     folder = Home(home)
     # Hashed, since a URL may hold an API key.
     note = f"reached/{hashlib.sha256((rpc or '').strip().encode()).hexdigest()}"
     if rpc and folder.read_json(note):
         _wait_for(Endpoint(rpc.strip(), GREETING_SECONDS), monitor)
-    with connect(home, rpc, contract, ipfs=ipfs, gateways=gateways) as session:
+    with connect(home, rpc, contract, **options) as session:
         if rpc:
             folder.write_json(note, {"format": FORMAT})
         yield session

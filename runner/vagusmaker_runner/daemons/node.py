@@ -13,36 +13,36 @@ from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.network.health import Health
 from vagusmaker_agents.network.node_service import NodeService
 from vagusmaker_agents.node import Node
-from vagusmaker_cli.daemons.gas import WEI_PER_COIN, GasBudget
-from vagusmaker_cli.daemons.joining import Joined
-from vagusmaker_cli.daemons.settings import save_settings
+from vagusmaker_runner.daemons.gas import WEI_PER_COIN, GasBudget
+from vagusmaker_runner.daemons.node_setup import NodeSetup
+from vagusmaker_runner.daemons.settings import save_settings
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.monitor import Monitor
 
 
-async def run_node(joined: Joined, monitor: Monitor) -> TaskView:
+async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
     """Gives the task as it ended."""
-    settings, session, task, sender = joined
+    settings, session, task, sender, _ = setup
     if not task.view().status.ended:
-        joined.require_seat()
-    with closing(Journal(joined.folder)) as journal:
-        async with joined.endpoint() as endpoint:
-            _remember(joined)
-            kind = await _wait_for_task(joined, monitor)
+        setup.require_seat()
+    with closing(Journal(setup.folder)) as journal:
+        async with setup.endpoint() as endpoint:
+            _remember(setup)
+            kind = await _wait_for_task(setup, monitor)
             if kind is None:
                 return task.view()
-            model = endpoint or joined.simulated(kind)
-            node = Node(task, kind, sender, model, session.store, journal, joined.max_tokens)
-            direct = _direct_voter(joined, node, monitor)
+            model = endpoint or setup.simulated(kind)
+            node = Node(task, kind, sender, model, session.store, journal, setup.max_tokens)
+            direct = _direct_voter(setup, node, monitor)
             service = NodeService(node, settings.relay, direct, interval=1 if task.chain.is_devnet else 3)
-            _measure(joined, service, monitor)
+            _measure(setup, service, monitor)
             log.info("node started", task=task.id, voter=sender.address, model=model.name)
             await service.run()
             return service.keeper.view
 
 
-def _remember(joined: Joined) -> None:
-    settings, session, task, _ = joined
+def _remember(setup: NodeSetup) -> None:
+    settings, session, task = setup.settings, setup.session, setup.task
     save_settings(session.home, settings)
     if settings.rpc or settings.invited_rpc:
         chain, contract = task.chain, task.deployment.manager.address
@@ -53,16 +53,16 @@ def _remember(joined: Joined) -> None:
         )
 
 
-async def _wait_for_task(joined: Joined, monitor: Monitor) -> Kind | None:
+async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
     """The relay, which serves the spec, may start after the node. None if the task ends first."""
-    task, troubles = joined.task, Health()
+    task, troubles = setup.task, Health()
     monitor.troubles = lambda: troubles.now or {"start": "it is still starting"}
     while True:
         try:
             if (await asyncio.to_thread(task.view)).status.ended:
                 return None
             if await asyncio.to_thread(task.chain.safe_head) >= task.created_block:
-                return await asyncio.to_thread(task.kind, joined.session.store)
+                return await asyncio.to_thread(task.kind, setup.session.store)
             troubles.note("chain", "the task's creation is not confirmed yet")
         except ChainUnavailable as error:
             troubles.note("chain", str(error))
@@ -71,18 +71,18 @@ async def _wait_for_task(joined: Joined, monitor: Monitor) -> Kind | None:
         await asyncio.sleep(1)
 
 
-def _direct_voter(joined: Joined, node: Node, monitor: Monitor) -> DirectVoter | None:
-    if not joined.settings.gas_budget:
+def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter | None:
+    if not setup.settings.gas_budget:
         return None
-    home, limit = joined.session.home, int(joined.settings.gas_budget * WEI_PER_COIN)
+    home, limit = setup.session.home, int(setup.settings.gas_budget * WEI_PER_COIN)
     budget = GasBudget(
-        home, f"{joined.folder.relative_to(home.path)}/gas", node.task.chain, node.address, limit
+        home, f"{setup.folder.relative_to(home.path)}/gas", node.task.chain, node.address, limit
     )
     monitor.counter("gas_spent_wei", "Paid for direct votes, across restarts", lambda: budget.spent)
     return DirectVoter(node, budget.spending)
 
 
-def _measure(joined: Joined, service: NodeService, monitor: Monitor) -> None:
+def _measure(setup: NodeSetup, service: NodeService, monitor: Monitor) -> None:
     node, keeper, client = service.node, service.keeper, service.client
     monitor.troubles = lambda: service.troubles.now
     monitor.gauge("step", "The steps that are settled", lambda: keeper.settled)
@@ -91,7 +91,7 @@ def _measure(joined: Joined, service: NodeService, monitor: Monitor) -> None:
     monitor.gauge("open_questions", "Answered and not yet settled", lambda: len(node.journal.entries))
     monitor.counter("replies", "The model's replies", lambda: node.replies)
     monitor.counter("discards", "Discarded replies", lambda: node.discards, "reason")
-    monitor.counter("model_calls", "Calls to a real model, across restarts", lambda: joined.calls.used)
+    monitor.counter("model_calls", "Calls to a real model, across restarts", lambda: setup.calls.used)
     if client:
         monitor.gauge("connected", "1 while connected to the relay", lambda: client.connected)
         monitor.counter("ballots", "Signed ballots", lambda: client.ballots)

@@ -1,6 +1,6 @@
 """From a node's settings to its chain, task, key and model."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,23 +10,25 @@ from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind
-from vagusmaker.kinds.hanoi import Hanoi
+from vagusmaker_agents.models.base import Model
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
-from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.sampler import MAX_TOKENS
-from vagusmaker_cli.daemons.connecting import connect_daemon
-from vagusmaker_cli.daemons.settings import NodeSettings
-from vagusmaker_cli.session import connect
+from vagusmaker_runner.daemons.connection import Connect, connect_daemon
+from vagusmaker_runner.daemons.settings import NodeSettings
 from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session
 
+# Makes the simulated model for a kind and an error rate. The front passes it in, since it knows the right answers.
+Simulator = Callable[[Kind, float], Model]
 
-class Joined(NamedTuple):
+
+class NodeSetup(NamedTuple):
     settings: NodeSettings
     session: Session
     task: Task
     sender: Sender
+    simulator: Simulator
 
     @property
     def folder(self) -> Path:
@@ -61,19 +63,17 @@ class Joined(NamedTuple):
             if model:
                 await model.close()
 
-    def simulated(self, kind: Kind) -> SimulatedModel:
-        if not isinstance(kind, Hanoi):
-            raise BadInput(
-                f"the simulated model knows only Hanoi, and this task is {kind.name}; give --model"
-            )
-        return SimulatedModel(kind, self.settings.simulate or 0)
+    def simulated(self, kind: Kind) -> Model:
+        return self.simulator(kind, self.settings.simulate or 0)
 
 
 @contextmanager
-def join(home: Path, settings: NodeSettings, monitor: Monitor | None = None) -> Iterator[Joined]:
-    """The settings that it gives name the chain, the contract and the key in full. Only a daemon has a monitor."""
+def set_up_node(
+    home: Path, settings: NodeSettings, connect: Connect, simulator: Simulator, monitor: Monitor | None = None
+) -> Iterator[NodeSetup]:
+    """Connect, and fill in the settings' chain, contract and key. With a `monitor`, wait for a chain that is down."""
     rpc = settings.invited_rpc if settings.rpc is None else settings.rpc
-    reach = partial(connect_daemon, monitor) if monitor else connect
+    reach = partial(connect_daemon, monitor, connect=connect) if monitor else connect
     with reach(home, rpc, settings.contract, ipfs=settings.ipfs, gateways=settings.sources) as session:
         chain = session.chain
         if settings.chain_id not in (None, chain.chain_id):
@@ -85,4 +85,4 @@ def join(home: Path, settings: NodeSettings, monitor: Monitor | None = None) -> 
         key = settings.key or "default"
         sender = session.sender("voter", key)
         found = {"chain_id": chain.chain_id, "contract": task.deployment.manager.address, "key": key}
-        yield Joined(settings.model_copy(update=found), session, task, sender)
+        yield NodeSetup(settings.model_copy(update=found), session, task, sender, simulator)

@@ -1,1 +1,0 @@
-"""What the `node` and `relay` commands are made of."""

@@ -1,1 +1,0 @@
-"""What people do about the safety layer: look, pause, resume, and hand its roles over."""

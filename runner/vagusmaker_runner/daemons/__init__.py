@@ -1,0 +1,1 @@
+"""Running a node, a relay or the oracle as a process of its own."""
