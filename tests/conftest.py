@@ -11,7 +11,12 @@ from tests.support.chains import private_chain
 
 # These need Brownie's pytest plugin; tools/test_brownie.py runs them through `brownie test`.
 collect_ignore = ["brownie"]
-pytest_plugins = ["tests.support.hardhat", "tests.support.kubo", "tests.support.ollama"]
+pytest_plugins = [
+    "tests.support.hardhat",
+    "tests.support.kubo",
+    "tests.support.ollama",
+    "tests.support.quick",
+]
 
 
 def pytest_xdist_auto_num_workers(config):

@@ -76,6 +76,7 @@ def test_recovery_refuses_what_the_contracts_refuse():
             recover(DIGEST, bad)
 
 
+@pytest.mark.slow
 def test_brownie_reads_a_keystore_at_full_strength(keystore, monkeypatch, tmp_path):
     monkeypatch.setattr(Account, "encrypt", REAL_ENCRYPT)
     account = keystore.new("voter", "pässword")

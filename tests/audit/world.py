@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack, closing
 from itertools import product
 
+from tests.support.models import Scripted
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Call
@@ -25,7 +26,6 @@ from vagusmaker.protocol.reputation import HELD_STEPS
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.journal import Journal
-from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.relay.relay import Relay, Result
@@ -35,18 +35,6 @@ BOUNTY = 1_000_000_007
 RULE = Rule(lead=2 * ONE, k=ONE, max_rounds=2)
 LONG = "an answer that is too long for one word of a vote"
 HOSTILE = "=1+1 \x1b[31m[bold]"
-
-
-class Scripted:
-    name = "scripted"
-
-    def __init__(self, script, seat):
-        self.settings = {}
-        self._script = script
-        self._seat = seat
-
-    async def sample(self, question, prompt, seed):
-        return Reply(self._script(question, self._seat), 1)
 
 
 class Careless(Node):
@@ -138,7 +126,8 @@ class World:
                 if sender.address in view.voters:
                     folder = self.folder / "journals" / str(task.id) / sender.address
                     journal = stack.enter_context(closing(Journal(folder)))
-                    model = Scripted(script, view.voters.index(sender.address))
+                    seat = view.voters.index(sender.address)
+                    model = Scripted(lambda question, seat=seat: script(question, seat))
                     nodes.append(Careless(task, kind, sender, model, self.store, journal))
             relay = Relay(task, kind, self.relay, Deaf(nodes, unheard), self.store)
             assert asyncio.run(relay.settle_window(view)) is Result.SETTLED

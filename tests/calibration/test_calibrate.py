@@ -11,6 +11,8 @@ from tests.support.model_server import completion, failure
 from vagusmaker.errors import BadInput, Paused
 from vagusmaker_runner.calibration.off_chain import off_chain
 
+pytestmark = pytest.mark.slow
+
 
 def calibrate(desk, models, *words):
     return desk.json("calibrate", models, "--rounds", 2, *words)

@@ -7,6 +7,8 @@ import pytest
 
 from vagusmaker.taskfile import load_task
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("command", ["calibrate", "tune"])
 @pytest.mark.parametrize("name", ["key", "id"])

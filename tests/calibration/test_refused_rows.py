@@ -3,6 +3,8 @@ import pytest
 from tests.support.model_server import failure
 from vagusmaker.kinds.base import Discard
 
+pytestmark = pytest.mark.slow
+
 FILTERED = failure(400, "The prompt was filtered", "content_filter")
 
 

@@ -157,6 +157,7 @@ def test_a_stuck_transaction_is_replaced_under_its_nonce(chain, proxy, unlucky, 
         chain.request("evm_setAutomine", [True])
 
 
+@pytest.mark.slow
 def test_ganache_is_killed_just_after_accepting_and_comes_back(tmp_path):
     devnet = Devnet(tmp_path)
     with devnet.running("ganache") as url, FaultyProxy(url) as proxy, ThreadPoolExecutor() as pool:

@@ -1,32 +1,16 @@
 """A sponsor's home on a test chain, with the command run in this process."""
 
-import asyncio
 import json
-from contextlib import closing
 
 from eth_account import Account
 
 from tests.support.command import invoke
-from vagusmaker_agents.models.base import Reply
-from vagusmaker_runner.local_network import LocalNetwork, Seat
+from tests.support.tasks import work_on
 from vagusmaker_runner.session import connect
 
 PASSWORD = "correct horse"
 HANOI = "kind: hanoi\ndisks: 3\nbounty: 70\n"
 THREE = ("--voter", "voter0", "--voter", "voter1", "--voter", "voter2")
-
-
-class Scripted:
-    """A model that replies with `script(step)`."""
-
-    name = "scripted"
-
-    def __init__(self, script):
-        self.settings = {}
-        self._script = script
-
-    async def sample(self, question, prompt, seed):
-        return Reply(self._script(question.step), 1)
 
 
 class Desk:
@@ -65,11 +49,7 @@ class Desk:
         return self.session().task(created["task"])
 
     def work(self, task, models):
-        """Seat i is the funded account voter{i}. They work until the task ends or waits."""
-        session = self.session()
-        seats = [Seat(session.sender(f"voter{seat}"), model) for seat, model in enumerate(models)]
-        with closing(LocalNetwork(session, task, task.kind(session.store), seats)) as network:
-            return asyncio.run(network.run())
+        return work_on(self.session(), task, models)
 
     def new_key(self, name):
         """A keystore that opens at once."""

@@ -4,8 +4,9 @@ import shlex
 
 import pytest
 
-from tests.commands.desk import THREE, Scripted
+from tests.commands.desk import THREE
 from tests.support.command import follow
+from tests.support.models import Scripted
 from vagusmaker.chain.task import Status
 from vagusmaker.history import results
 from vagusmaker.keys import dev_account
@@ -30,7 +31,7 @@ def split(desk, answers, *flags):
     desk.write("word\none\ntwo\nthree\n", "rows.csv")
     roster = [word for seat in range(len(answers)) for word in ("--voter", f"voter{seat}")]
     task = desk.create(*roster, *flags, text=CHAIN)
-    models = [Scripted(lambda step, own=own: f"={own if step else 'agreed'}") for own in answers]
+    models = [Scripted(lambda question, own=own: f"={own if question.step else 'agreed'}") for own in answers]
     assert desk.work(task, models).view.status is Status.SPLIT
     return task
 

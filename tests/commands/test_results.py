@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.commands.desk import Scripted
+from tests.support.models import Scripted
 from vagusmaker.evidence.cids import RAW, from_digest
 from vagusmaker.evidence.kubo import KuboStore
 
@@ -37,7 +37,10 @@ def test_result_needs_only_the_contract(solved, new_desk):
 def test_an_undecided_row_keeps_its_line(desk, new_desk):
     desk.write("word\na\nb\nc\n", "rows.csv")
     task = desk.create(text=ROWS)
-    desk.work(task, [Scripted(lambda step, own=own: own if step == 1 else "caf\u00e9") for own in "xyz"])
+    desk.work(
+        task,
+        [Scripted(lambda question, own=own: own if question.step == 1 else "caf\u00e9") for own in "xyz"],
+    )
     result = new_desk().run("task", "result", 1, "--contract", task.deployment.manager.address)
     assert result.stdout == "caf\u00e9\n\ncaf\u00e9\n"
 
@@ -47,7 +50,7 @@ def test_a_skipped_row_is_no_step_and_keeps_its_line(desk, new_desk):
     task = desk.create(text=ROWS)
     assert task.terms.steps == 2
     assert desk.run("task", "result", 1).stdout == "\n"
-    desk.work(task, [Scripted(lambda step: "xy"[step]) for _ in range(3)])
+    desk.work(task, [Scripted(lambda question: "xy"[question.step]) for _ in range(3)])
     assert desk.run("task", "result", 1).stdout == "\nx\n\ny\n\n"
     assert desk.json("task", "result", 1)["answers"] == [None, "x", None, "y", None]
     without_spec = new_desk().run("task", "result", 1, "--contract", task.deployment.manager.address)

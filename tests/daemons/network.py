@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, closing, suppress
 
 import uvloop
 
+from tests.support.tasks import create_task
 from tests.support.waiting import PATIENCE, until
-from vagusmaker.chain.offer import Offer
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.remote import GatewayStore, Layered
@@ -29,17 +29,9 @@ INTERVAL = 0.2
 
 def make_task(session, kind=None, seats=3, rule=None, direct=False, **terms):
     """Seats voter0, voter1, ... The oracle's heartbeat releases the brake."""
-    offer = Offer(
-        kind=kind or Hanoi(3),
-        rule=rule or Rule(2 * ONE, ONE, 20),
-        token=session.token(),
-        bounty=100 * 10**6,
-        relay=None if direct else session.account("relay").address,
-        voters=[session.account(f"voter{seat}").address for seat in range(seats)],
-        error_rate=0.1,
-        **terms,
+    task = create_task(
+        session, kind or Hanoi(3), rule or Rule(2 * ONE, ONE, 20), 100 * 10**6, seats, direct, **terms
     )
-    task = session.create_task(session.sender("sponsor"), offer)
     oracle_of(session, task).tick()
     return task
 
@@ -130,21 +122,3 @@ class Network(AsyncExitStack):
         connection, account = await self.connect(), self.session.account(f"voter{seat}")
         relay = self.session.account("relay").address
         return connection, await greet_relay(connection, self.task, account, relay)
-
-
-class Gated(SimulatedModel):
-    """The simulated model, as slow or as broken as a test wants."""
-
-    def __init__(self, hanoi, error_rate=0):
-        super().__init__(hanoi, error_rate, "colliding")
-        self.gate = asyncio.Event()
-        self.gate.set()
-        self.fault = None
-        self.calls = 0
-
-    async def sample(self, question, prompt, seed):
-        await self.gate.wait()
-        if self.fault:
-            raise self.fault
-        self.calls += 1
-        return await super().sample(question, prompt, seed)

@@ -10,7 +10,8 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.daemons.fuzzing import MESSAGES, mutate
-from tests.daemons.network import Gated, in_event_loop, make_task
+from tests.daemons.network import in_event_loop, make_task
+from tests.support.models import Breakable
 from tests.support.waiting import until
 from vagusmaker.evidence.cids import RAW, cid_of, from_digest
 from vagusmaker.evidence.remote import GatewayStore
@@ -295,7 +296,7 @@ async def test_fuzzed_requests_never_stop_a_node(network, monkeypatch):
             finished.set()
 
     finished = asyncio.Event()
-    await network.node(0, Gated(network.kind), url=await listen(network, misbehave))
+    await network.node(0, Breakable(network.kind), url=await listen(network, misbehave))
     await finished.wait()
     assert responses[0] == responses[-1] == Answers(1, (FIRST_MOVE,) * 2)
     assert 20 < sum(isinstance(response, Declined) for response in responses) < len(responses) < 300

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.daemons.network import Gated, in_event_loop
+from tests.daemons.network import in_event_loop
+from tests.support.models import Breakable
 from tests.support.waiting import until
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
@@ -108,7 +109,7 @@ async def test_a_costly_ballot_is_not_signed_ahead_of_the_chain(network):
 @in_event_loop
 async def test_a_nodes_own_lapses_accuse_nobody(network, lapse):
     network.create(Hanoi(7), 5, RULE)
-    model = Gated(network.kind)
+    model = Breakable(network.kind)
     relay, victim, settle = await five_nodes(network, model)
     sign, seat = relay.transport.sign, relay.transport._seats[victim.node.address]
 

@@ -9,11 +9,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from tests.support.chains import free_port
 from tests.support.needs import need
 from vagusmaker.keys import Keystore
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.session import connect
+
+pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs/operator.md"
 

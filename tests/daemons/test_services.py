@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.daemons.network import Gated, in_event_loop, oracle_of
+from tests.daemons.network import in_event_loop, oracle_of
 from tests.support.model_server import ModelServer, completion
+from tests.support.models import Breakable
 from tests.support.proxy import FaultyProxy
 from tests.support.waiting import until
 from vagusmaker.audit import audit_task
@@ -94,7 +95,7 @@ async def test_a_seat_that_misses_the_deadline_is_not_waited_for_until_it_has_ca
 async def test_a_stall_names_who_is_absent_and_ends_when_they_return(network, monkeypatch):
     monkeypatch.setattr(transport, "GRACE_SECONDS", 0.3)
     task, relay = network.create(), await network.relay()
-    broken = Gated(network.kind)
+    broken = Breakable(network.kind)
     broken.fault = ModelUnavailable("the model at private.example is down")
     nodes = [await network.node(0), await network.node(1, broken)]
 

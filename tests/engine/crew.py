@@ -4,30 +4,14 @@ import asyncio
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from tests.support.models import Recorded
 from vagusmaker.history import results
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker_agents.grader import wrong_steps
 from vagusmaker_agents.journal import Journal
-from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.relay.relay import Relay
 from vagusmaker_agents.relay.transport import LocalTransport
-
-
-class Model(SimulatedModel):
-    """Notes each call. `script(question)` may raise, or give a reply in place of the simulated one."""
-
-    def __init__(self, hanoi, error_rate=0):
-        super().__init__(hanoi, error_rate)
-        self.calls = []
-        self.waits = False
-        self.script = lambda question: None
-
-    async def sample(self, question, prompt, seed):
-        self.calls.append((question.step, seed))
-        if self.waits:
-            await asyncio.sleep(0)
-        return self.script(question) or await super().sample(question, prompt, seed)
 
 
 class Crew(ExitStack):
@@ -39,7 +23,7 @@ class Crew(ExitStack):
         for seat in range(len(task.view().voters)):
             sender = session.sender(f"voter{seat}")
             journal = self.enter_context(closing(Journal(session.journal_folder(task, sender.address))))
-            self.nodes.append(Node(task, self.kind, sender, Model(self.kind), session.store, journal))
+            self.nodes.append(Node(task, self.kind, sender, Recorded(self.kind), session.store, journal))
         self.transport = LocalTransport(self.nodes)
         self.relay = Relay(task, self.kind, session.sender("relay"), self.transport, session.store)
 

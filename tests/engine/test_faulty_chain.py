@@ -1,12 +1,13 @@
 """Whole runs against an endpoint that misbehaves, and a chain that takes blocks back."""
 
 import asyncio
-from contextlib import closing
 
 import pytest
 
-from tests.engine.crew import Model, assert_sound
+from tests.engine.crew import assert_sound
 from tests.support.chains import take_back
+from tests.support.models import Recorded
+from tests.support.tasks import work_on
 from vagusmaker.audit import audit_task
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.task import Status
@@ -17,7 +18,6 @@ from vagusmaker_agents.relay import relay
 from vagusmaker_agents.relay.relay import Result
 from vagusmaker_agents.seat_keeper import SeatKeeper
 from vagusmaker_runner import local_network
-from vagusmaker_runner.local_network import LocalNetwork, Seat
 from vagusmaker_runner.session import Session
 
 DEPTH = 2
@@ -30,10 +30,7 @@ def reaching(world, url, confirmations=0):
 
 
 def work(session, task, model, on_pulse=lambda _: None):
-    task = session.task(task.id)
-    seats = [Seat(session.sender(f"voter{seat}"), model) for seat in range(3)]
-    with closing(LocalNetwork(session, task, task.kind(session.store), seats)) as network:
-        return asyncio.run(network.run(on_pulse))
+    return work_on(session, session.task(task.id), [model] * 3, on_pulse)
 
 
 def assert_finished(world, task, model):
@@ -53,7 +50,7 @@ def task(request, world, monkeypatch):
 
 @pytest.fixture
 def model(task):
-    return Model(Hanoi(task.terms.steps.bit_length()), error_rate=0.1)
+    return Recorded(Hanoi(task.terms.steps.bit_length()), error_rate=0.1)
 
 
 def test_time_outs_rate_limits_stale_heads_and_dropped_transactions(world, proxy, task, model):
@@ -71,7 +68,7 @@ def test_time_outs_rate_limits_stale_heads_and_dropped_transactions(world, proxy
 def test_an_endpoint_that_is_always_behind_knows_the_task_that_it_just_created(world, proxy):
     proxy.stale_heads(behind=2)
     task = type(world)(reaching(world, proxy.url)).task(disks=2, rule=RULE)
-    model = Model(Hanoi(2))
+    model = Recorded(Hanoi(2))
     work(Session(world.session.home, task.chain, world.session.store, None, None), task, model)
     assert_finished(world, world.session.task(task.id), model)
 
@@ -129,7 +126,7 @@ def test_a_node_keeps_its_answers_until_they_are_buried_and_no_reorg_flags_it(wo
 
 @pytest.mark.parametrize("first", ["work", "chore"])
 def test_the_first_failure_is_the_one_reported(world, first):
-    task, model, failures = world.task(disks=2), Model(Hanoi(2)), []
+    task, model, failures = world.task(disks=2), Recorded(Hanoi(2)), []
 
     def fail(name):
         if failures or name == first:

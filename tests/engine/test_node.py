@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from tests.engine.crew import Model
-from tests.safety.world import ILLEGAL, World
+from tests.support.models import Recorded
+from tests.support.world import ILLEGAL, World
 from vagusmaker.audit.rules import play
 from vagusmaker.chain.connection import Chain
 from vagusmaker.errors import VagusError
@@ -64,7 +64,7 @@ def start(request, world, task, tmp_path):
         def start(error_rate=0, seat=0):
             running.close()
             journal = running.enter_context(closing(Journal(tmp_path / str(seat))))
-            model = Model(HANOI, error_rate)
+            model = Recorded(HANOI, error_rate)
             model.waits = request.param == "slow"
             return Node(task, HANOI, world.sender(f"voter{seat}"), model, world.session.store, journal)
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.engine.crew import assert_sound
-from tests.safety.world import ILLEGAL
+from tests.support.world import ILLEGAL
 from tools.build import mock_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce

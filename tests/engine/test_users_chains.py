@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.safety.world import World
 from tests.support.chains import users_chain
 from tests.support.proxy import FaultyProxy
+from tests.support.world import World
 from vagusmaker.audit import audit_task
 from vagusmaker.chain import state
 from vagusmaker.chain.connection import Chain
@@ -26,6 +26,7 @@ def follow(call, url, paused):
     return result.json()
 
 
+@pytest.mark.slow
 def test_the_demo_and_its_printed_commands_work_on_a_plain_ganache(call, tmp_path):
     with users_chain("ganache") as url:
         where = ["--home", tmp_path / "home", "--rpc", url, "--json"]

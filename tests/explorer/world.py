@@ -1,34 +1,28 @@
 """Real tasks on a real chain, and an explorer of them."""
 
-import asyncio
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
-from vagusmaker.chain.offer import Offer
+from tests.support.models import Scripted
+from tests.support.tasks import create_task, work_on
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.rule import ONE, Rule
-from vagusmaker_agents.models.base import Reply
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
 from vagusmaker_cli.explorer.pages import Pages, for_browser
 from vagusmaker_cli.explorer.server import serve_explorer
-from vagusmaker_runner.local_network import LocalNetwork, Seat
 from vagusmaker_runner.session import connect
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>"
 LONG_WORD = "w" * 400
 
 
-class Labeller:
-    """Calls every review positive, with markup round it, except that the seats disagree about "so-so"."""
+def labeller(contested):
+    """Calls every review positive, with markup around it, but gives `contested` for the second one, "so-so"."""
 
-    name = "<b>labeller</b>"
+    def reply(question):
+        return f"{MARKUP}\nlabel: {contested if question.step == 1 else 'positive'}"
 
-    def __init__(self, seat):
-        self.settings = {"<i>setting</i>": MARKUP}
-        self._contested = ["positive", "negative", "no idea"][seat]
-
-    async def sample(self, question, prompt, seed):
-        return Reply(f"{MARKUP}\nlabel: {self._contested if 'so-so' in prompt else 'positive'}", 9)
+    return Scripted(reply, "<b>labeller</b>", {"<i>setting</i>": MARKUP}, tokens=9)
 
 
 def hanoi(session, fault=None, **flags):
@@ -43,23 +37,12 @@ def create_reviews(session, folder):
         "prompt": "Label this: {text}",
         "pattern": "label: (positive|negative)",
     }
-    offer = Offer(
-        kind=Rows.from_settings(settings, folder, session.store),
-        rule=Rule(lead=3 * ONE, k=ONE, max_rounds=3),
-        token=session.token(),
-        bounty=30 * 10**6,
-        relay=session.account("relay").address,
-        voters=[session.account(f"voter{seat}").address for seat in range(3)],
-        error_rate=0.1,
-        max_undecided=1,
-    )
-    return session.create_task(session.sender("sponsor"), offer)
+    kind = Rows.from_settings(settings, folder, session.store)
+    return create_task(session, kind, Rule(lead=3 * ONE, k=ONE, max_rounds=3), 30 * 10**6, max_undecided=1)
 
 
 def label(session, task):
-    seats = [Seat(session.sender(f"voter{seat}"), Labeller(seat)) for seat in range(3)]
-    with closing(LocalNetwork(session, task, task.kind(session.store), seats)) as network:
-        asyncio.run(network.run())
+    work_on(session, task, map(labeller, ["positive", "negative", "no idea"]))
     return task
 
 

@@ -10,6 +10,8 @@ from tests.formats.save_home import FOLDER, KEY, PASSWORD, UNFINISHED, WINDOW
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_runner.session import connect
 
+pytestmark = pytest.mark.slow
+
 HOMES = sorted(FOLDER.glob("home-*.tar.xz"))
 STALE = "if this release is not out yet, run `python -m tests.formats.save_home`"
 

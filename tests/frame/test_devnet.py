@@ -193,6 +193,7 @@ def test_a_failed_install_gives_the_cause_and_the_cure(cli, tmp_path):
     assert "check the network" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_deleted_program_is_installed_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     pattern = "@foundry-rs/anvil-*/bin/anvil"

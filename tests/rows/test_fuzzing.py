@@ -9,6 +9,8 @@ from vagusmaker.errors import BadInput
 from vagusmaker.tables import read_table
 from vagusmaker.taskfile import load_task
 
+pytestmark = pytest.mark.slow
+
 TABLES = {
     "in.csv": 'Title\nid,text\n1,"Good, cheap; hot"\n2,"Un ""café""\n好"\n',
     "in.tsv": 'id\ttext\r\n1\t5" wide\r\n2\t"a\tb"\r\n',

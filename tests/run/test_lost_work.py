@@ -64,6 +64,7 @@ def test_the_output_is_for_the_table_as_it_was_read(run, tmp_path):
     assert (result.outcome, column(result.out, "answer")) == ("done", ["even", "odd"])
 
 
+@pytest.mark.slow
 def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows):
     home, killing = tmp_path / "home", threading.Lock()
 

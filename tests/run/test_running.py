@@ -50,6 +50,7 @@ def test_the_ledger_example_keeps_its_balance(run):
     assert column(result.out, "answer") == list(map(str, balances))[1:]
 
 
+@pytest.mark.quick
 def test_hanoi_runs_from_a_task_file(run, tmp_path):
     hanoi, replies = Hanoi(2), {}
     state = hanoi.start()
@@ -66,6 +67,7 @@ def test_hanoi_runs_from_a_task_file(run, tmp_path):
     assert column(result.out, "answer") == ["1 0 1", "2 0 2", "1 1 2"]
 
 
+@pytest.mark.quick
 def test_a_split_row_is_undecided_and_the_rest_go_on(run, tmp_path):
     def script(request):
         return parity(request, wrong=row_of(request) == 2 and request.body["model"] == "c")

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.safety.world import World
 from tests.support.command import invoke
 from tests.support.proxy import FaultyProxy
+from tests.support.world import World
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.sender import Sender

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.safety.world import ILLEGAL, PROOF, STALL, cheat, divide
+from tests.support.world import ILLEGAL, PROOF, STALL, cheat, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Safety, Status

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from tests.safety.world import PROOF, STALL, cheat, divide
 from tests.support.command import command_line
 from tests.support.waiting import wait_for_text
+from tests.support.world import PROOF, STALL, cheat, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker.evidence.cids import to_digest

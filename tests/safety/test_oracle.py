@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.safety.world import PROOF, STALL, cheat, divide
 from tests.support.chains import take_back
+from tests.support.world import PROOF, STALL, cheat, divide
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.safety.world import STALL, divide
+from tests.support.world import STALL, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker_oracle import follower, post_budget

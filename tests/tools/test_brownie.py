@@ -12,6 +12,8 @@ import pytest
 from tools.node import BUILD, ROOT
 from vagusmaker_runner.session import connect
 
+pytestmark = pytest.mark.slow
+
 # Brownie files a live network's contracts in the checkout, under the chain id that it was told.
 UNUSED_CHAIN_ID = 987654321
 

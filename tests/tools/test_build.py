@@ -10,6 +10,8 @@ from vagusmaker.chain import artifacts
 from vagusmaker.chain.artifacts import Artifact
 from vagusmaker.errors import BadInput
 
+pytestmark = pytest.mark.slow
+
 SMALL = Artifact("Small", [], b"\x01", b"\x02", {"owner": [1]})
 
 

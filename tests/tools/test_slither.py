@@ -1,4 +1,8 @@
+import pytest
+
 from tools.slither import Finding, compare
+
+pytestmark = pytest.mark.slow
 
 KNOWN = Finding("timestamp", "A.f", "A.f() uses the time")
 TRIAGE = [{"detector": "timestamp", "reason": "It is a wait.", "places": ["A.f"]}]

@@ -1,8 +1,8 @@
 """A deployment with the real oracle, and tasks whose every vote a test chooses."""
 
+from tests.support.tasks import create_task
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.logs import read_logs
-from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Safety
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
@@ -54,16 +54,10 @@ class World:
         return Oracle(self.parts, self.sender("oracle"), self.session.store, **options)
 
     def task(self, seats=3, disks=12, direct=False, sponsor="sponsor", rule=RULE, **terms):
-        offer = Offer(
-            kind=Hanoi(disks),
-            rule=rule,
-            token=self.session.token(),
-            bounty=10**9,
-            relay=None if direct else self.address("relay"),
-            voters=[self.address(f"voter{seat}") for seat in range(seats)],
-            **{"error_rate": 0.1, "stall_time": STALL} | terms,
+        terms = {"stall_time": STALL} | terms
+        return create_task(
+            self.session, Hanoi(disks), rule, 10**9, seats, direct, self.sender(sponsor), **terms
         )
-        return self.session.create_task(self.sender(sponsor), offer)
 
     def state(self, task=None):
         return Safety(self.ans.read("stateOf", task.id if task else SYSTEM))
