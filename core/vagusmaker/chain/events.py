@@ -40,8 +40,8 @@ _CLASSES: dict[tuple[str, frozenset[str]], type["Event"]] = {}
 @dataclass(frozen=True, slots=True)
 class Event:
     name: str
-    # The arguments exactly as the ABI describes them, in a namedtuple with snake_case fields.
-    args: Any
+    # The arguments exactly as the ABI describes them, in a namedtuple. Use it only to treat all events alike.
+    args: tuple[object, ...]
     address: str
     block: int
     index: int

@@ -13,7 +13,7 @@ from vagusmaker.chain.abi import Abi, Undecodable, checksummed
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.errors import ChainUnavailable, Refused
-from vagusmaker.chain.events import Event as Event
+from vagusmaker.chain.events import Event
 from vagusmaker.errors import VagusError
 
 FIRST_SPAN = 64
