@@ -1,4 +1,4 @@
-"""Break the contracts in one place at a time, and see that the tests notice.
+"""Break the contracts in one place at a time, and check that a test fails.
 
 Name mutants, or give none for all. Kills are remembered until a contract or a test changes, so a run that was
 stopped goes on where it was. The checkout's sources and artifacts are never written to.
@@ -89,7 +89,7 @@ def main(names: tuple[str, ...], check: bool) -> None:
     for mutant in mutants:
         _sources(mutant)
     if check:
-        click.echo(f"All {len(mutants)} mutations fit the source.")
+        click.echo(f"All {len(mutants)} mutations still apply to the source.")
         return
 
     records = _record_folder()

@@ -40,7 +40,7 @@ metrics_port_option = click.option(
 
 @contextmanager
 def daemon(name: str, out: Output, metrics_port: int | None) -> Iterator[Monitor]:
-    """Wrap a daemon's whole life, start-up included. SIGTERM and Ctrl-C end the block without an error."""
+    """Wraps a daemon from start-up to exit. SIGTERM and Ctrl-C end the block without an error."""
     configure_logs(json=out.json or not sys.stderr.isatty())
     structlog.configure(processors=[_scrub, *structlog.get_config()["processors"]])
     logging.basicConfig(handlers=[_LibraryLogs(logging.ERROR)], force=True)

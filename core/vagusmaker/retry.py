@@ -14,7 +14,7 @@ Errors = type[Exception] | tuple[type[Exception], ...]
 
 
 class TryAgain(Exception):
-    """A failure that may pass.
+    """A temporary failure.
 
     `wait` is the seconds that the server asked for, and `stretch` multiplies the policy's own pause. A failure
     that is `free` uses up no retry.
@@ -45,7 +45,7 @@ class RetryPolicy(NamedTuple):
         return await AsyncRetrying(**self._rules(on))(awaited)
 
     def pause(self, failures: int) -> float:
-        """After so many failures in a row. It varies, so that clients that failed together return apart."""
+        """The pause after this many failures in a row, with jitter so that clients do not retry together."""
         pauses = self.pauses[: max(failures, 1)]
         return pauses[-1] * random.uniform(0.75, 1.25) if pauses else 0
 
@@ -66,7 +66,7 @@ class RetryPolicy(NamedTuple):
 
 
 def retry_after(value: str) -> float | None:
-    """The seconds that a Retry-After header asks for. It gives either seconds or a date."""
+    """The seconds that a Retry-After header asks for. It holds either seconds or a date."""
     with suppress(ValueError):
         return max(0, float(value))
     with suppress(ValueError, OverflowError):

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, closing, suppress
 import uvloop
 
 from tests.support.tasks import create_task
-from tests.support.waiting import PATIENCE, until
+from tests.support.waits import PATIENCE, until
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.remote import GatewayStore, Layered

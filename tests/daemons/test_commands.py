@@ -18,7 +18,7 @@ from tests.support.command import invoke
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer, completion, failure
 from tests.support.proxy import FaultyProxy
-from tests.support.waiting import wait_for
+from tests.support.waits import wait_for
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.taskfile import load_task

@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.daemons.fuzzing import MESSAGES, mutate
 from tests.daemons.network import in_event_loop, make_task
 from tests.support.models import Breakable
-from tests.support.waiting import until
+from tests.support.waits import until
 from vagusmaker.evidence.cids import RAW, cid_of, from_digest
 from vagusmaker.evidence.remote import GatewayStore
 from vagusmaker.evidence.store import EvidenceUnavailable

@@ -13,7 +13,7 @@ from tests.daemons.network import make_task
 from tests.support.chains import free_port
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer, failure
-from tests.support.waiting import wait_for
+from tests.support.waits import wait_for
 from vagusmaker.chain.task import Safety
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi

@@ -7,7 +7,7 @@ import pytest
 
 from tests.daemons.network import in_event_loop
 from tests.support.models import Breakable
-from tests.support.waiting import until
+from tests.support.waits import until
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.kinds.base import Question

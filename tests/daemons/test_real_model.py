@@ -7,7 +7,7 @@ from tests.daemons.network import make_task, oracle_of
 from tests.support.chains import free_port
 from tests.support.daemon import Daemon
 from tests.support.ollama import MODEL
-from tests.support.waiting import wait_for
+from tests.support.waits import wait_for
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule

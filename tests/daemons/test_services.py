@@ -11,7 +11,7 @@ from tests.daemons.network import in_event_loop, oracle_of
 from tests.support.model_server import ModelServer, completion
 from tests.support.models import Breakable
 from tests.support.proxy import FaultyProxy
-from tests.support.waiting import until
+from tests.support.waits import until
 from vagusmaker.audit import audit_task
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import Deployment

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.command import command_line
-from tests.support.waiting import wait_for_text
+from tests.support.waits import wait_for_text
 from tests.support.world import PROOF, STALL, cheat, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety

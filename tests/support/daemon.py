@@ -6,7 +6,7 @@ import subprocess
 import httpx
 
 from tests.support.command import command_line
-from tests.support.waiting import wait_for
+from tests.support.waits import wait_for
 
 
 class Daemon:

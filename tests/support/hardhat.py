@@ -12,12 +12,12 @@ from vagusmaker_runner.devnet.programs import (
     HOST,
     MNEMONIC,
     PROGRAMS,
-    Program,
+    ChainProgram,
 )
 
 
 def pytest_configure():
-    PROGRAMS["hardhat"] = Program(31337, _command, ticks_per_second=None)
+    PROGRAMS["hardhat"] = ChainProgram(31337, _command, ticks_per_second=None)
 
 
 def _command(data, port, chain_id, say):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import need
-from tests.support.waiting import wait_for_text
+from tests.support.waits import wait_for_text
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What keeps one connection from crowding out the others."""
+"""Limits on the relay's connections, so that one client cannot crowd out the others."""
 
 import asyncio
 import time
@@ -18,26 +18,24 @@ PONG_SECONDS = 20
 _SPARE_FRAMES = 100
 
 
-class Pace:
-    """A token bucket."""
-
+class TokenBucket:
     def __init__(self, per_second: float, burst: int) -> None:
         self._gap = 1 / per_second
         self._slack = burst * self._gap
         self._free_at = 0.0
 
     def take(self) -> float:
-        """Take a token, and give the seconds until it is due."""
+        """Take a token, and return the seconds to wait before using it."""
         now = time.monotonic()
         self._free_at = max(self._free_at, now - self._slack) + self._gap
         return max(self._free_at - now, 0)
 
 
 class FrameLimit(Connection):
-    """Pings, pongs and fragments never reach the protocol, so their rate is limited here."""
+    """Pings, pongs and fragments never reach our message handling, so their rate is limited here."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._frames = Pace(1, _SPARE_FRAMES)
+        self._frames = TokenBucket(1, _SPARE_FRAMES)
         super().connection_made(transport)
 
     def process_event(self, event: Event) -> None:
@@ -55,7 +53,7 @@ class FrameLimit(Connection):
 
 
 class Strangers:
-    """The connections that have proved nothing yet. Each is cut off after a while, or to make room."""
+    """The connections that have not authenticated yet. Each is closed after a timeout, or to make room."""
 
     def __init__(self) -> None:
         self._waiting: dict[Connection, tuple[str, asyncio.TimerHandle]] = {}
@@ -67,7 +65,7 @@ class Strangers:
         host = (connection.remote_address or ("",))[0]
         timer = asyncio.get_running_loop().call_later(HANDSHAKE_SECONDS, self._cut_off, connection)
         self._waiting[connection] = host, timer
-        # Were the newest refused, idle connections could keep every node out.
+        # Close the busiest host's oldest connection. Refusing new ones would let idle ones keep nodes out.
         if len(self._waiting) > MAX_STRANGERS:
             [(busiest, _)] = Counter(host for host, _ in self._waiting.values()).most_common(1)
             self._cut_off(next(each for each, (host, _) in self._waiting.items() if host == busiest))

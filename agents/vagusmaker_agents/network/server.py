@@ -1,4 +1,4 @@
-"""The relay's port: nodes dial in by WebSocket, and anyone may fetch the task's evidence."""
+"""The relay's port: nodes connect by WebSocket, and anyone may fetch the task's evidence."""
 
 import asyncio
 import logging
@@ -26,8 +26,8 @@ from vagusmaker_agents.network.limits import (
     PONG_SECONDS,
     REQUESTS_PER_SECOND,
     FrameLimit,
-    Pace,
     Strangers,
+    TokenBucket,
 )
 from vagusmaker_agents.network.messages import (
     MAX_GREETING_BYTES,
@@ -40,7 +40,7 @@ from vagusmaker_agents.network.messages import (
 )
 from vagusmaker_agents.network.transport import SocketTransport
 
-# Any stranger can fail a handshake, and must not fill the log by it.
+# Failed handshakes are not logged, or anyone could flood the log with them.
 _library_log = logging.getLogger(__name__)
 _library_log.addFilter(lambda record: record.msg != "opening handshake failed")
 
@@ -51,7 +51,7 @@ class _Link:
         self._channel = channel
 
     def send(self, message: Message) -> None:
-        # This does not wait, so a node that reads nothing holds nobody up. Its open requests are limited.
+        # This does not block, so a node that stops reading delays no other. Its open requests are limited.
         broadcast([self._connection], self._channel.seal(message))
 
     def close(self, reason: str) -> None:
@@ -64,9 +64,9 @@ class RelayServer:
         self._account = account
         self._transport = transport
         self._blocks = blocks
-        self._pace = Pace(REQUESTS_PER_SECOND, REQUESTS_PER_SECOND)
+        self._pace = TokenBucket(REQUESTS_PER_SECOND, REQUESTS_PER_SECOND)
         self._queue = asyncio.Lock()
-        # Strangers get one of the threads that the relay's own work needs too.
+        # Blocks are read one at a time, so that downloads cannot use up the relay's worker threads.
         self._reading = asyncio.Lock()
         self.strangers = Strangers()
         # The connections that were closed for breaking the protocol.
@@ -74,7 +74,7 @@ class RelayServer:
 
     @asynccontextmanager
     async def listening(self, host: str, port: int) -> AsyncIterator[int]:
-        """Gives the port, which the system picks if `port` is 0."""
+        """Yields the port, which the system picks if `port` is 0."""
         strangers = self.strangers
 
         class Counted(FrameLimit, ServerConnection):
@@ -105,7 +105,7 @@ class RelayServer:
             )
         except (OSError, UnicodeError) as error:
             raise BadInput(
-                f"cannot listen on {host}:{port} ({error}); give another --host or --port"
+                f"cannot listen on {host}:{port} ({error}); pass another --host or --port"
             ) from None
         try:
             yield next(iter(server.sockets)).getsockname()[1]
@@ -117,7 +117,7 @@ class RelayServer:
             await server.wait_closed()
 
     async def _route(self, connection: ServerConnection, request: HttpRequest) -> HttpResponse | None:
-        # Those that have left take no turn, or a flood would keep nodes out long after it had ended.
+        # Closed connections do not count toward the rate limit, or a past flood would keep nodes waiting.
         async with self._queue:
             if connection.transport.is_closing():
                 return connection.respond(HTTPStatus.REQUEST_TIMEOUT, "")
@@ -165,7 +165,7 @@ class RelayServer:
 
 
 def _hang_up(connection: ServerConnection, reason: str, code: int = CloseCode.POLICY_VIOLATION) -> None:
-    """Say why, without waiting for the other side to agree."""
+    """Send a close frame with the reason, and drop the connection without waiting for a reply."""
     if connection.state is State.OPEN and not connection.transport.is_closing():
         connection.protocol.fail(code, reason)
         connection.send_data()

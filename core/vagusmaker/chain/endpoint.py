@@ -1,4 +1,4 @@
-"""JSON-RPC over HTTP: the one place that tells fatal failures from those worth another try."""
+"""JSON-RPC over HTTP: the one place that decides which failures are fatal and which are retried."""
 
 import io
 import ipaddress
@@ -22,8 +22,8 @@ CONNECT_SECONDS = 3.0
 FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 5.0
 
-# Providers share no error codes, so the wording is all that marks a passing fault.
-PASSING = re.compile(
+# Providers share no error codes, so only the wording shows that a failure is temporary.
+TEMPORARY = re.compile(
     r"rate.?limit|too many requests|request (rate|count|limit)|per second|header not found|unknown block"
     r"|indexing is in progress|temporarily unavailable|block (\S+ )?not found|header for hash not found"
     r"|could not find block|beyond current head|invalid block tag|BlockOutOfRange",
@@ -48,7 +48,7 @@ class Endpoint:
         except ValueError:
             host = ""
         if not re.fullmatch(r"[\w.:-]+", host) or parts.scheme not in ("http", "https"):
-            raise BadInput("the RPC URL is malformed; give one such as http://127.0.0.1:8545")
+            raise BadInput("the RPC URL is malformed; pass one such as --rpc http://127.0.0.1:8545")
         self.label = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{f':{port}' if port else ''}"
         self.is_loopback = _is_loopback(host)
         self.on_unreachable: Callable[[], None] = lambda: None
@@ -114,7 +114,7 @@ class Endpoint:
             # The latest state is gone only if a block was mined in the middle of the request.
             if pruned and "latest" not in params and "pending" not in params:
                 return StateGone(refusal)
-            if pruned or PASSING.search(message):
+            if pruned or TEMPORARY.search(message):
                 return self._unavailable(f"is busy ({message})")
         return Refused(refusal, data)
 

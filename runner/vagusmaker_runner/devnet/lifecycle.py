@@ -31,8 +31,8 @@ class DevnetStatus:
 
 
 @dataclass(frozen=True)
-class Record:
-    """What a home remembers of its last start."""
+class DevnetRecord:
+    """What the home stores about the devnet's last start."""
 
     chain: str
     port: int
@@ -77,7 +77,7 @@ class Devnet:
             if record and (running := self._process(record)):
                 if port not in (None, record.port):
                     raise BadInput(
-                        f"the devnet is up on port {record.port}; run `vagusmaker devnet down` first"
+                        f"the devnet is already running on port {record.port}; run `vagusmaker devnet down` first"
                     )
                 self._wait(running, record)  # whoever started it may have been killed while waiting
             else:
@@ -110,7 +110,7 @@ class Devnet:
                         self.down()
                     fcntl.flock(users, fcntl.LOCK_UN)
 
-    def _choose_chain(self, asked: str | None, record: Record | None) -> str:
+    def _choose_chain(self, asked: str | None, record: DevnetRecord | None) -> str:
         chain = asked or (record.chain if record else DEFAULT)
         if chain not in PROGRAMS:
             raise BadInput(f"there is no chain program {chain!r}; choose ganache or anvil")
@@ -120,7 +120,7 @@ class Devnet:
             )
         return chain
 
-    def _start(self, chain: str, port: int) -> Record:
+    def _start(self, chain: str, port: int) -> DevnetRecord:
         program = PROGRAMS[chain]
         self._data.mkdir(exist_ok=True)
         command = program.command(self._data, port, program.chain_id, self._say)
@@ -128,7 +128,7 @@ class Devnet:
         try:
             with uninterrupted():
                 started = self._spawn(command)
-                record = Record(chain, port, started.pid, stays=False)
+                record = DevnetRecord(chain, port, started.pid, stays=False)
                 self._save(record)
             self._wait(started, record)
             if program.ticks_per_second:
@@ -159,24 +159,24 @@ class Devnet:
                     "then run the same command to install it again"
                 ) from error
 
-    def _wait(self, running: psutil.Process, record: Record) -> None:
+    def _wait(self, running: psutil.Process, record: DevnetRecord) -> None:
         if not process.wait_until_serving(running, record.port):
             raise VagusError(f"{record.chain} did not start; see {self._log} for why, or use another --home")
 
-    def _process(self, record: Record) -> psutil.Process | None:
+    def _process(self, record: DevnetRecord) -> psutil.Process | None:
         return process.find(record.pid, self._data)
 
-    def _record(self) -> Record | None:
+    def _record(self) -> DevnetRecord | None:
         match self._home.read_json(RECORD):
             case None:
                 return None
             case {"chain": str(chain), "port": int(port), "pid": int(pid), "stays": bool(stays)} if (
                 chain in PROGRAMS
             ):
-                return Record(chain, port, pid, stays)
+                return DevnetRecord(chain, port, pid, stays)
         raise BadInput(f"{self._home.path / RECORD}.json is damaged; restore it, or use another --home")
 
-    def _save(self, record: Record) -> None:
+    def _save(self, record: DevnetRecord) -> None:
         self._home.write_json(RECORD, asdict(record))
 
 

@@ -64,7 +64,7 @@ def choose_port(asked: int | None, last: int | None) -> int:
 
 
 def _reserve(port: int) -> int:
-    """Leave the port in TIME_WAIT: for a minute a server can bind it by number, but it is not given out as free."""
+    """Leave the port in TIME_WAIT: for a minute a server can bind it by number, but the system will not pick it."""
     with socket.create_server((HOST, port)) as probe, socket.create_connection(probe.getsockname()):
         probe.accept()[0].close()
         return int(probe.getsockname()[1])

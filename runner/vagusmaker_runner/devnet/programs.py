@@ -16,7 +16,7 @@ ETHER_EACH = 10_000
 
 
 @dataclass(frozen=True)
-class Program:
+class ChainProgram:
     chain_id: int
     command: Callable[[Path, int, int, Say], list[str]]
     """Installs the program, and returns its command line for a data folder, a port and a chain id."""
@@ -66,6 +66,6 @@ def _flags(values: dict[str, object]) -> list[str]:
 
 DEFAULT = "ganache"
 PROGRAMS = {
-    "ganache": Program(1337, _ganache, ticks_per_second=1000),
-    "anvil": Program(31337, _anvil, ticks_per_second=1),
+    "ganache": ChainProgram(1337, _ganache, ticks_per_second=1000),
+    "anvil": ChainProgram(31337, _anvil, ticks_per_second=1),
 }
