@@ -39,9 +39,7 @@ def compile_sources(sources: dict[str, str]) -> Compilation:
     names = {str(member["id"]): member.get("name") for _, node in contracts for member in node["nodes"]}
     artifacts = {
         node["name"]: _artifact(node["name"], output["contracts"][path][node["name"]], names)
-        for path, node in sorted(
-            contracts, key=lambda pair: pair[0] in sources
-        )  # our contract wins if a library has one of the same name
+        for path, node in sorted(contracts, key=lambda pair: pair[0] in sources)  # ours win a name clash
     }
     deployable = [
         node["name"]

@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
-from tests.commands.desk import HANOI, PASSWORD, Scripted
+from tests.commands.desk import HANOI, PASSWORD
 from tests.commands.test_deciding import CHAIN
+from tests.support.models import Scripted
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput, Paused, VagusError
 from vagusmaker_runner.devnet import Devnet
@@ -45,7 +46,10 @@ def test_a_program_funds_a_task_resolves_its_split_and_collects(desk):
         )
 
         async def work(*replies):
-            models = [Scripted(lambda step, own=own: f"={own if step == 1 else 'same'}") for own in replies]
+            models = [
+                Scripted(lambda question, own=own: f"={own if question.step == 1 else 'same'}")
+                for own in replies
+            ]
             await asyncio.to_thread(desk.work, desk.session().task(task), models)
 
         await work("a", "b", QUOTED)
