@@ -22,7 +22,7 @@ _BASE_GAS = 1_000_000
 _SEAT_GAS = 170_000
 _TURN_GAS = 3_500
 _CANDIDATE_GAS = 150
-# The most that a seat's held votes cost to count, which is when they mint its token.
+# The most that a seat's held votes cost to count. That is when its reputation token is minted.
 REPUTATION_GAS = 90_000
 
 _LOST_RACES = RACES | {"NotSeatsTurn", "NotSplitYet", "CapabilityExpired"}

@@ -1,4 +1,4 @@
-"""Whether a relay settles all that a node says, or picks among its answers."""
+"""Detecting a relay that leaves a node's answers out of its windows."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ RECENT_ANSWERS = 10_000
 
 # With one wrong vote to this many right, reputation settles at two thirds of its cap.
 RIGHT_PER_WRONG = 3
-# The arrears at which a node stops signing costly ballots, and the most that it remembers.
+# Arrears are the right answers that a relay has left out. At HIGH_ARREARS, a node stops signing ballots that
+# would lower its reputation. It remembers at most MOST_ARREARS.
 HIGH_ARREARS = 10
 MOST_ARREARS = 30
 
@@ -58,13 +59,14 @@ def count_answers(node: Node, window: Window, seat: int, signed: bool) -> Count:
 
 
 class Fairness:
-    """Two accounts of one relay.
+    """Two checks on one relay.
 
-    The first finds a relay that takes a node's work and does not settle it. It counts only timely answers, and
-    the node excuses whatever may be its own fault.
+    The first detects a relay that asks for a node's answers and does not settle them. It counts only answers
+    given in time, and ignores any that may have been left out through the node's own fault.
 
-    A relay can bring such excuses about, and one window of nothing but mistakes can cost a seat. So the second,
-    the arrears, knows no excuses. It never accuses: it only holds back a ballot that would cost reputation.
+    A relay can provoke such faults, and a single window that holds only mistakes can cost a seat. So the second
+    check, the arrears, counts every answer that was left out. It never reports the relay: it only withholds a
+    ballot that would lower the node's reputation.
     """
 
     def __init__(self) -> None:
@@ -72,7 +74,7 @@ class Fairness:
         self._arrears = 0.0
 
     def settle(self, count: Count) -> str | None:
-        """Book a settled window. Gives the reason to distrust the relay, if there is one now."""
+        """Count a settled window. Returns the reason to distrust the relay, if there is one now."""
         self._arrears = min(max(self._arrears + count.left_out_worth - count.included / 9, 0), MOST_ARREARS)
         self._offered += count.included + count.timely_left_out
         self._left_out += count.timely_left_out
@@ -82,7 +84,7 @@ class Fairness:
             return f"the relay left out {self._left_out} of this node's last {self._offered} timely answers"
         if self._offered > RECENT_ANSWERS:
             self._offered, self._left_out = self._offered // 2, self._left_out // 2
-            # Only a whole window lets these fade, or a relay could go on for ever with the largest ones.
+            # Only a window with nothing left out lowers this, or very large windows would never reach the limit.
             self._windows -= 0 if count.timely_left_out else (self._windows + 1) // 2
         return None
 

@@ -66,9 +66,9 @@ class Journal:
         try:
             self._lock.acquire()
         except Timeout:
-            raise BadInput(f"another node is using the journal in {folder}; stop it first") from None
+            raise BadInput(f"another node is using the journal in {folder}; stop that node first") from None
         self.entries: dict[Key, Entry] = {}
-        # The records since the last flush, and the bytes that a full disk did not take.
+        # The records since the last flush, and the bytes that a full disk did not accept.
         self._batch: list[tuple[Key, Sample, bytes | None]] = []
         self._unwritten = b""
         self._pack = msgpack.Packer(unicode_errors="replace").pack
@@ -86,7 +86,7 @@ class Journal:
         except BaseException:
             self._lock.release()
             raise
-        # A segment that a crash may have torn is never appended to.
+        # Never append to an old segment, since a crash may have left its end incomplete.
         self._number = max(self._last_steps, default=0) + 1
 
     def record(self, key: Key, entry: Entry, sample: Sample, answer: bytes | None) -> None:
@@ -131,7 +131,7 @@ class Journal:
         """It writes nothing, so a full disk cannot fail it. What was not flushed was never sent."""
         try:
             self._seal()
-            # A chain that went back has brought steps before the settled one into play again.
+            # After a chain reorganization, steps before the settled one can be open again.
             self._delete_before(min([self._settled, *(step for step, _, _ in self.entries)]))
         finally:
             self._lock.release()
@@ -141,7 +141,7 @@ class Journal:
         try:
             self._file = FileIO(self._path(self._number), "a")
             self._unwritten = b"%b%d\n%b" % (_HEADING, FORMAT, self._unwritten)
-            os.fsync(folder)  # or a power cut could take the whole file
+            os.fsync(folder)  # otherwise a power cut could lose the whole file
         finally:
             os.close(folder)
         return self._file
@@ -181,7 +181,7 @@ class Journal:
 
 
 def _whole_batches(path: Path) -> Iterator[bytes]:
-    """Up to the first that is torn. Nothing from there on was signed, since signing syncs the journal."""
+    """The batches up to the first damaged one. Nothing from there on was signed, since signing syncs the journal."""
     data = path.read_bytes()
     heading = re.match(_HEADING + rb"([0-9]{1,9})\n", data)
     if heading is None:

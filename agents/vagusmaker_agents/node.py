@@ -40,7 +40,7 @@ from vagusmaker_agents.sampler import (
     sample_seed,
 )
 
-# Far more than any honest relay leaves unsettled.
+# Far more than any honest relay leaves unsettled, so it only stops a relay from filling the node's memory.
 MAX_OPEN_QUESTIONS = 100_000
 
 
@@ -57,8 +57,8 @@ class SignedBallot(NamedTuple):
 class Node:
     """One voter on one task. All its methods belong to one event loop.
 
-    Nothing here reads the chain: a signature binds the task, epoch, attempt, state and seat, so whatever a
-    relay makes up about those, the contracts refuse.
+    Nothing here reads the chain. A signature covers the task, epoch, attempt, state and seat, so the contracts
+    reject a ballot if the relay lied about any of those.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Node:
         self.max_tokens = max_tokens
         self._deadline = task.deadline
         self._seed = hash(int(self.address, 16))
-        # The latest reply that passed the filter, after its question and before its answer.
+        # The latest reply that passed the filter, with its question's key and its answer.
         self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
@@ -98,7 +98,7 @@ class Node:
         """
         key = (question.step, question.state, attempt)
         if not 1 <= rounds.start < rounds.stop <= self.task.rule.max_rounds + 1:
-            raise Refusal(f"rounds go from 1 to {self.task.rule.max_rounds}")
+            raise Refusal(f"the question's rounds must be from 1 to {self.task.rule.max_rounds}")
         entry = self.journal.entries.get(key) or self._new_entry(question)
         answers = entry.answers
         new = [number for number in rounds if number not in answers] if answers else rounds
@@ -110,7 +110,7 @@ class Node:
                 raise Refusal(f"step {question.step} cannot be asked from that state: {error}") from None
             if question.previous and to_word(question.previous) != question.state:
                 raise Refusal(f"step {question.step} comes with a last answer that does not match its state")
-            # Only now, or refused questions would fill the journal.
+            # Added only after the checks, so that refused questions cannot fill the journal.
             self.journal.entries[key] = entry
             self.journal.flush()  # while the disk is full, pay for no reply that cannot be kept
             waits, was_asked = [], bool(entry.samples)
@@ -182,7 +182,7 @@ class Node:
             self.journal.flush()
 
     def _samples_behind(self, window: Window, seat: int) -> list[Sample]:
-        """The journal's replies on the window's steps, once each turn that it gives this seat is found true.
+        """The journal's replies on the window's steps. Raises `Refusal` if the window misstates this seat's turns.
 
         Each step's state is worked out here, so the seat never signs an answer for a state that it did not see.
         """
@@ -190,7 +190,7 @@ class Node:
         entries, next_state = self.journal.entries, self.kind.next_state
         steps, dissents = seat_turns(window, seat)
         if max(steps)[0] > self.task.rule.max_rounds:
-            raise Refusal("a step has more than max_rounds")
+            raise Refusal("a step of the window has more rounds than the task's max_rounds")
         state: bytes | None = window.state
         for index, (rounds, shared) in enumerate(steps):
             step = window.first_step + index
@@ -206,7 +206,7 @@ class Node:
                     continue  # the same answer as in the round before, against the same claim
                 claimed, checked = differing.get(number, usual) if differing else usual, said
                 if claimed is not ABSENT and claimed != (said and to_word(said)):
-                    raise Refusal(f"this node did not say that in step {step}, round {number}")
+                    raise Refusal(f"the window misstates this node's answer in step {step}, round {number}")
             samples += entry.samples
             if usual:
                 state = next_state(step, state, shared)

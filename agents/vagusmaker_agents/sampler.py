@@ -19,10 +19,10 @@ TRIES = 4
 CHARACTERS_PER_TOKEN = 32
 
 # What to do about each discard that the server causes.
-SERVER_CURES = {
+SERVER_ADVICE = {
     Discard.PROMPT_TOO_LONG: "shorten the prompt, lower max_tokens, or use a model with a longer context",
-    Discard.PROMPT_CUT: ollama.CURE,
-    Discard.CONTEXT_FULL: ollama.CURE,
+    Discard.PROMPT_CUT: ollama.ADVICE,
+    Discard.CONTEXT_FULL: ollama.ADVICE,
     Discard.PROMPT_FILTERED: "reword the prompt, or use another provider",
     Discard.REPLY_FILTERED: "reword the prompt, or use another provider",
     Discard.PROMPT_REFUSED: "change the prompt, or use another provider",
@@ -79,7 +79,7 @@ def sample_seed(seat_seed: int, step: int, attempt: int, round_number: int, trie
     return hash((seat_seed, step, attempt, round_number, tries)) & 0x7FFFFFFF
 
 
-class Trial(NamedTuple):
+class ModelTrial(NamedTuple):
     # How long the usable reply took, or None if there was none.
     seconds: float | None
     # Each discarded reply's text, with the reason.
@@ -96,7 +96,7 @@ class _TrialSampler(Sampler):
     max_tokens: int
     seeds: Sequence[int]
     need_answer: bool
-    trial: Trial
+    trial: ModelTrial
 
     async def sample(self, question: Question, tries: int) -> Reply:
         started = time.monotonic()
@@ -117,12 +117,14 @@ class _TrialSampler(Sampler):
 
 async def try_model(
     model: Model, kind: Kind, first: Question, max_tokens: int, seeds: Sequence[int], need_answer: bool = True
-) -> Trial:
+) -> ModelTrial:
     """Test a model on the task, with at most one call per seed, until a reply is usable.
 
     Without `need_answer`, any reply is usable unless the server refused the prompt.
     """
-    sampler = _TrialSampler(model, kind, max_tokens, seeds, need_answer, Trial(None, [], None, first.step))
+    sampler = _TrialSampler(
+        model, kind, max_tokens, seeds, need_answer, ModelTrial(None, [], None, first.step)
+    )
     try:
         await sampler.run(questions_to_try(kind, first, len(seeds)), max_tries=len(seeds))
     except ModelUnavailable as error:
@@ -139,8 +141,8 @@ def questions_to_try(kind: Kind, first: Question, count: int) -> list[Question]:
 
 def discard_advice(reason: str, kind: Kind | None, max_tokens: int, setting: str = "max_tokens") -> str:
     """What the user can do about replies that are discarded. `setting` is their name for the token limit."""
-    if reason in SERVER_CURES:
-        return SERVER_CURES[reason]
+    if reason in SERVER_ADVICE:
+        return SERVER_ADVICE[reason]
     if reason == Discard.TOO_LONG:
         return f"raise {setting} above {max_tokens:,}, lower the reasoning effort, or ask for a shorter reply"
     if kind is None or reason in (Discard.ILLEGAL, Discard.WRONG_NEXT_STATE):

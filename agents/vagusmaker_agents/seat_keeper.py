@@ -19,7 +19,7 @@ RENEW_AHEAD = 180
 
 
 class SeatKeeper:
-    """The task and the seat are read afresh from each new block, so a chain that goes back misleads nothing."""
+    """The task and the seat are read again at each new block, so a chain reorganization leaves nothing stale."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -27,8 +27,8 @@ class SeatKeeper:
         self._following = asyncio.Lock()
         self._followed_at = time.time()
         self._reported = False
-        # The capability has lapsed, and whether there is no gas money to renew it.
-        self._lapsed = self._broke = False
+        # Whether the capability has expired, and whether the account cannot pay the gas to renew it.
+        self._lapsed = self._unfunded = False
         # The block at which the capability was last found fresh, and until when by the wall clock it stays so.
         self._fresh = (-1, 0.0)
         self._take(*node.task.at_one_block(node.task.chain.safe_head, self._read))
@@ -53,14 +53,14 @@ class SeatKeeper:
     async def follow(self) -> None:
         """Catch up with the chain's confirmed blocks."""
         async with self._following:
-            news = await asyncio.to_thread(self._read_news)
-            # By the wall clock, which goes on while a machine sleeps. The relay may have waited for us in vain.
+            changes = await asyncio.to_thread(self._read_changes)
+            # By the wall clock, which goes on while a machine sleeps. The relay may have timed us out.
             was_away = time.time() - self._followed_at > max(0.75 * self.node.task.deadline, 5)
             self._followed_at = time.time()
             if was_away or self._lapsed:
                 self.excuse()
-            if news:
-                view, capability, events = news
+            if changes:
+                view, capability, events = changes
                 for event in events:
                     self._apply(event)
                 settled = self.settled
@@ -76,7 +76,7 @@ class SeatKeeper:
             await asyncio.to_thread(self._keep_seat)
 
     def excuse(self) -> None:
-        """The answers in hand may be left out through the node's own fault, so they accuse nobody."""
+        """Do not blame the relay if it leaves out the unsettled answers, since the node may be at fault."""
         for entry in self.node.journal.entries.values():
             entry.timely = ()
 
@@ -84,8 +84,8 @@ class SeatKeeper:
         """Raises `Refusal` if a model call for this step would be wasted."""
         if self.node.distrust:
             raise Refusal(self.node.distrust)
-        if self._lapsed and self._broke:
-            raise Refusal("its capability has lapsed, and it has no gas money to renew it")
+        if self._lapsed and self._unfunded:
+            raise Refusal("its capability has expired, and its account cannot pay the gas to renew it")
         if step < self.settled:
             raise Refusal(f"step {step} is settled")
 
@@ -95,7 +95,7 @@ class SeatKeeper:
         if count.included_worth >= 0:
             return
         await self.follow()
-        # Or the relay could gather ballots for steps ahead, and later submit only the worst.
+        # Otherwise the relay could gather ballots for steps ahead, and later submit only the worst.
         if window.first_step > self.settled:
             raise Refusal(f"the steps before {window.first_step} are not settled yet")
         if self._fairness.picks_mistakes(count):
@@ -106,7 +106,7 @@ class SeatKeeper:
         capability = task.deployment.capabilities.read("capabilityOf", task.id, node.address, block=block)
         return task.view(block), capability
 
-    def _read_news(self) -> tuple[TaskView, Any, list[Event]] | None:
+    def _read_changes(self) -> tuple[TaskView, Any, list[Event]] | None:
         task, last = self.node.task, self.view
         if task.chain.safe_head() == last.block:
             return None
@@ -151,14 +151,14 @@ class SeatKeeper:
                     0
                 ].expires_at
                 log.info("capability renewed", expires_at=self.expires_at)
-            self._broke = False
+            self._unfunded = False
             if node.distrust and not self._reported:
                 report = {"task": task.id, "relay": self.relay, "reason": node.distrust}
                 evidence = to_digest(put_document(node.store, report))
                 node.sender.send(task.deployment.inbox.call("report", task.id, evidence))
                 self._reported = True
         except OutOfGasMoney:
-            self._broke = True
+            self._unfunded = True
             raise
         except Reverted as error:
             # The seat was lost in a block that the node has yet to read.

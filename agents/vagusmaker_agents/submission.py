@@ -1,4 +1,4 @@
-"""Sending a vote or a window, whose gas an estimate alone would get wrong."""
+"""Sending a vote or a window with enough gas. The chain's estimate alone can be too low."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -16,10 +16,10 @@ from vagusmaker.protocol.merkle import checkpoint_block
 # Ethereum's limit for one transaction.
 MOST_GAS = 2**24
 
-# The task moved on between reading it and sending. The cure for each is to read it again.
+# These errors mean that the task changed between reading it and sending, so read it again.
 RACES = frozenset({"Stale", "TaskNotOpen", "WrongMode", "Paused", "ShutDown", "TooSoon", "WindowTooLarge"})
 
-# Wraps the sending of a transaction that takes at most so much gas. It may refuse, by raising.
+# Wraps the sending of a transaction with this gas limit. It may refuse by raising an error.
 Spending = Callable[[int], AbstractContextManager[object]]
 
 

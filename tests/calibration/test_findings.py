@@ -19,7 +19,7 @@ from vagusmaker_agents.calibration.costs import Price
 from vagusmaker_agents.calibration.findings import calibrate
 from vagusmaker_agents.calibration.intervals import share
 from vagusmaker_agents.calibration.replay import under_rules
-from vagusmaker_agents.calibration.samples import Row, Try, Turn
+from vagusmaker_agents.calibration.samples import Row, SampledTurn, Try
 from vagusmaker_agents.calibration.team import pick_team
 from vagusmaker_agents.calibration.votes import PLAYS, Votes
 from vagusmaker_agents.models.base import Reply
@@ -29,7 +29,7 @@ from vagusmaker_cli.render.calibration import as_json, as_text
 
 
 def turn(answer, tokens=10):
-    return Turn(answer, [Try(Reply("", tokens), 0.5, None if answer else "malformed")])
+    return SampledTurn(answer, [Try(Reply("", tokens), 0.5, None if answer else "malformed")])
 
 
 def erring(rate):

@@ -113,7 +113,7 @@ def test_bad_input_gets_one_line_with_the_cure(session, command):
             ([*relay, "--rpc", nowhere], "check the URL"),
             (relay, "import-evidence"),
             ([*relay, "--key", "voter0"], "name its key"),
-            ([*relay, "--host", ""], "leave it out for loopback"),
+            ([*relay, "--host", ""], "leave it out to listen on 127.0.0.1"),
             ([*relay, "--metrics-port", taken.getsockname()[1]], "another --metrics-port"),
         ]:
             code, report = command(*arguments)

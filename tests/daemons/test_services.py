@@ -200,7 +200,7 @@ async def test_only_a_node_with_a_gas_budget_switches_to_direct_and_votes(networ
     assert task.view().relay
 
     nodes = [await network.node(1, direct=paying)]
-    await says(thrifty, "task", "give --gas-budget")
+    await says(thrifty, "task", "pass --gas-budget")
     nodes.append(await network.node(2, direct=paying))
     await network.finish(thrifty, *nodes)
     # As when a node's process ends: a thread may still be booking the last vote's cost.

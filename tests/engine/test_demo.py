@@ -70,7 +70,7 @@ def test_voters_that_lose_their_seats_end_it_with_the_cause_and_the_way_out(run)
         ("--lead 0", "lead"),
         ("--lead inf", "lead"),
         (f"--seed {2**64}", "seed"),
-        ("--chain anvil --rpc http://127.0.0.1:1", "give one of them"),
+        ("--chain anvil --rpc http://127.0.0.1:1", "pass one of them"),
     ],
 )
 def test_bad_input_gets_one_line_before_anything_starts(call, tmp_path, flags, words):

@@ -247,7 +247,7 @@ def test_rules_that_always_fail_cost_one_transaction_however_often_the_relay_tri
 
     sent = transactions(crew)
     for _ in range(2):
-        with pytest.raises(VagusError, match=rf"cannot land.*task cancel {crew.task.id}"):
+        with pytest.raises(VagusError, match=rf"was rejected.*task cancel {crew.task.id}"):
             for _ in range(12):
                 assert crew.settle() is Result.AGAIN
     assert transactions(crew) == sent + 1

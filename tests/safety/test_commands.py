@@ -184,7 +184,7 @@ def test_the_daemon_outlasts_an_outage_and_an_empty_purse_and_stops_cleanly(worl
             world.chain.request("anvil_setBalance", [address, "0x0"])
             for task in tasks:
                 world.settle(task, script=divide)
-            wait_for("waiting for gas money")
+            wait_for("waiting for funds to pay for gas")
             world.chain.request("anvil_setBalance", [address, hex(balance)])
             wait_for("2 of the 2 watched tasks")
         finally:

@@ -1,4 +1,4 @@
-"""Putting steps to voters as a node would, but off chain."""
+"""Asking voters about steps as a node would, but off chain."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ from vagusmaker_agents.calibration.cases import Case, after_answer
 from vagusmaker_agents.models.base import Model, ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import SERVER_CURES, Sampler, filter_reply, sample_seed
+from vagusmaker_agents.sampler import SERVER_ADVICE, Sampler, filter_reply, sample_seed
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Try(NamedTuple):
     reason: str | None
 
 
-class Turn(NamedTuple):
+class SampledTurn(NamedTuple):
     # Empty for an abstention.
     answer: bytes
     tries: list[Try]
@@ -38,13 +38,13 @@ class Turn(NamedTuple):
 class Row(NamedTuple):
     case: Case
     # For each voter, a turn per round.
-    turns: list[list[Turn]]
+    turns: list[list[SampledTurn]]
 
 
 class _TurnSampler(Sampler):
     def __init__(self, sample: Callable[[int], Awaitable[TimedReply]], kind: Kind, max_tokens: int) -> None:
         self._sample, self._kind, self._max_tokens = sample, kind, max_tokens
-        self.turn = Turn(b"", [])
+        self.turn = SampledTurn(b"", [])
 
     async def sample(self, question: Question, tries: int) -> Reply:
         reply, self._seconds = await self._sample(tries)
@@ -54,7 +54,7 @@ class _TurnSampler(Sampler):
         return filter_reply(self._kind, question, reply, self._max_tokens)
 
     def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
-        self.turn = Turn(answer or b"", [*self.turn.tries, Try(reply, self._seconds, reason)])
+        self.turn = SampledTurn(answer or b"", [*self.turn.tries, Try(reply, self._seconds, reason)])
 
 
 class Asker:
@@ -72,7 +72,7 @@ class Asker:
         self._failure: ModelUnavailable | None = None
         self._refusals: dict[str, TimedReply] = {}
 
-    async def turn(self, kind: Kind, question: Question, number: int) -> Turn:
+    async def turn(self, kind: Kind, question: Question, number: int) -> SampledTurn:
         """Sample until a reply passes the filter, or abstain."""
         sample = partial(self._reply, question, kind.prompt(question), number)
         sampler = _TurnSampler(sample, kind, self.voter.max_tokens)
@@ -80,7 +80,7 @@ class Asker:
         return sampler.turn
 
     async def reply(self, question: Question, prompt: str, number: int) -> TimedReply:
-        """The model's own words, unfiltered. They are empty if the server gave an excuse in their place."""
+        """The model's own words, unfiltered. They are empty if the server refused or cut the reply."""
         reply, seconds = await self._reply(question, prompt, number, 0)
         return TimedReply(reply._replace(text="") if reply.discard else reply, seconds)
 
@@ -140,7 +140,7 @@ async def sample_cases(
             on_row()
             running.extend(islice(starts, 1))
     except ModelUnavailable as error:
-        # Rows past the gap are paid for, so they may end. But those that do needed few tries, which flatters.
+        # Later rows are paid for, so they may finish. They are left out, since only easy rows would finish.
         await asyncio.gather(*running, return_exceptions=True)
         if not isinstance(error, OutOfCalls):
             raise
@@ -153,7 +153,7 @@ async def sample_cases(
 async def sample_chain(
     kind: Kind, askers: Sequence[Asker], count: int, rounds: int, on_row: Callable[[], None]
 ) -> list[Row]:
-    """The first steps of a sequential task, each going on from the commonest answer to the last."""
+    """The first steps of a sequential task, each continuing from the commonest answer to the one before."""
     rows: list[Row] = []
     question: Question | None = Question(0, kind.start())
     with suppress(OutOfCalls):
@@ -166,7 +166,7 @@ async def sample_chain(
                 raise VagusError(
                     f"every reply to step {question.step} was discarded, so the next cannot be asked "
                     f"(one was {quote(reply.text)}: {reason}); "
-                    f"{SERVER_CURES.get(reply.discard, 'check the prompt and max_tokens')}, or give --gold"
+                    f"{SERVER_ADVICE.get(reply.discard, 'check the prompt and max_tokens')}, or pass --gold"
                 )
             question = after_answer(kind, question, answers.most_common(1)[0][0])
     return rows

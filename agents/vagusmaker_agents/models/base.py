@@ -26,7 +26,7 @@ class ModelUnavailable(VagusError):
 
 
 class OutOfCalls(ModelUnavailable):
-    """The limit on model calls is spent."""
+    """The limit on model calls has been reached."""
 
 
 class Model(Protocol):

@@ -24,7 +24,7 @@ class CallBudget:
         return self._read()[0]
 
     def rejected(self, model: str) -> list[str]:
-        """The parameters that this model's server was found not to take."""
+        """The parameters that this model's server has rejected."""
         return self._read()[1].get(model, [])
 
     def _read(self) -> tuple[int, dict[str, list[str]]]:
@@ -47,7 +47,7 @@ class CallBudget:
         self._add(1)
 
     def refund(self, model: str = "", rejected: str = "") -> None:
-        """Take back a call that no model worked on, and note the parameter that was `rejected`, if any."""
+        """Uncount a call that no model worked on, and note the parameter that was `rejected`, if any."""
         self._add(-1, model, rejected)
 
     def _add(self, calls: int, model: str = "", rejected: str = "") -> None:
@@ -59,7 +59,9 @@ class CallBudget:
                 if rejected:
                     parameters[model] = sorted({rejected, *parameters.get(model, [])})
                 if calls > 0 and self.limit is not None and used > self.limit:
-                    raise OutOfCalls(f"all {self.limit:,} model calls are spent; raise --max-calls to go on")
+                    raise OutOfCalls(
+                        f"all {self.limit:,} model calls are spent; raise --max-calls to continue"
+                    )
                 with draft_of(self._path) as draft:
                     draft.write_text(
                         json.dumps({"version": FORMAT_VERSION, "used": used, "rejected": parameters})

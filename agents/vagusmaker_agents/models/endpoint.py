@@ -22,11 +22,11 @@ from vagusmaker_agents.models import ollama
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.completions import Completion
-from vagusmaker_agents.models.faults import Fault, read_fault
-from vagusmaker_agents.models.voters import AZURE_CURE, VoterSettings
+from vagusmaker_agents.models.faults import ServerError, read_fault
+from vagusmaker_agents.models.voters import AZURE_ADVICE, VoterSettings
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)
-# A longer wait is a quota, and the user should hear of it.
+# A longer wait is a quota, which is reported and not waited for.
 LONGEST_WAIT_SECONDS = 900
 SHORT_PROMPT = "Reply with the word OK."
 
@@ -39,7 +39,7 @@ _ADAPTABLE = ("max_tokens", "temperature", "seed")
 # One thread, because the budget's file lock keeps no queue: with more, later requests could take the last calls.
 _COUNTING = ThreadPoolExecutor(1)
 
-_Outcome = tuple[Reply, Completion] | Fault
+_Outcome = tuple[Reply, Completion] | ServerError
 
 
 class ModelRefused(ModelUnavailable):
@@ -92,8 +92,8 @@ class EndpointModel:
                 trust_env=not self._url.is_local,
             )
         except (ImportError, OSError, ValueError, httpx.InvalidURL):
-            cure = "check SSL_CERT_FILE, and that ALL_PROXY and HTTPS_PROXY name an http proxy"
-            raise BadInput(self._about(f"the network settings are unusable; {cure}")) from None
+            fix = "check SSL_CERT_FILE, and that ALL_PROXY and HTTPS_PROXY name an http proxy"
+            raise BadInput(self._about(f"the network settings are unusable; {fix}")) from None
 
     @property
     def name(self) -> str:
@@ -126,11 +126,11 @@ class EndpointModel:
         except _Unfinished as failure:
             if self._last_answered == SHORT_PROMPT:  # the server has finished no reply at all
                 raise
-            found = Fault(200, str(failure), "", None)
-        if isinstance(found, Fault):
+            found = ServerError(200, str(failure), "", None)
+        if isinstance(found, ServerError):
             found = await self._confirm_refusal(found, prompt, seed)
-        self._last_was_refused = isinstance(found, Fault)
-        if isinstance(found, Fault):
+        self._last_was_refused = isinstance(found, ServerError)
+        if isinstance(found, ServerError):
             reason = found.refusal(self._voter.max_tokens) or Discard.PROMPT_REFUSED
             return Reply(f"HTTP {found.status}: {self._server_says(found)}", 0, discard=reason)
         reply, completion = found
@@ -140,7 +140,7 @@ class EndpointModel:
             self._last_answered = prompt
         return reply
 
-    async def _confirm_refusal(self, fault: Fault, prompt: str, seed: int) -> _Outcome:
+    async def _confirm_refusal(self, fault: ServerError, prompt: str, seed: int) -> _Outcome:
         """Try a prompt that should work, unless the error can only be about this one. Raises if both fail."""
         reason = fault.refusal(self._voter.max_tokens)
         # A suspended account is refused in the words of a content filter, but with a 403 or every time.
@@ -148,7 +148,7 @@ class EndpointModel:
             reason and fault.status != 403 and not self._last_was_refused
         ):
             return fault
-        if isinstance(await self._ask(self._last_answered, seed, is_control=True), Fault):
+        if isinstance(await self._ask(self._last_answered, seed, is_control=True), ServerError):
             raise self._refusal_of_all(fault)
         with suppress(_Unfinished):
             return fault if reason else await self._ask(prompt, seed)
@@ -178,7 +178,7 @@ class EndpointModel:
         if fault.refusal(max_tokens):
             return fault
         if completion and is_control:
-            raise TryAgain("its answers hold no message; check the server and the URL")
+            raise TryAgain("its responses hold no message; check the server and the URL")
         if completion:
             return fault._replace(message="the answer holds no message")
         # An error may quote the prompt, so a parameter that the prompt mentions is left for a control to find.
@@ -207,7 +207,9 @@ class EndpointModel:
             async with asyncio.timeout(self._voter.timeout):
                 response = await self._client.post(f"{self._voter.url}/chat/completions", json=body)
         except TimeoutError:
-            raise TryAgain(f"no reply within {self._voter.timeout:g} s; raise its timeout") from None
+            raise TryAgain(
+                f"no reply within {self._voter.timeout:g} s; raise its `timeout` in a voters file"
+            ) from None
         except (httpx.ConnectError, httpx.ProxyError, httpx.InvalidURL):
             await self._count(CallBudget.refund)
             raise TryAgain("cannot connect; start the server, or check the URL and its certificate") from None
@@ -226,13 +228,13 @@ class EndpointModel:
 
     async def _count_tokens(self, prompt: str) -> int:
         found = await self._ask(prompt, 0, max_tokens=1)
-        return 0 if isinstance(found, Fault) else found[1].prompt_tokens
+        return 0 if isinstance(found, ServerError) else found[1].prompt_tokens
 
     async def _count(self, change: Callable[[CallBudget], None]) -> None:
         if self._budget:
             await asyncio.wrap_future(_COUNTING.submit(change, self._budget))
 
-    def _explain(self, fault: Fault) -> Exception:
+    def _explain(self, fault: ServerError) -> Exception:
         status, wait, words = fault.status, fault.wait, repr(self._server_says(fault))
         if fault.is_quota_spent:
             cause = (
@@ -256,28 +258,26 @@ class EndpointModel:
             cause = f"the answer is not a finished chat completion ({words}); check the server and the URL"
             return (_Unfinished if "finish_reason=" in fault.fields else TryAgain)(cause, wait or 0)
         elif status < 400:
-            cause = (
-                f"the URL redirects (HTTP {status}), and prompts go only where you say; give the final URL"
-            )
+            cause = f"the URL redirects (HTTP {status}), and redirects are not followed; use the final URL"
         elif status in (404, 405):
-            cure = "check its name, and that the URL is the API's base, which mostly ends in /v1"
+            fix = "check its name, and that the URL is the API's base, which usually ends in /v1"
             is_azure = "/openai/deployments" in self._url.path or self._url.host.endswith(".azure.com")
-            cause = f"model {self._voter.model!r} was not found (HTTP {status}); {AZURE_CURE if is_azure else cure}"
+            cause = f"model {self._voter.model!r} was not found (HTTP {status}); {AZURE_ADVICE if is_azure else fix}"
         else:
             return self._refusal_of_all(fault)
         return ModelRefused(self._about(cause))
 
-    def _refusal_of_all(self, fault: Fault) -> ModelUnavailable:
+    def _refusal_of_all(self, fault: ServerError) -> ModelUnavailable:
         status, variable, words = fault.status, self._voter.key_env, repr(self._server_says(fault))
         if status in (401, 403):
             # The server's own words are left out here, since they often quote part of the key.
-            cure = f"check the key in {variable}" if variable else "name its key's variable with key_env"
-            return ModelRefused(self._about(f"access is refused (HTTP {status}); {cure}"))
+            fix = f"check the key in {variable}" if variable else "name its API key's variable with key_env"
+            return ModelRefused(self._about(f"access is refused (HTTP {status}); {fix}"))
         cause = f"every request is refused (HTTP {status}) with {words}; fix its settings"
         return ModelRefused(self._about(cause))
 
-    def _server_says(self, fault: Fault) -> str:
-        """One line that is fit to publish: no key, account or address."""
+    def _server_says(self, fault: ServerError) -> str:
+        """One line that is safe to publish: no key, account or address."""
         words, url = fault.message[:2000], self._url
         for secret in filter(None, [self._key, url.path, *(p for p in url.path.split("/") if len(p) > 3)]):
             words = words.replace(secret, "...")
@@ -294,6 +294,6 @@ def _read_key(voter: VoterSettings) -> str:
         return ""
     key = os.environ.get(voter.key_env, "").strip()
     if not re.fullmatch(r"[!-~]+", key):
-        fault = "holds a space or a character that no key has" if key else "is not set"
+        fault = "holds a space or another character that an API key cannot have" if key else "is not set"
         raise BadInput(f"voter {voter.name}: {voter.key_env} {fault}; set it to the API key")
     return key

@@ -36,12 +36,12 @@ _WAIT = re.compile(
     r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:\d+(?:\.\d+)? ?(?:ms|[hms]))+)", re.IGNORECASE
 )
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-# These quote the request, and a prompt's own words must not pass for the server's.
+# These quote the request, and a prompt's own words must not be mistaken for the server's.
 _ECHOES = ("input", "flagged_input", "body")
 _MOST_CHARACTERS = 20_000
 
 
-class Fault(NamedTuple):
+class ServerError(NamedTuple):
     # The error's own status, when it came inside a 200.
     status: int
     # What the server said, for people to read.
@@ -62,7 +62,7 @@ class Fault(NamedTuple):
 
     def refusal(self, max_tokens: int) -> str:
         """The reason to discard, if the error plainly blames this one prompt."""
-        # Advice to send less, with a rate limit, is no refusal. A prompt that is over the whole rate is.
+        # Advice to send less, with a rate limit, is not a refusal. A prompt that is over the whole rate is.
         if self.status in (402, 429) and "too large" not in self.fields:
             return ""
         limit = _STATED_LIMIT.search(self.fields)
@@ -73,7 +73,7 @@ class Fault(NamedTuple):
         return Discard.PROMPT_FILTERED if is_refusal and FILTER.search(self.fields) else ""
 
     def rejects(self, parameter: str) -> bool:
-        """Whether the server does not take this parameter at all."""
+        """Whether the server does not accept this parameter at all."""
         if self.status not in (400, 422):
             return False
         if parameter == "max_tokens":
@@ -83,7 +83,7 @@ class Fault(NamedTuple):
         return bool(named) and not (parameter == "temperature" and _OUT_OF_RANGE.search(self.fields))
 
 
-def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str) -> Fault:
+def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str) -> ServerError:
     error: Any = body.decode(errors="replace")
     with suppress(ValueError, RecursionError):
         error = json.loads(error)
@@ -97,7 +97,7 @@ def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str
         case {"choices": [{"finish_reason": str(ending)}, *_]} if ending in FAILED_ENDINGS:
             error = {"finish_reason": ending, "message": f"the server ended the reply with {ending}"}
         case {"choices": _}:
-            # The rest of a completion is no error: Azure's lists its filters' verdicts even when all pass.
+            # The rest of a completion is not an error: Azure's lists its filters' verdicts even when all pass.
             error = ""
     match error:
         case {"code": int(code) | str(code)} if status == 200 and re.fullmatch(r"[45]\d\d", str(code)):
@@ -106,7 +106,7 @@ def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str
     texts = [(key, text.replace(prompt, "...") if len(prompt) > 20 else text) for key, text in _texts(error)]
     message = " ".join(text for key, text in texts if key in ("", "message", "msg", "detail", "raw"))
     fields = "\n".join(f"{key}={text}" for key, text in texts)[:_MOST_CHARACTERS]
-    return Fault(status, message or fields, fields, _stated_wait(headers, fields))
+    return ServerError(status, message or fields, fields, _stated_wait(headers, fields))
 
 
 def _texts(value: Any, key: str = "", depth: int = 8) -> Iterator[tuple[str, str]]:

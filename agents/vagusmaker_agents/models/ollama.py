@@ -10,7 +10,7 @@ from vagusmaker.kinds.base import Discard
 from vagusmaker_agents.models.base import Reply
 
 FINGERPRINT = "fp_ollama"
-CURE = "raise OLLAMA_CONTEXT_LENGTH, or the model's num_ctx if it sets one, and restart Ollama"
+ADVICE = "raise OLLAMA_CONTEXT_LENGTH, or the model's num_ctx if it sets one, and restart Ollama"
 
 # Ollama also keeps a prompt's first few tokens.
 _MARGIN = 64
@@ -20,7 +20,7 @@ _PADDING = "\n\n" + "pad " * 8
 
 
 class ContextCheck:
-    """`loaded` gives Ollama's `/api/ps`, or None. `count` gives the tokens that it reads of a prompt."""
+    """`loaded` returns Ollama's `/api/ps`, or None. `count` returns how many tokens of a prompt it reads."""
 
     def __init__(
         self, model: str, loaded: Callable[[], Awaitable[Any]], count: Callable[[str], Awaitable[int]]
@@ -44,11 +44,11 @@ class ContextCheck:
             # Only a prompt that is cut counts the same with more text added.
             self._is_cut[context, read] = await self._count(prompt + _PADDING) == read
         if is_suspect and self._is_cut[context, read]:
-            words = f"Ollama read only {read:,} tokens of the prompt; {CURE}"
+            words = f"Ollama read only {read:,} tokens of the prompt; {ADVICE}"
             return Reply(words, 0, discard=Discard.PROMPT_CUT)
         # The last token is never read back, so it needs no room.
         if context and read + reply.tokens - 1 > context:
-            words = f"Ollama dropped part of the prompt to fit the reply in {context:,} tokens; {CURE}"
+            words = f"Ollama dropped part of the prompt to fit the reply in {context:,} tokens; {ADVICE}"
             return Reply(words, reply.tokens, discard=Discard.CONTEXT_FULL)
         return reply
 

@@ -59,7 +59,7 @@ class ReplyStore:
         return TimedReply(Reply(row[0], row[1], bool(row[2])), row[3]) if row else None
 
     def put(self, voter: VoterSettings, prompt: str, seed: int, timed: TimedReply) -> None:
-        """What the server refused or cut is not kept, since the cure may be a change at the server."""
+        """What the server refused or cut is not kept, since the fix may be a change at the server."""
         (text, tokens, truncated, discard), seconds = timed
         if discard:
             return

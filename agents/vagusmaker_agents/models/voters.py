@@ -16,7 +16,7 @@ from vagusmaker.taskfile import TaskSettings
 from vagusmaker.textfiles import load_yaml, quote
 
 _EXAMPLE = "llama3.2@http://127.0.0.1:11434/v1"
-AZURE_CURE = (
+AZURE_ADVICE = (
     "for Azure, write https://RESOURCE.openai.azure.com/openai/v1, with the deployment's name as the model"
 )
 # Fields of a request that `extra` may not set.
@@ -75,7 +75,7 @@ class VoterSettings(BaseModel):
     @classmethod
     def _base_url(cls, url: str) -> str:
         if "api-version=" in url:
-            raise ValueError(f"it must hold no query; {AZURE_CURE}")
+            raise ValueError(f"it must hold no query; {AZURE_ADVICE}")
         if "@" in url or "?" in url:
             raise ValueError(
                 "it must hold no password or query; put a key in the variable that key_env names"
@@ -107,7 +107,7 @@ class VoterSettings(BaseModel):
     def _variable_name(cls, variable: str | None) -> str | None:
         if variable is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):
             raise ValueError(
-                "give the name of a variable in capitals, such as MY_KEY, and not the key itself"
+                "it must be the name of an environment variable in capitals, such as MY_KEY, and not the key itself"
             )
         return variable
 
@@ -117,7 +117,7 @@ class _VotersFile(BaseModel):
 
 
 class _JsonScalars(yaml.BaseLoader):
-    """Servers mind types, so in `extra` an unquoted number, true, false or null is not text."""
+    """Servers check types, so in `extra` an unquoted number, true, false or null is not text."""
 
     def construct_scalar(self, node: Any) -> Any:
         is_typed = re.fullmatch(
@@ -168,12 +168,12 @@ def read_roster(
         else:
             roster.append(voter.model_validate(defaults | voter.model_dump(exclude_unset=True)))
     if not roster:
-        raise BadInput("no voter is named; give --voter MODEL@URL once for each seat, or --voters FILE")
+        raise BadInput("no voter is named; pass --voter MODEL@URL once for each seat, or --voters FILE")
     return check_roster(roster)
 
 
 def check_roster(voters: Sequence[VoterSettings]) -> list[VoterSettings]:
-    """The voters, each under a name of its own, if they can sit on one roster."""
+    """The voters, each under a name of its own, after checking that they can share a task."""
     if not 1 <= len(voters) <= MAX_SEATS:
         raise BadInput(f"a task needs 1 to {MAX_SEATS} voters, not {len(voters)}")
     fixed_opinions = set()

@@ -56,7 +56,7 @@ class _Connection(FrameLimit, ClientConnection):
 
 class _Dial(connect):
     def process_redirect(self, exc: Exception) -> Exception:
-        """A node goes only where its operator said."""
+        """Never follow a redirect: a node connects only to the URL that its operator named."""
         return exc
 
 
@@ -82,8 +82,8 @@ class RelayClient:
         self._keeper = keeper
         self._url = url
         self._troubles = troubles
-        # After a lapse, a relay puts one question to the node and goes on without waiting for the answer.
-        self._on_probation = False
+        # After the node misses a request, the relay sends it one question without waiting for the answer.
+        self._is_behind = False
         self._has_linked_data = any(links_in(node.kind.spec()))
         self._fetching = asyncio.Lock()
         self.connected = False
@@ -97,7 +97,7 @@ class RelayClient:
             relay, reason, dialled_at = self._keeper.relay, None, time.monotonic()
             if relay and self._keeper.seat is not None:
                 try:
-                    await self._converse(relay)
+                    await self._connect_and_serve(relay)
                 except FAILURES as error:
                     reason = explain_failure(error)
             self._troubles.note("relay", reason)
@@ -105,7 +105,7 @@ class RelayClient:
             failures = 0 if lasted or not reason else failures + 1
             await asyncio.sleep(RECONNECT.pause(failures + 1))
 
-    async def _converse(self, relay: str) -> None:
+    async def _connect_and_serve(self, relay: str) -> None:
         node = self._node
         async with dial(self._url) as connection:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
@@ -117,7 +117,7 @@ class RelayClient:
                 await until_first(self._serve(connection, channel), self._until_replaced(relay))
             finally:
                 self.connected = False
-                self._lapse()
+                self._fall_behind()
 
     async def _until_replaced(self, relay: str) -> None:
         while self._keeper.relay == relay:
@@ -155,9 +155,9 @@ class RelayClient:
         except (Refusal, InvalidWindow) as error:
             self._troubles.note(topic, f"refused the relay: {error}")
             return Declined(request.id, str(error)[:MAX_REASON_CHARACTERS])
-        # Nothing that a relay asks may end a node, whatever a model or an installed kind makes of it.
+        # No request may crash the node, whatever error a model or an installed kind raises.
         except Exception as error:
-            self._lapse()
+            self._fall_behind()
             self._troubles.note(topic, str(error) if isinstance(error, VagusError | OSError) else repr(error))
             return Declined(request.id, _public_reason(error))
         self._troubles.note(topic, None)
@@ -174,9 +174,9 @@ class RelayClient:
                     await asyncio.to_thread(node.kind.prompt, question)
         answers = await node.answer(question, ask.attempt, range(ask.first_round, ask.last_round + 1))
         if time.monotonic() - asked_at > node.task.deadline:
-            self._lapse()
-        elif self._on_probation:
-            self._on_probation = False
+            self._fall_behind()
+        elif self._is_behind:
+            self._is_behind = False
             self._keeper.excuse()
         return Answers(ask.id, tuple(answers))
 
@@ -189,8 +189,8 @@ class RelayClient:
         self.ballots += 1
         return Signed(request.id, ballot.proof, ballot.signature, tuple(blocks))
 
-    def _lapse(self) -> None:
-        self._on_probation = True
+    def _fall_behind(self) -> None:
+        self._is_behind = True
         self._keeper.excuse()
 
 
@@ -199,13 +199,13 @@ def _public_reason(error: Exception) -> str:
         return "its model is unavailable"
     if isinstance(error, EvidenceUnavailable | EvidenceInvalid):
         return "it cannot get the task's data"
-    return "it has a fault, which its own log explains"
+    return "it hit an error, which its own log explains"
 
 
 def explain_failure(error: Exception) -> str:
     match error:
         case ConnectionClosed() if error.rcvd and error.rcvd.reason:
-            return f"the relay hung up, saying: {error.rcvd.reason}"
+            return f"the relay closed the connection: {error.rcvd.reason}"
         case ConnectionClosed():
             return "the connection to the relay broke"
         case InvalidStatus():

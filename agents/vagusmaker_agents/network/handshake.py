@@ -97,7 +97,7 @@ async def greet_relay(connection: Connection, task: Task, account: LocalAccount,
 async def greet_node(
     connection: Connection, task: Task, account: LocalAccount, voters: Container[str]
 ) -> tuple[str, Channel]:
-    """The relay's side, up to the `Welcome` that the caller sends. Gives the voter that proved itself."""
+    """The relay's side, up to the `Welcome` that the caller sends. Returns the voter that proved itself."""
     hello = decode(await connection.recv(), Hello)
     if (hello.domain, hello.task) != (task.deployment.domain, task.id):
         raise BadMessage(f"this relay serves only task {task.id} at {task.deployment.manager.address}")

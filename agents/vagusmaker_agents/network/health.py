@@ -1,4 +1,4 @@
-"""What is wrong with a daemon just now, and the one handler that decides what it waits through."""
+"""A daemon's current problems, and which errors it retries."""
 
 import asyncio
 import time
@@ -12,14 +12,14 @@ RETRY_SECONDS = 2
 
 
 class Health:
-    """A trouble is logged when it starts, once a minute while it lasts, and when it is over."""
+    """A problem is logged when it starts, once a minute while it lasts, and when it is over."""
 
     def __init__(self) -> None:
         self.now: dict[str, str] = {}
         self._logged_at: dict[str, float] = {}
 
     def note(self, topic: str, reason: str | None) -> None:
-        """A reason of None says that all is well."""
+        """A reason of None means that the topic has no problem."""
         if reason is None:
             if self.now.pop(topic, None):
                 log.info("trouble is over", topic=topic)
@@ -30,7 +30,7 @@ class Health:
         self.now[topic] = reason
 
     async def attempt(self, topic: str, work: Callable[[], Awaitable[object]]) -> bool:
-        """Whether the work went through. A chain, a store, a model, gas money and disk space may all return."""
+        """Whether the work succeeded. Outages and a lack of funds or disk space may pass, so they are only noted."""
         try:
             await work()
         except (VagusError, OSError) as error:

@@ -14,7 +14,7 @@ from vagusmaker_agents.sampler import discard_advice
 from vagusmaker_agents.scheduler import Scheduler, waiting_reason
 from vagusmaker_agents.seat_keeper import SeatKeeper
 
-# Discards are judged on at least this many new replies, with older ones fading.
+# Discards are judged on at least this many new replies, and older ones count for less.
 FEWEST_REPLIES = 8
 _FADE = 0.8
 
@@ -69,9 +69,9 @@ class NodeService(Scheduler):
         if self.keeper.seat is None:
             return f"{self.node.address} holds no seat; ask the sponsor to admit it"
         if view.takes_votes and view.relay and not self.client:
-            return "the task has a relay, and this node has no URL for it; give --relay"
+            return "the task has a relay, and this node has no URL for it; pass --relay URL"
         if view.takes_votes and not view.relay and not self._direct:
-            return "the task is in direct mode, where each vote costs gas; give --gas-budget to vote"
+            return "the task is in direct mode, where each vote costs gas; pass --gas-budget COINS to vote"
         return waiting_reason(view)
 
     def _check_discards(self) -> None:

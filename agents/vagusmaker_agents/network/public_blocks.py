@@ -1,4 +1,4 @@
-"""The blocks that a relay gives to anyone who asks."""
+"""The blocks that a relay serves to anyone who asks."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -23,7 +23,7 @@ class PublicBlocks:
         self._store = store
 
     def stock(self, cid: str) -> None:
-        """Copy from the relay's store all that lies under `cid`."""
+        """Copy from the relay's store every block under `cid`."""
         try:
             self._copy.get(cid)
         except EvidenceUnavailable:

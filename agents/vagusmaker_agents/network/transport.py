@@ -59,7 +59,7 @@ class _Seat:
 
 
 class SocketTransport:
-    """A `Transport` over the links that a server hands it. It belongs to the loop that it is made in."""
+    """A `Transport` over the connections that a server passes to it. It belongs to the loop that it is made in."""
 
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
@@ -98,7 +98,7 @@ class SocketTransport:
         if seat is None:
             raise BadMessage(f"{voter} holds no seat")
         if seat.link:
-            self._lose(seat).close("another connection has proved the same key")
+            self._lose(seat).close("another node has connected with the same key")
         seat.link = link
         self._end_grace(seat)
         self._catch_up(seat)
@@ -112,11 +112,11 @@ class SocketTransport:
             self._start_grace(seat, f"its connection ended: {reason}")
 
     def receive(self, voter: str, link: NodeConnection, response: Response) -> None:
-        """A node speaks only when asked, and once, which is all the limit that its rate needs."""
+        """A node speaks only when asked, and once, so it needs no rate limit."""
         seat = self._seats.get(voter)
         call = seat.calls.get(response.id) if seat and seat.link is link else None
         if not (seat and call and _fits(call.request, response)):
-            raise BadMessage("a response fits no open request")
+            raise BadMessage("a response matches no open request")
         del seat.calls[response.id]
         self._finish(call, response)
         if isinstance(response, Declined):
@@ -184,7 +184,7 @@ class SocketTransport:
             call.response.set_result(response)
 
     def _lose(self, seat: _Seat) -> NodeConnection:
-        """Take the seat's link. The calls that are still waited for stay, for the next one."""
+        """Remove the seat's connection. Requests that are still awaited are kept for its next one."""
         link, seat.link = seat.link, None
         assert link
         seat.calls = {number: call for number, call in seat.calls.items() if not call.is_late}

@@ -1,6 +1,6 @@
 """Settling a task window by window.
 
-The relay keeps nothing between windows. When one cannot land as cut, it reads the task and polls the same steps
+The relay keeps nothing between windows. When one cannot be submitted, it reads the task and polls the same steps
 again: the nodes repeat their answers from their journals, and only the extra rounds are new.
 """
 
@@ -36,14 +36,14 @@ RENEWAL_SECONDS = 10
 
 class Result(Enum):
     SETTLED = auto()
-    # The window could not land as cut, so the next call cuts it again.
+    # The window could not be submitted, so the next call builds it again.
     AGAIN = auto()
     # Too much of the roster is absent.
     STALLED = auto()
 
 
 class Relay:
-    """With `need_all`, any absent seat stalls the task, so that no step is left undecided for want of it."""
+    """With `need_all`, any absent seat stalls the task, so that no step is left undecided because it was away."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Relay:
         self._first_step = 0
         self._cut = WindowBuilder(0, 0)
         self._rules_gas = kind.rules_gas
-        # A window was refused for more than a lost race, so the next is tried out before it is paid for.
+        # The last window reverted unexpectedly, so the next is simulated before it is sent.
         self._doubtful = False
         # The voters that did not sign this window, how many in a row each has not, and when to ask it again.
         self._unsigned: set[str] = set()
@@ -74,7 +74,7 @@ class Relay:
 
     @property
     def step(self) -> int:
-        """How far the polling has got, which is ahead of the chain by the window in hand."""
+        """How far the polling has got, which is ahead of the chain by the window being built."""
         return self._first_step + sum(
             step.answer != NO_ANSWER or self.task.independent for step in self._cut.steps
         )
@@ -107,7 +107,7 @@ class Relay:
             return Result.AGAIN
         result = await self._submit(view, cut, window, ballots)
         if result is Result.SETTLED:
-            # Not before: a seat whose capability has lapsed signs well enough, and still spoils the window.
+            # Only now: a seat with an expired capability signs correctly, and still makes the window revert.
             for voter in signers.values():
                 del self._strikes[voter]
         return result
@@ -118,7 +118,7 @@ class Relay:
         ballots = []
         for seat, voter in signers.items():
             if seat not in signed:
-                self._strike(voter, self._transport.absences.get(voter, "it gave no ballot"))
+                self._strike(voter, self._transport.absences.get(voter, "it sent no ballot"))
             elif await asyncio.to_thread(keep, seat, voter, signed[seat]):
                 ballots.append(signed[seat].ballot)
             else:
@@ -126,7 +126,7 @@ class Relay:
         return ballots
 
     def _keep(self, window_hash: bytes, attempt: int, seat: int, voter: str, signed: SignedBallot) -> bool:
-        """Whether the ballot is the seat's own and comes with all its evidence, of which this keeps a copy."""
+        """Store the ballot's evidence. Returns whether the seat signed the ballot and sent all its evidence."""
         ballot = signed.ballot
         digest = ballot_digest(self.task.deployment.domain, window_hash, seat, ballot.proof)
         try:
@@ -143,7 +143,7 @@ class Relay:
             return False
 
     def _strike(self, voter: str, reason: str) -> None:
-        """Leave the voter out of this window, and for longer each time that it spoils another."""
+        """Leave the voter out of this window, and for longer each time that it makes another fail."""
         self._unsigned.add(voter)
         self._strikes[voter] += 1
         if self._strikes[voter] > 1:
@@ -191,8 +191,8 @@ class Relay:
                 return
             self._rules_gas = self._kind.rules_gas
             raise VagusError(
-                f"the window at step {view.step} cannot land: {error}; if the task's rules are at fault, "
-                f"its sponsor can take the bounty back with `vagusmaker task cancel {self.task.id}`"
+                f"the window at step {view.step} was rejected: {error}; if the task's rules are at fault, "
+                f"its sponsor can get the bounty back with `vagusmaker task cancel {self.task.id}`"
             ) from error
 
     async def _renews(self, holder: str) -> bool:

@@ -13,7 +13,7 @@ from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import StepVotes, Window, pack_steps
 from vagusmaker_agents.relay.poll import Polled, Poller
 
-# With room to spare under the 2^24 gas that Ethereum allows a transaction, and the 128 KiB that nodes pass on.
+# With room to spare under the 2^24 gas that Ethereum allows a transaction, and the 128 KiB that chain nodes accept.
 MAX_GAS = 12_000_000
 MAX_BYTES = 110_000
 
@@ -32,7 +32,7 @@ _FULL_CHECK_GAS = 300
 
 
 class WindowBuilder:
-    """The steps of a window, and the most gas that it can take."""
+    """The steps of a window, and the most gas that it can use."""
 
     def __init__(self, seats: int, rules_gas: int) -> None:
         self.steps: list[Polled] = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vagusmaker.kinds.base import Kind, row_cells
 from vagusmaker_agents.calibration.cases import Case
-from vagusmaker_agents.calibration.samples import Asker, Turn
+from vagusmaker_agents.calibration.samples import Asker, SampledTurn
 
 MAX_LESSON_CHARACTERS = 300
 FAILURES_SHOWN = 5
@@ -29,7 +29,7 @@ Do not mention these rows. Reply with the instruction alone, in one sentence."""
 
 class Failure(NamedTuple):
     case: Case
-    turn: Turn
+    turn: SampledTurn
 
 
 async def propose(

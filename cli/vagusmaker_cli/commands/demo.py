@@ -32,7 +32,7 @@ from vagusmaker_cli.output import Output
     metavar="K",
     help="How many times the leader must outweigh all other votes; 1 switches it off.",
 )
-@click.option("--lead", type=float, metavar="L", help="Use this lead in place of planning one.")
+@click.option("--lead", type=float, metavar="L", help="Use this lead instead of planning one.")
 @click.option("--seed", default=0, show_default=True, metavar="S", help="Seed of the simulated model.")
 @click.option(
     "--chain", type=click.Choice(["ganache", "anvil"]), help="The devnet for a new home.  [default: ganache]"
@@ -44,16 +44,16 @@ from vagusmaker_cli.output import Output
 def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: Any, **flags: Any) -> None:
     """Solve Towers of Hanoi by on-chain vote, with simulated voters.
 
-    The same command again goes on with a task that was interrupted or paused.
+    The same command again continues a task that was interrupted or paused.
     """
     from vagusmaker_cli.demo.scenario import Scenario
 
     scenario = Scenario(**flags)
-    _ = scenario.plan  # refuses what cannot work, before anything is installed or started
+    _ = scenario.plan  # rejects bad options, before anything is installed or started
     if scenario.voters < (fewest := {"split": 2, "cheat": 3}.get(fault, 1)):
-        raise BadInput(f"--fault {fault} takes more seats; give --voters {fewest} or more")
+        raise BadInput(f"--fault {fault} needs more voters; pass --voters {fewest} or more")
     if rpc and chain:
-        raise BadInput("--chain picks the home's own devnet, and --rpc another chain; give one of them")
+        raise BadInput("--chain picks the home's own devnet, and --rpc another chain; pass one of them")
 
     from vagusmaker.log import configure_logs
     from vagusmaker_cli.demo.report import report
@@ -61,7 +61,7 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
     from vagusmaker_cli.session import connect
 
     configure_logs(logging.ERROR)
-    # This process holds every node's unsettled replies, and a collection that finds them there only walks them.
+    # This process holds every node's unsettled replies, and garbage collection would scan them over and over.
     gc.set_threshold(600_000)
     with connect(home, rpc, chain=chain) as session:
         task, stop = solve(session, scenario, fault, out.say)

@@ -22,19 +22,19 @@ def _coins(text: str) -> Decimal:
             return amount
     except ArithmeticError:
         pass
-    raise ValueError("give an amount of the chain's coin, such as 0.05.")
+    raise ValueError("pass an amount of the chain's coin, such as 0.05.")
 
 
 def _share(text: str) -> float:
     if not 0 <= (share := float(text)) <= 1:
-        raise ValueError("give a share from 0 to 1, such as 0.2.")
+        raise ValueError("pass a share from 0 to 1, such as 0.2.")
     return share
 
 
 @click.command("node")
 @click.argument("task", type=int, required=False)
 @click.option(
-    "--join", metavar="INVITE", help="The sponsor's invite, in place of TASK, --rpc, --contract and --relay."
+    "--join", metavar="INVITE", help="The sponsor's invite, instead of TASK, --rpc, --contract and --relay."
 )
 @click.option(
     "--check", is_flag=True, help="Test chain, seat, gas, store, relay and model, show the pay, and exit."
@@ -47,9 +47,11 @@ def _share(text: str) -> float:
     "--max-tokens",
     type=click.IntRange(min=1),
     metavar="N",
-    help="A longer reply is discarded.  [default: 750]",
+    help="Discard replies with more tokens than this.  [default: 750]",
 )
-@click.option("--temperature", type=float, metavar="T", help="[default: 0.7]")
+@click.option(
+    "--temperature", type=float, metavar="T", help="The model's sampling temperature.  [default: 0.7]"
+)
 @click.option(
     "--reasoning-effort", metavar="LEVEL", help="How long the model thinks, such as none, low or high."
 )
@@ -60,7 +62,7 @@ def _share(text: str) -> float:
     "--simulate",
     type=_share,
     metavar="ERROR_RATE",
-    help="Use the simulated Hanoi model, in place of a real one.",
+    help="Use the simulated Hanoi model, instead of a real one.",
 )
 @click.option(
     "--gas-budget",
@@ -83,7 +85,10 @@ def _share(text: str) -> float:
 )
 @ipfs_option
 @click.option(
-    "--publish", is_flag=True, default=None, help="Allow replies, which may quote the task, into Kubo."
+    "--publish",
+    is_flag=True,
+    default=None,
+    help="Allow replies, which may quote the task, to be published on IPFS.",
 )
 @gateway_option
 @metrics_port_option

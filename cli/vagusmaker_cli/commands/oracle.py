@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--once", is_flag=True, help="Print each task's reading, post nothing, and stop. Needs no key.")
 @click.option(
     "--interval",
-    # A much longer gap between two looks would pass for a suspension.
+    # A much longer gap between readings would be mistaken for the machine having been suspended.
     type=click.FloatRange(0.1, 10),
     default=2.0,
     show_default=True,
@@ -56,7 +56,7 @@ def command(
 ) -> None:
     """Run the tone oracle, which brakes and pauses tasks that are in trouble.
 
-    It reads every unended task, and sends the heartbeat without which all work is braked to 10%.
+    It reads every task that has not ended, and sends a heartbeat. Without that, all work slows to 10%.
     """
     if more and not watched:
         raise click.UsageError("The oracle reads every task; to watch some, put --watch before them.")

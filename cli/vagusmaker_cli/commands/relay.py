@@ -1,19 +1,13 @@
 """`vagusmaker relay`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from vagusmaker.errors import BadInput
 from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
-from vagusmaker_cli.options import (
-    common,
-    contract_option,
-    gateway_option,
-    ipfs_option,
-    key_option,
-    rpc_option,
-)
+from vagusmaker_cli.options import common, contract_option, evidence_options, key_option, rpc_option
 from vagusmaker_cli.output import Output
 
 
@@ -32,14 +26,15 @@ from vagusmaker_cli.output import Output
     show_default=True,
     type=click.IntRange(0, 65535),
     metavar="PORT",
-    help="0 picks a free one.",
+    help="The port to listen on; 0 picks a free one.",
 )
 @key_option
 @rpc_option
 @contract_option
-@ipfs_option
-@gateway_option
-@click.option("--publish", is_flag=True, help="Allow replies, which may quote the task, into Kubo.")
+@evidence_options
+@click.option(
+    "--publish", is_flag=True, help="Allow replies, which may quote the task, to be published on IPFS."
+)
 @metrics_port_option
 @common
 def command(
@@ -47,29 +42,26 @@ def command(
     host: str,
     port: int,
     key: str | None,
-    rpc: str | None,
-    contract: str | None,
-    ipfs: str | None,
-    gateways: tuple[str, ...],
     publish: bool,
     metrics_port: int | None,
     home: Path,
     out: Output,
+    **connection: Any,
 ) -> None:
     """Ask a task's nodes, and settle their votes in windows.
 
     It waits through pauses, stalls and outages, and exits when the task ends.
     """
     if not host.strip():  # an unset shell variable must not open the port to everyone
-        raise BadInput("--host is empty; give an address, or leave it out for loopback")
+        raise BadInput("--host is empty; pass an address, or leave it out to listen on 127.0.0.1")
     with daemon("relay", out, metrics_port) as monitor:
         from vagusmaker_cli.session import connect
         from vagusmaker_runner.daemons.connection import connect_daemon
         from vagusmaker_runner.daemons.relay import run_relay
         from vagusmaker_runner.offers import require_publish
 
-        require_publish(None, ipfs, publish)
-        with connect_daemon(monitor, home, rpc, contract, connect, ipfs=ipfs, gateways=gateways) as session:
+        require_publish(None, connection["ipfs"], publish)
+        with connect_daemon(monitor, home, connect=connect, **connection) as session:
             task, sender = session.task(task_id), session.sender("relay", key)
             view = run_until_signalled(run_relay(session, task, sender, host.strip(), port, monitor))
             claim = session.command("claim", *(["--key", key] if key else []))

@@ -27,14 +27,14 @@ class FaultyModel:
         if question.step != self._step:
             return await model.sample(question, prompt, seed)
         if self._fault == "stall":
-            raise ModelUnavailable("its simulated model has gone quiet")
+            raise ModelUnavailable("its simulated model has stopped answering")
         legal = model.wrong_moves(question, legal_only=True)
         if self._fault == "cheat":
             illegal = next(
                 move for move in model.wrong_moves(question, legal_only=False) if move not in legal
             )
             return model.reply_with(question, illegal)
-        # Two equal camps, with any odd seat out undecided, so that no lead can form.
+        # Two equal camps, with an odd seat abstaining, so that no lead can form.
         if self._seat == self._seats - 1 and self._seats % 2:
             return Reply("I cannot decide.", 4)
         return model.reply_with(question, legal[0] if self._seat % 2 else best_move(question.state))

@@ -23,7 +23,7 @@ def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Ou
     view = stop.view
     waiting = not view.status.ended and view.safety is not Safety.SHUTDOWN
     if waiting:
-        why, commands = _how_to_go_on(session, scenario, task, stop)
+        why, commands = _how_to_continue(session, scenario, task, stop)
     else:
         why = "Try next:"
         commands = [
@@ -40,35 +40,35 @@ def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Ou
 
     if not summary["audit_ok"]:
         raise VagusError(f"the audit failed; `{session.command('audit', task.id)}` says where")
-    # A failure and no pause: voters that were readmitted would only lose their seats again.
+    # This is a failure and not a pause, since voters that were readmitted would only lose their seats again.
     if waiting and not view.staffed:
         raise VagusError(
             f"{view.voters.count(None)} of {scenario.voters} voters lost their seats by step {view.step:,}; "
             "lower --error-rate, since reputation runs out near 40% of wrong votes"
         )
     if wrong := summary["wrong_steps"]:
-        cure = "raise --lead, or leave it to the planner" if scenario.lead else "lower --error-rate"
-        raise VagusError(f"{wrong:,} of {view.step:,} steps are wrong; {cure}")
+        fix = "raise --lead, or leave it to the planner" if scenario.lead else "lower --error-rate"
+        raise VagusError(f"{wrong:,} of {view.step:,} steps are wrong; {fix}")
     if waiting:
         raise Paused(f"task {task.id} is paused at step {view.step:,}, and waits for a person")
     if view.status is not Status.COMPLETED:
         raise VagusError(f"task {task.id} stopped at step {view.step:,}, short of its goal")
 
 
-def _how_to_go_on(session: Session, scenario: Scenario, task: Task, stop: Stop) -> tuple[str, list[str]]:
+def _how_to_continue(session: Session, scenario: Scenario, task: Task, stop: Stop) -> tuple[str, list[str]]:
     view = stop.view
     commands = [session.command("task", "show", task.id)]
     if view.status is Status.SPLIT:
-        why = f"The seats are split on step {view.step:,}. Decide it (this move is the grader's), resume, and go on:"
+        why = f"The seats are split on step {view.step:,}. Decide it (this move is right), resume, and continue:"
         move = scenario.hanoi.show(best_move(view.state))
         commands.append(session.command("task", "resolve", task.id, move))
     elif not view.staffed:
-        why = "Too many voters have lost their seats, for their wrong votes. Take the bounty back:"
+        why = "Too many voters have lost their seats, for their wrong votes. Cancel the task to get the bounty back:"
         return why, [session.command("task", "cancel", task.id)]
     elif stop.absent:
-        why = f"{len(stop.absent)} seats went quiet at step {view.step:,}. Resume, and start them again:"
+        why = f"{len(stop.absent)} voters stopped answering at step {view.step:,}. Resume, and start them again:"
     else:
-        why = f"The task was paused at step {view.step:,}. See why, resume, and go on:"
+        why = f"The task was paused at step {view.step:,}. See why, resume, and continue:"
     if view.safety is Safety.DANGER:
         commands.append(resume_command(session, task.id))
     return why, [*commands, session.command("demo", *scenario.flags())]

@@ -39,14 +39,14 @@ class Scenario:
         steps = self.hanoi.steps
         if steps > BOUNTY_USDC * 10**6:
             raise BadInput(
-                f"the demo's {BOUNTY_USDC:,} USDC cannot pay for {steps:,} steps; give at most 32 disks"
+                f"the demo's {BOUNTY_USDC:,} USDC cannot pay for {steps:,} steps; pass at most 32 disks"
             )
         if not 0 <= self.error_rate < 1:
             raise BadInput(
-                f"the error rate is {self.error_rate}; give a share from 0 to under 1, such as 0.2"
+                f"the error rate is {self.error_rate}; pass a share from 0 to under 1, such as 0.2"
             )
         if not 0 <= self.seed < 2**63:
-            raise BadInput("the seed is out of range; give a whole number from 0 to under 2^63")
+            raise BadInput("the seed is out of range; pass a whole number from 0 to under 2^63")
         wrong_answers = 1 if self.errors == "colliding" else 2
         return plan(
             steps, self.planned_error_rate, self.voters, self.k, lead=self.lead, wrong_answers=wrong_answers

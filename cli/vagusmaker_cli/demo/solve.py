@@ -1,4 +1,4 @@
-"""Creating the demo's task, or finding the one that was left unfinished, and putting it to the voters."""
+"""Creating the demo's task, or finding the one that was left unfinished, and running it."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def solve(
 ) -> tuple[Task, Stop]:
     if not session.chain.is_devnet:
         raise BadInput(
-            f"the demo uses a devnet's funded accounts, and {session.chain.label} is none; leave out --rpc"
+            f"the demo uses a devnet's funded accounts, and {session.chain.label} is not a devnet; leave out --rpc"
         )
     end_with_devnet(session)
     senders = [session.sender(f"voter{seat}") for seat in range(scenario.voters)]
@@ -33,7 +33,7 @@ def solve(
     with RunIndex(session, ["demo", *scenario.flags()]) as unfinished:
         task = unfinished.find(variant=fault)
         if task:
-            # A fault strikes once, so that the task can be finished.
+            # A fault is injected only once, so that the task can be finished.
             fault = None
             say(f"Going on with task {task.id} from step {task.view().step:,}.")
         else:

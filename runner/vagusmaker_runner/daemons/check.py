@@ -1,4 +1,4 @@
-"""`node --check`: try all that a node depends on, without voting or sending anything to the chain."""
+"""`node --check`: test everything that a node depends on, without voting or sending anything to the chain."""
 
 import asyncio
 import inspect
@@ -24,7 +24,7 @@ _RENEWALS_GAS = 24 * 100_000
 
 
 class _Checks:
-    """Each check gives what it found, or raises the cause and the cure."""
+    """Each check returns what it found, or raises an error that says how to fix it."""
 
     def __init__(self, setup: NodeSetup) -> None:
         self._setup = setup
@@ -45,7 +45,7 @@ class _Checks:
     def gas(self) -> str:
         chain, address = self._task.chain, self._setup.sender.address
         balance, needed = chain.balance(address), _RENEWALS_GAS * Market.read(chain).fees().cap
-        if balance < needed and not chain.is_devnet:  # a devnet gives gas money as it is needed
+        if balance < needed and not chain.is_devnet:  # a devnet funds accounts as needed
             raise VagusError(
                 f"{address} has {show_coins(balance)} of the chain's coin; "
                 f"send it at least {show_coins(needed)}, to renew its capability for a day"
@@ -56,23 +56,25 @@ class _Checks:
         store = self._setup.session.store
         get_document(store, put_document(store, {"type": "check"}))
         self._kind = self._task.kind(store)
-        return f"it keeps evidence, and has the spec of this {self._kind.name} task"
+        return f"it can store evidence, and has the spec of this {self._kind.name} task"
 
     async def relay(self) -> str:
         settings, relay = self._setup.settings, self._view.relay
         if relay is None:
             if not settings.gas_budget:
-                raise VagusError("the task is in direct mode, where each vote costs gas; give --gas-budget")
+                raise VagusError(
+                    "the task is in direct mode, where each vote costs gas; pass --gas-budget COINS"
+                )
             return "the task is in direct mode"
         if settings.relay is None:
-            raise VagusError("the task has a relay; give its URL with --relay")
+            raise VagusError("the task has a relay; pass its URL with --relay")
         try:
-            # Only half the handshake, which leaves a running node its connection.
+            # Only half the handshake, so that a running node keeps its connection.
             async with dial(settings.relay) as connection, asyncio.timeout(HANDSHAKE_SECONDS):
                 await challenge_relay(connection, self._task, self._setup.sender.address, relay)
         except FAILURES as error:
             raise VagusError(explain_failure(error)) from None
-        return f"it proves to be the task's relay, {relay}"
+        return f"the server proved that it is the task's relay, {relay}"
 
     async def model(self) -> str:
         kind = self._kind
@@ -80,12 +82,14 @@ class _Checks:
             if kind and not self._view.status.ended:
                 return await self._ask_the_task(endpoint or self._setup.simulated(kind), kind)
             if endpoint is None:
-                raise VagusError("not tried, since the simulated model answers only the task's own questions")
+                raise VagusError(
+                    "not tested, since the simulated model answers only the task's own questions"
+                )
             reply = await endpoint.sample(Question(0, self._view.state), SHORT_PROMPT, 0)
         if reason := reply.discard or (Discard.TOO_LONG if reply.truncated else ""):
             why = explain_discard(reason, None, self._setup.max_tokens)
             raise VagusError(f"the reply of {endpoint.name} to a test prompt was discarded as {why}")
-        return f"{endpoint.name} replied to a test prompt; there is no question of the task's to ask it"
+        return f"{endpoint.name} replied to a test prompt; it could not be tested on the task itself"
 
     async def _ask_the_task(self, model: Model, kind: Kind) -> str:
         first = self._task.question(kind, self._view.step, self._view.state)

@@ -37,14 +37,14 @@ class GasBudget:
 
     @contextmanager
     def spending(self, gas: int) -> Iterator[None]:
-        """The most that a transaction can cost is booked before it is sent, so a crash never overspends."""
-        top_up(self._chain, self._address)  # or a devnet's gift would hide the cost
+        """The most that a transaction can cost is recorded before it is sent, so a crash never overspends."""
+        top_up(self._chain, self._address)  # first, since a devnet's top-up would hide the cost
         before, balance = self.spent, self._chain.balance(self._address)
         most = gas * Market.read(self._chain).fees().cap
         if before + most > self.limit:
             raise VagusError(
                 f"{show_coins(before)} of the gas budget of {show_coins(self.limit)} is spent, and the next "
-                f"transaction may cost {show_coins(most)}; raise --gas-budget to go on"
+                f"transaction may cost {show_coins(most)}; raise --gas-budget to continue"
             )
         self._book(before + most)
         is_known = True

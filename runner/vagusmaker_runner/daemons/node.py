@@ -21,7 +21,7 @@ from vagusmaker_runner.monitor import Monitor
 
 
 async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
-    """Gives the task as it ended."""
+    """Returns the task as it ended."""
     settings, session, task, sender, _ = setup
     if not task.view().status.ended:
         setup.require_seat()
@@ -67,7 +67,7 @@ async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
         except ChainUnavailable as error:
             troubles.note("chain", str(error))
         except (EvidenceUnavailable, EvidenceInvalid) as error:
-            troubles.note("spec", f"{error}; waiting for the relay to serve it, or give --gateway or --ipfs")
+            troubles.note("spec", f"{error}; waiting for the relay to serve it, or pass --gateway or --ipfs")
         await asyncio.sleep(1)
 
 

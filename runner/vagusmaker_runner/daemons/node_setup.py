@@ -32,7 +32,7 @@ class NodeSetup(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        """Of the journal, and of the counts of model calls and gas."""
+        """The folder of the journal, and of the counts of model calls and gas."""
         return self.session.journal_folder(self.task, self.sender.address)
 
     @property
@@ -79,7 +79,7 @@ def set_up_node(
         if settings.chain_id not in (None, chain.chain_id):
             raise BadInput(
                 f"the task is on chain {settings.chain_id}, and {chain.label} is chain {chain.chain_id}; "
-                "give --rpc a URL for the task's chain"
+                "pass --rpc with a URL of the task's chain"
             )
         task = session.task(settings.task)
         key = settings.key or "default"

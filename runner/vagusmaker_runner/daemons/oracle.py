@@ -19,7 +19,7 @@ async def run_oracle(oracle: Oracle, monitor: Monitor, interval: float) -> None:
             readings = await asyncio.to_thread(oracle.tick)
         except OutOfGasMoney as error:  # it continues by itself once someone has funded it
             if not unfunded:
-                log.error("waiting for gas money", reason=str(error))
+                log.error("waiting for funds to pay for gas", reason=str(error))
             unfunded["gas"] = str(error)
         else:
             unfunded.clear()

@@ -17,7 +17,7 @@ from vagusmaker_runner.session import Session
 async def run_relay(
     session: Session, task: Task, sender: Sender, host: str, port: int, monitor: Monitor
 ) -> TaskView:
-    """Gives the task as it ended."""
+    """Returns the task as it ended."""
     view = task.view()
     if not view.status.ended and view.relay not in (None, sender.address):
         raise BadInput(
@@ -27,16 +27,16 @@ async def run_relay(
     if view.status.ended:
         return view
 
-    with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as shelf:
+    with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as blocks:
         try:
-            await asyncio.to_thread(shelf.stock, from_digest(task.terms.spec))
+            await asyncio.to_thread(blocks.stock, from_digest(task.terms.spec))
         except EvidenceUnavailable as error:
             raise BadInput(
                 f"this home lacks the task's spec or data ({error}); "
-                "give --ipfs or --gateway, or import the sponsor's CAR file with `vagusmaker task import-evidence`"
+                "pass --ipfs or --gateway, or import the sponsor's CAR file with `vagusmaker task import-evidence`"
             ) from None
         service = RelayService(
-            task, task.kind(shelf), sender, shelf, interval=1 if task.chain.is_devnet else 3
+            task, task.kind(blocks), sender, blocks, interval=1 if task.chain.is_devnet else 3
         )
         _measure(service, monitor)
         await service.run(host, port)

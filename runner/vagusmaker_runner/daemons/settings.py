@@ -1,4 +1,4 @@
-"""A node's settings: what the command says, over what the home remembers."""
+"""A node's settings: the command's options, which override those that the home remembers."""
 
 from decimal import Decimal
 from typing import Any
@@ -60,10 +60,10 @@ class NodeSettings(BaseModel):
 
 
 def read_settings(home: Home, join: str | None, flags: dict[str, Any]) -> NodeSettings:
-    """A node goes on from the latest settings that fit the task and key that the command names, if any."""
+    """Start from the latest saved settings that match the task and key that the command names, if any."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
     if "model" in given and "simulate" in given:
-        raise BadInput("--model names a real model, and --simulate the simulated one; give one of them")
+        raise BadInput("--model names a real model, and --simulate the simulated one; pass one of them")
     invited: dict[str, Any] = {}
     if join is not None:
         if given.keys() & {"task", "contract"}:
@@ -79,10 +79,12 @@ def read_settings(home: Home, join: str | None, flags: dict[str, Any]) -> NodeSe
     if any(name in given and given[name] != saved.get(name) for name in ("model", "simulate")):
         saved = {name: value for name, value in saved.items() if name not in _OF_THE_MODEL}
     if "task" not in saved | given:
-        raise BadInput("this home remembers no such node; give --join INVITE, or the task's number")
+        raise BadInput(
+            "this home has no saved settings for that node; pass --join INVITE, or the task's number"
+        )
     settings = NodeSettings(**saved | given)
     if settings.voter is None and settings.simulate is None:
-        raise BadInput("a node needs a model; give --model MODEL@URL, or --simulate ERROR_RATE for Hanoi")
+        raise BadInput("a node needs a model; pass --model MODEL@URL, or --simulate ERROR_RATE for Hanoi")
     require_publish(None, settings.ipfs, settings.publish)
     return settings
 
@@ -115,4 +117,4 @@ def _load(home: Home) -> list[NodeSettings]:
                 return [NodeSettings.model_validate(each) for each in nodes]
             except ValidationError:
                 pass
-    raise BadInput(f"{home.path / FILE}.json is damaged; delete it, and give the node's settings again")
+    raise BadInput(f"{home.path / FILE}.json is damaged; delete it, and pass the node's options again")

@@ -11,7 +11,7 @@ from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import Trial, discard_advice, try_model
+from vagusmaker_agents.sampler import ModelTrial, discard_advice, try_model
 
 # A voter none of whose replies can be used would leave every step undecided.
 MOST_REPLIES = 8
@@ -56,7 +56,7 @@ async def try_voters(
 
 async def _try(
     voter: VoterSettings, kind: Kind, question: Question, budget: CallBudget, need_answer: bool
-) -> Trial:
+) -> ModelTrial:
     if "timeout" not in voter.model_fields_set:
         voter = voter.model_copy(update={"timeout": TRIAL_SECONDS})
     model = EndpointModel(voter, budget, BACKOFF_SECONDS)

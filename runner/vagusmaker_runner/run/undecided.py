@@ -13,7 +13,7 @@ from vagusmaker.history import History, Settlement, decided_steps
 from vagusmaker.kinds.base import Kind, row_number
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import StepVotes
-from vagusmaker_agents.sampler import SERVER_CURES
+from vagusmaker_agents.sampler import SERVER_ADVICE
 from vagusmaker_runner.text import one_line
 
 ROWS_SHOWN = 10
@@ -58,7 +58,7 @@ class UndecidedSteps:
                 f"Too few usable replies for row{'s' * (each.count > 1)} {rows}{more}: {one_line(each.reason)}.",
                 f"  For example, from {each.voter}: {each.example!r}",
             ]
-            if cure := SERVER_CURES.get(each.reason):
+            if cure := SERVER_ADVICE.get(each.reason):
                 lines.append(f"  To get answers, {cure}. Then run those rows as a new task.")
         if self._turns:
             shares = ", ".join(
