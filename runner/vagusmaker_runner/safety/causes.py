@@ -28,7 +28,7 @@ def find_cause(
 ) -> PauseCause:
     if held.state is Safety.SAFE:
         if not held.vti:
-            return PauseCause("The oracle has reported no trouble.")
+            return PauseCause("The oracle has posted no sign of trouble.")
         readings = deployment.events_of(ToneRead, first=held.read_block + 1, topic1=scope)
         return read_cause(store, next(e for e in readings if e.observed_block == held.read_block).evidence)
 
@@ -43,7 +43,7 @@ def find_cause(
 def who_stopped(deployment: Deployment, state: Safety, by: str) -> str:
     """For a pause or a shutdown that no reading caused."""
     if by == deployment.reflex.address:
-        return "It was shut down because seats with a third of the roster's weight were red-flagged."
+        return "Red flags from a third of the roster's weight shut it down."
     if state is Safety.SHUTDOWN:
         return f"The governor {by} shut it down."
     return f"{by} paused it, as a guardian or the governor."

@@ -66,7 +66,7 @@ def _candidate(
         return {
             "answer": text,
             "command": None,
-            "problem": "Reading this answer needs the task's kind and spec.",
+            "problem": "Only the task's own kind can read this answer.",
         }
     if not _reads_back(kind, question, line, word):
         return {"answer": text, "command": None, "problem": "This is not an answer that the task allows."}
