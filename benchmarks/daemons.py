@@ -24,7 +24,7 @@ from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Task
 from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_cli.demo.scenario import Scenario
-from vagusmaker_runner.devnet.process import choose_port
+from vagusmaker_runner.devnet.lifecycle import choose_port
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.session import Session, connect
 from vagusmaker_runner.summary import summarize

@@ -13,7 +13,7 @@ from scripts.deploy import EXTRAS, load
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.errors import BadInput
-from vagusmaker_runner.deployer import RULES
+from vagusmaker_runner.deployments import RULES
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.home import DEFAULT_HOME
 from vagusmaker_runner.session import Session, connect

@@ -19,7 +19,7 @@ import click
 from filelock import FileLock
 
 from vagusmaker.errors import BadInput
-from vagusmaker_runner.devnet.process import choose_port
+from vagusmaker_runner.devnet.lifecycle import choose_port
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vagusmaker" / "ollama"
 

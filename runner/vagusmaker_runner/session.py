@@ -24,8 +24,14 @@ from vagusmaker.evidence.store import Store
 from vagusmaker.keys import Keystore, dev_account, is_dev_key
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker_runner import Json
-from vagusmaker_runner.deployer import ROLES, deploy_rules, known_rules, mint_test_usdc, resumable_deployment
-from vagusmaker_runner.deployment_index import DeploymentIndex
+from vagusmaker_runner.deployments import (
+    ROLES,
+    DeploymentIndex,
+    deploy_rules,
+    known_rules,
+    mint_test_usdc,
+    resumable_deployment,
+)
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.home import DEFAULT_HOME, Home
 from vagusmaker_runner.invites import Invite

@@ -8,8 +8,8 @@ from tests.support.chains import take_back
 from vagusmaker.chain.artifacts import all_artifacts
 from vagusmaker.chain.contract import Call
 from vagusmaker.keys import dev_account
-from vagusmaker_runner.contract_errors import BAD_INPUT, TOO_EARLY
 from vagusmaker_runner.invites import DEFAULT_RELAY_URL, Invite
+from vagusmaker_runner.transactions import BAD_INPUT, TOO_EARLY
 
 
 def test_admit_seats_funds_and_invites_once(desk):

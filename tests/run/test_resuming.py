@@ -10,7 +10,7 @@ from tests.run.support import column, parity, row_of, voters, write_task
 from tests.support.command import command_line
 from tests.support.model_server import ModelServer, failure
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_runner.run import trial
+from vagusmaker_runner.run import voter_checks
 
 SEQUENTIAL = {"prompt": "{previous}|Row {n}", "initial": "odd"}
 
@@ -140,4 +140,4 @@ def test_a_roster_under_the_tasks_least_seats_waits_for_the_voter_that_left(run,
 def test_a_slow_server_gets_time_for_its_whole_queue(seconds, timeout):
     url = "http://127.0.0.1:1/v1"
     roster = [VoterSettings(model="a", url=url)] * 2 + [VoterSettings(model="c", url=url, timeout=5)]
-    assert [voter.timeout for voter in trial._with_timeouts(roster, seconds)] == [timeout, timeout, 5]
+    assert [voter.timeout for voter in voter_checks._with_timeouts(roster, seconds)] == [timeout, timeout, 5]

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from vagusmaker_runner.devnet import Devnet, process
-from vagusmaker_runner.devnet.install import NODE, install
+from vagusmaker_runner.devnet.programs import NODE, install
 
 
 def free_port():

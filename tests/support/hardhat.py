@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from vagusmaker_runner.devnet.install import NODE, install
 from vagusmaker_runner.devnet.programs import (
     ACCOUNTS,
     BLOCK_GAS_LIMIT,
@@ -11,8 +10,10 @@ from vagusmaker_runner.devnet.programs import (
     HARDFORK,
     HOST,
     MNEMONIC,
+    NODE,
     PROGRAMS,
     ChainProgram,
+    install,
 )
 
 

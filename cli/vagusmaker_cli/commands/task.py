@@ -73,7 +73,7 @@ def create(options: SessionOptions, out: Output, **flags: Any) -> None:
 def list_(options: SessionOptions, out: Output) -> None:
     """List the deployment's tasks."""
     from vagusmaker_cli.render.task import task_table
-    from vagusmaker_runner.sponsor.overview import all_tasks, overview
+    from vagusmaker_runner.sponsor.details import all_tasks, overview
 
     with options.connect() as session:
         tasks = [(task, task.view()) for task in all_tasks(session.deployment)]
@@ -105,9 +105,9 @@ def result(session: Session, task: Task, out: Output, file: Path | None, force: 
     with a double quote, is printed as a JSON string.
     """
     from vagusmaker_cli.render.words import standing
+    from vagusmaker_runner.sponsor.answers import read_answers, write_answers
+    from vagusmaker_runner.sponsor.details import overview
     from vagusmaker_runner.sponsor.evidence import require_writable
-    from vagusmaker_runner.sponsor.overview import overview
-    from vagusmaker_runner.sponsor.results import read_answers, write_answers
 
     if file:
         require_writable(file, force)

@@ -10,7 +10,7 @@ from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker.task_state import Pause, PostedReading
 from vagusmaker_cli.explorer.index import Index
-from vagusmaker_runner.safety.causes import read_cause, who_stopped
+from vagusmaker_runner.safety.status import read_cause, who_stopped
 from vagusmaker_runner.session import Session
 
 MAX_POINTS = 300

@@ -1,24 +1,29 @@
 """Starting, sharing and stopping a home's devnet."""
 
 import fcntl
+import json
+import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from typing import Any
 
 import psutil
 from filelock import FileLock
 
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker_runner.devnet import process
 from vagusmaker_runner.devnet.programs import DEFAULT, HOST, PROGRAMS
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.progress import Say, say_nothing
 from vagusmaker_runner.signals import termination_unwinds, uninterrupted
 
 RECORD = "devnet/process"
+PATIENCE = 300  # seconds: anvil reads and writes its whole chain when it starts and stops
+POLL = 0.05
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Devnet:
                     )
                 self._wait(running, record)  # whoever started it may have been killed while waiting
             else:
-                record = self._start(chain, process.choose_port(port, record.port if record else None))
+                record = self._start(chain, choose_port(port, record.port if record else None))
             if detach and not record.stays:
                 self._save(replace(record, stays=True))
             return record.url
@@ -92,7 +97,7 @@ class Devnet:
         with self._lock, uninterrupted():
             record = self._record()
             if record and (running := self._process(record)):
-                process.stop(running)
+                _stop(running)
 
     @contextmanager
     def running(self, chain: str | None = None) -> Iterator[str]:
@@ -133,12 +138,12 @@ class Devnet:
             self._wait(started, record)
             if program.ticks_per_second:
                 # A reloaded chain's clock may restart at the time of its last block, or earlier.
-                head = int(process.call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
-                process.call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
+                head = int(_call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
+                _call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
         except BaseException:
             if started:
                 with uninterrupted():
-                    process.stop(started)
+                    _stop(started)
             raise
         return record
 
@@ -160,11 +165,11 @@ class Devnet:
                 ) from error
 
     def _wait(self, running: psutil.Process, record: DevnetRecord) -> None:
-        if not process.wait_until_serving(running, record.port):
+        if not _wait_until_serving(running, record.port):
             raise VagusError(f"{record.chain} did not start; see {self._log} for why, or use another --home")
 
     def _process(self, record: DevnetRecord) -> psutil.Process | None:
-        return process.find(record.pid, self._data)
+        return _find(record.pid, self._data)
 
     def _record(self) -> DevnetRecord | None:
         match self._home.read_json(RECORD):
@@ -186,3 +191,75 @@ def _is_only_holder(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _find(pid: int, data: Path) -> psutil.Process | None:
+    """The process, if it serves this data folder. The system may have reused its process id."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if any(Path(word).is_relative_to(data) for word in process.cmdline()):
+            return process
+    return None
+
+
+def _stop(process: psutil.Process) -> None:
+    """Let the program save its chain and end."""
+    with suppress(psutil.NoSuchProcess):
+        process.terminate()
+        deadline = time.monotonic() + PATIENCE
+        while _is_alive(process):
+            if time.monotonic() > deadline:
+                process.kill()
+            time.sleep(POLL)
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0)  # reaps it, if it is our child
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        # A zombie's other threads may still hold the port and the data.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+
+
+def choose_port(asked: int | None, last: int | None) -> int:
+    if asked:
+        try:
+            return _reserve(asked)
+        except OSError as error:
+            raise BadInput(
+                f"cannot use port {asked} ({error.strerror}); choose another --port, "
+                "or leave it out to get a free one"
+            ) from error
+    with suppress(OSError):
+        return _reserve(last or 0)
+    return _reserve(0)
+
+
+def _reserve(port: int) -> int:
+    """Leave the port in TIME_WAIT: for a minute a server can bind it by number, but the system will not pick it."""
+    with socket.create_server((HOST, port)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
+        return int(probe.getsockname()[1])
+
+
+def _wait_until_serving(process: psutil.Process, port: int) -> bool:
+    """False if the program ends, or never answers."""
+    deadline = time.monotonic() + PATIENCE
+    while _is_alive(process) and time.monotonic() < deadline:
+        with suppress(OSError, HTTPException):
+            _call(port, "eth_chainId")
+            return True
+        time.sleep(POLL)
+    return False
+
+
+def _call(port: int, method: str, *params: object) -> Any:
+    """One JSON-RPC call. Importing web3 or requests for it would slow every `devnet` command."""
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    with closing(HTTPConnection(HOST, port, timeout=30)) as connection:
+        connection.request("POST", "/", request, {"Content-Type": "application/json"})
+        return json.load(connection.getresponse())["result"]

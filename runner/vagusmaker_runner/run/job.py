@@ -24,9 +24,8 @@ from vagusmaker_runner.offers import describe_plan, describe_weights, make_offer
 from vagusmaker_runner.run.output import ResultsCopy, write_output
 from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.result import RunResult, Summarize, report
-from vagusmaker_runner.run.roster import first_seated, restore_roster
-from vagusmaker_runner.run.trial import try_voters
-from vagusmaker_runner.run.voter_keys import addresses_for, senders_for
+from vagusmaker_runner.run.roster import addresses_for, first_seated, restore_roster, senders_for
+from vagusmaker_runner.run.voter_checks import try_voters
 from vagusmaker_runner.run.work import Work, as_stored, work
 from vagusmaker_runner.run_index import RunIndex
 from vagusmaker_runner.worker import Worker

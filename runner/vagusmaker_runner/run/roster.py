@@ -1,17 +1,62 @@
-"""Which accounts sit for a task's voters, and what is done when one loses its seat."""
+"""Which accounts sit for a run's voters, and what is done when one loses its seat.
 
-from collections.abc import Mapping
+Each key belongs to one voter, so reputation never passes between models. It is derived from that voter's
+settings, which are easy to guess, so it is used only on a devnet.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from itertools import islice
 
+from eth_account.signers.local import LocalAccount
+
 from vagusmaker.chain.events import SeatFilled, SeatVacated
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.chain.types import Departure
 from vagusmaker.errors import BadInput
+from vagusmaker.keys import parse_key
 from vagusmaker.protocol.drift import MILLION
 from vagusmaker.protocol.planning import plan
-from vagusmaker.protocol.rule import ONE
+from vagusmaker.protocol.rule import MAX_SEATS, ONE
 from vagusmaker.task_state import TaskState
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_runner.home import Home
 from vagusmaker_runner.session import Session
+
+FOLDER = "seats"
+
+
+def addresses_for(home: Home, roster: Sequence[VoterSettings]) -> list[str]:
+    """One account for each voter. The home notes them, so that `claim` can collect their pay."""
+    copies: Counter[str] = Counter()
+    accounts: list[str] = []
+    for voter in roster:
+        identity = voter.model_dump_json(include={"model", "url", "temperature", "reasoning_effort", "extra"})
+        copies[identity] += 1
+        name = sha256(f"{identity} {copies[identity]}".encode()).hexdigest()
+        accounts.append(_account(name).address)
+        home.write_json(f"{FOLDER}/{name}", {"model": voter.model, "address": accounts[-1]})
+    return accounts
+
+
+def senders_for(session: Session, addresses: Sequence[str]) -> list[Sender]:
+    # A task that release 0.1.0 began has the devnet's numbered accounts in its seats.
+    numbered = (session.account(f"voter{seat}") for seat in range(MAX_SEATS))
+    accounts: dict[str, LocalAccount] = {
+        account.address: account for account in (*numbered, *seat_accounts(session.home))
+    }
+    return [Sender(session.chain, accounts[address]) for address in addresses]
+
+
+def seat_accounts(home: Home) -> list[LocalAccount]:
+    """The accounts of all the voters that this home has run."""
+    return [_account(file.stem) for file in sorted((home.path / FOLDER).glob("*.json"))]
+
+
+def _account(name: str) -> LocalAccount:
+    return parse_key(sha256(f"VagusMaker seat {name}".encode()).digest())
 
 
 def first_seated(task: Task, seats: int) -> list[str]:

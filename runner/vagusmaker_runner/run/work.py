@@ -16,7 +16,7 @@ from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.local_network import LocalNetwork, Seat, Stop
 from vagusmaker_runner.progress import Pulse
-from vagusmaker_runner.run.discard_watch import DiscardWatch
+from vagusmaker_runner.run.voter_checks import DiscardWatch
 from vagusmaker_runner.session import Session
 
 OnReply = Callable[[VoterSettings, Question, Reply], None]

@@ -10,10 +10,9 @@ from vagusmaker.chain.task import Safety, Status
 from vagusmaker.errors import BadInput, Paused
 from vagusmaker_oracle.follower import SafetyRecord
 from vagusmaker_runner import Json
-from vagusmaker_runner.contract_errors import explained, wrong_status
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.text import scope_name
-from vagusmaker_runner.transactions import refuse_or_warn, send, sender_for
+from vagusmaker_runner.transactions import explained, refuse_or_warn, send, sender_for, wrong_status
 
 
 def resume_command(session: Session, scope: int | None) -> str:

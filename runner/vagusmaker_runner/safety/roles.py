@@ -4,7 +4,7 @@ from vagusmaker.chain.contract import parse_address
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.events import RoleGranted, RoleRevoked
 from vagusmaker.errors import BadInput
-from vagusmaker_runner.deployer import ROLES
+from vagusmaker_runner.deployments import ROLES
 from vagusmaker_runner.session import Session, refuse_zero_address
 from vagusmaker_runner.transactions import refuse_or_warn, send
 

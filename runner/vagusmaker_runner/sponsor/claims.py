@@ -12,11 +12,11 @@ from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import Keystore, dev_account
 from vagusmaker_runner import Json
-from vagusmaker_runner.contract_errors import explained
-from vagusmaker_runner.run.voter_keys import seat_accounts
+from vagusmaker_runner.run.roster import seat_accounts
 from vagusmaker_runner.session import DEV_ROLES, Session
-from vagusmaker_runner.sponsor.overview import all_tasks
+from vagusmaker_runner.sponsor.details import all_tasks
 from vagusmaker_runner.text import amount
+from vagusmaker_runner.transactions import explained
 
 
 @dataclass

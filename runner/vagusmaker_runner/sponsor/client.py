@@ -18,13 +18,12 @@ from vagusmaker_runner.progress import Say, say_nothing
 from vagusmaker_runner.safety.pauses import resume
 from vagusmaker_runner.session import Session, connect
 from vagusmaker_runner.sponsor import decisions, roster
+from vagusmaker_runner.sponsor.answers import read_answers
 from vagusmaker_runner.sponsor.claims import claim
 from vagusmaker_runner.sponsor.create import TaskRequest, create_task
 from vagusmaker_runner.sponsor.deploy import deploy
-from vagusmaker_runner.sponsor.details import task_details
+from vagusmaker_runner.sponsor.details import all_tasks, overview, task_details
 from vagusmaker_runner.sponsor.evidence import export_evidence
-from vagusmaker_runner.sponsor.overview import all_tasks, overview
-from vagusmaker_runner.sponsor.results import read_answers
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -10,8 +10,7 @@ from vagusmaker.evidence.cids import from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.taskfile import load_task
 from vagusmaker_runner import Json
-from vagusmaker_runner.contract_errors import explain
-from vagusmaker_runner.deployer import deploy_rules, known_rules
+from vagusmaker_runner.deployments import deploy_rules, known_rules
 from vagusmaker_runner.offers import (
     describe_plan,
     describe_weights,
@@ -20,8 +19,8 @@ from vagusmaker_runner.offers import (
     require_publish,
 )
 from vagusmaker_runner.session import Session
-from vagusmaker_runner.sponsor.overview import overview
-from vagusmaker_runner.transactions import UnsignedCalls, follow_up
+from vagusmaker_runner.sponsor.details import overview
+from vagusmaker_runner.transactions import UnsignedCalls, explain, follow_up
 
 
 @dataclass(frozen=True)

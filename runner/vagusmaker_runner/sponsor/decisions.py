@@ -6,11 +6,10 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker_agents.submission import keep_checkpoint
 from vagusmaker_runner import Json
-from vagusmaker_runner.contract_errors import explain, wrong_status
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.answers import best_kind, read_answer
-from vagusmaker_runner.transactions import follow_up, send
+from vagusmaker_runner.transactions import explain, follow_up, send, wrong_status
 
 
 def resolve(session: Session, task: Task, text: str, step: int | None) -> Json:

@@ -14,7 +14,7 @@ from vagusmaker.chain.reverts import execute
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
-from vagusmaker_runner.deployer import ROLES, progress_note
+from vagusmaker_runner.deployments import ROLES, progress_note
 from vagusmaker_runner.session import Session
 
 # The EVM's prices for a byte sent and a byte of code kept, and room for a creation and its constructor.

@@ -1,19 +1,53 @@
-"""A task's current state: its money, its brake, its roster, and whatever it waits for."""
+"""A task's current state: its money, its brake, its roster, and whatever it waits for, such as a split step."""
 
-from collections import Counter
-from collections.abc import Sequence
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
+from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.cids import from_digest
-from vagusmaker.history import History
+from vagusmaker.history import History, Settlement
+from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.protocol.answers import is_hashed, to_word
 from vagusmaker.protocol.rule import ONE
-from vagusmaker.protocol.window import ABSENT
+from vagusmaker.protocol.window import ABSENT, ABSTAINED, Turn
 from vagusmaker_runner import Json
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
-from vagusmaker_runner.sponsor.overview import logs_incomplete, overview
-from vagusmaker_runner.sponsor.splits import lay_out
+from vagusmaker_runner.sponsor.answers import (
+    answer_text,
+    as_line,
+    best_kind,
+    from_line,
+    logs_incomplete,
+    read_answer,
+)
+
+
+def all_tasks(deployment: Deployment) -> Iterator[Task]:
+    return (Task(deployment, number + 1) for number in range(deployment.manager.read("taskCount")))
+
+
+def overview(task: Task, view: TaskView) -> Json:
+    """`step` is the next one to decide, and so the number decided."""
+    return {
+        "contract": task.deployment.manager.address,
+        "task": task.id,
+        "status": view.status.name.lower(),
+        "state": view.safety.name,
+        "step": view.step,
+        "steps": task.terms.steps,
+        "sponsor": task.sponsor,
+        "relay": view.relay,
+        "token": task.terms.token,
+        "bounty": task.terms.bounty,
+        "paid": task.terms.bounty - view.unspent - view.refunded,
+        "unspent": view.unspent,
+        "refunded": view.refunded,
+    }
 
 
 class TaskDetails(NamedTuple):
@@ -60,7 +94,7 @@ def task_details(session: Session, task: Task) -> TaskDetails:
     if running and view.status is Status.SPLIT:
         if history.latest is None or history.latest.first_step + len(history.latest.steps) != view.step + 1:
             raise logs_incomplete(task)
-        data["split"] = lay_out(session, task, view, history.latest)
+        data["split"] = _lay_out_split(session, task, view, history.latest)
     elif running and roster and idle >= task.terms.stall_time:
         data["stall"] = {"seconds": idle, "absent": _absent(view, history, roster)}
 
@@ -111,3 +145,82 @@ def _next_commands(session: Session, task: Task, view: TaskView) -> dict[str, st
     if view.safety is Safety.DANGER:
         commands["resume"] = resume_command(session, task.id)
     return commands
+
+
+def _lay_out_split(session: Session, task: Task, view: TaskView, settlement: Settlement) -> Json:
+    """The last step of `settlement`: its question, and every answer, the heaviest first."""
+    kind, _ = best_kind(task, session.store)
+    question = task.question(kind, view.step, view.state) if kind else Question(view.step, view.state)
+    rounds = settlement.steps[-1].to_rounds(len(settlement.voters), settlement.signers)
+    turns: dict[Turn, Counter[int]] = defaultdict(Counter)
+    for each_round in rounds:
+        for seat, turn in enumerate(each_round):
+            if settlement.voters[seat]:
+                turns[turn][seat] += 1
+
+    def backing(seats: Counter[int]) -> Json:
+        """`share` is these turns' part of the weight of all turns."""
+        weights = settlement.weights
+        weight = sum(weights[seat] * count for seat, count in seats.items())
+        voters = [
+            {"seat": seat, "voter": settlement.voters[seat], "votes": count, "weight": weights[seat]}
+            for seat, count in sorted(seats.items())
+        ]
+        share = weight / (sum(weights) * len(rounds))
+        return {"votes": seats.total(), "weight": weight, "share": share, "voters": voters}
+
+    candidates = [
+        _candidate(session, task, kind, question, word, settlement.text(word)) | backing(seats)
+        for word, seats in turns.items()
+        if word
+    ]
+    return {
+        "step": view.step,
+        "rounds": len(rounds),
+        "question": _describe(kind, question),
+        "candidates": sorted(candidates, key=lambda candidate: -candidate["weight"]),
+        "abstained": backing(turns[ABSTAINED]),
+        "absent": backing(turns[ABSENT]),
+        "roster_weight": sum(settlement.weights),
+        "reopen": session.sponsor_command(task, "task", "reopen", task.id, "--step", view.step),
+    }
+
+
+def _candidate(
+    session: Session, task: Task, kind: Kind | None, question: Question, word: bytes, answer: bytes
+) -> Json:
+    if is_hashed(word) and answer == word:
+        audit = session.command("audit", task.id, "--step", question.step)
+        problem = f"The chain holds only this long answer's hash. For the replies, run `{audit}`."
+        return {"answer": "0x" + word.hex(), "command": None, "problem": problem}
+    text = answer_text(kind, answer)
+    line = as_line(text)
+    if kind is None:
+        return {
+            "answer": text,
+            "command": None,
+            "problem": "Only the task's own kind can read this answer.",
+        }
+    if not _reads_back(kind, question, line, word):
+        return {"answer": text, "command": None, "problem": "This is not an answer that the task allows."}
+    start = ("task", "resolve", task.id)
+    if line.startswith("-"):
+        command = f"{session.sponsor_command(task, *start, '--step', question.step)} -- {shlex.quote(line)}"
+    else:
+        command = session.sponsor_command(task, *start, line, "--step", question.step)
+    return {"answer": text, "command": command, "problem": None}
+
+
+def _reads_back(kind: Kind, question: Question, line: str, word: bytes) -> bool:
+    """A seat can sign any bytes, so a command is offered only if it would record exactly those bytes."""
+    try:
+        return to_word(read_answer(kind, question, from_line(line.strip()))) == word
+    except BadInput:
+        return False
+
+
+def _describe(kind: Kind | None, question: Question) -> str | None:
+    try:
+        return kind.describe(question) if kind else None
+    except VagusError:
+        return None

@@ -16,7 +16,7 @@ from vagusmaker_runner import Json
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.offers import require_publish
 from vagusmaker_runner.session import Session, open_store
-from vagusmaker_runner.sponsor.overview import logs_incomplete
+from vagusmaker_runner.sponsor.answers import logs_incomplete
 
 
 def export_evidence(session: Session, task: Task, file: Path, force: bool) -> Json:

@@ -9,11 +9,10 @@ from vagusmaker.errors import BadInput
 from vagusmaker.protocol.rule import fewest_rounds
 from vagusmaker_agents.direct import REPUTATION_GAS
 from vagusmaker_runner import Json
-from vagusmaker_runner.contract_errors import wrong_status
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.invites import DEFAULT_RELAY_URL, Invite, parse_relay_url, parse_rpc_url
 from vagusmaker_runner.session import Session
-from vagusmaker_runner.transactions import UnsignedCalls, send
+from vagusmaker_runner.transactions import UnsignedCalls, send, wrong_status
 
 
 class InviteUrls:
