@@ -23,7 +23,7 @@ from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.sampler import sample_seed
 from vagusmaker_cli.demo.hanoi import grader_for
-from vagusmaker_runner.devnet import Devnet, process
+from vagusmaker_runner.devnet import Devnet, lifecycle
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.session import connect
 from vagusmaker_runner.summary import summarize
@@ -124,7 +124,7 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
         def kill_chain():
             ganache = psutil.Process(devnet.pid)
             ganache.kill()
-            wait_for(lambda: not process.is_alive(ganache))
+            wait_for(lambda: not lifecycle.is_alive(ganache))
             assert devnet.up() == url
 
         def suspend():

@@ -12,19 +12,19 @@ import psutil
 import pytest
 
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker_runner.devnet import Devnet, install, process
+from vagusmaker_runner.devnet import Devnet, lifecycle, programs
 
 FIRST_ACCOUNT = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266"
 EMIT_A_LOG = "0x60006000a0"
 USER = """
 import sys, pathlib
-from vagusmaker_runner.devnet import Devnet, process
+from vagusmaker_runner.devnet import Devnet, lifecycle
 with Devnet(pathlib.Path(sys.argv[1])).running("anvil") as url:
     try:
         print(url, flush=True)
         sys.stdin.read()
     finally:
-        print(process.call(int(url.split(":")[-1]), "eth_chainId"), flush=True)
+        print(lifecycle.call(int(url.split(":")[-1]), "eth_chainId"), flush=True)
 """
 
 
@@ -41,7 +41,7 @@ def devnet(home):
 
 
 def call(url, method, *params):
-    return process.call(urlsplit(url).port, method, *params)
+    return lifecycle.call(urlsplit(url).port, method, *params)
 
 
 def mine_a_log(url):
@@ -160,7 +160,7 @@ def test_a_taken_port_is_refused_if_asked_for_and_avoided_if_only_remembered(dev
 
 
 def test_a_chosen_port_is_kept_for_its_server():
-    port = process.choose_port(None, None)
+    port = lifecycle.choose_port(None, None)
     with socket.socket() as passer_by, pytest.raises(OSError, match="in use"):
         passer_by.bind(("127.0.0.1", port))
     socket.create_server(("127.0.0.1", port)).close()
@@ -197,8 +197,8 @@ def test_a_failed_install_gives_the_cause_and_the_cure(cli, tmp_path):
 def test_a_deleted_program_is_installed_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     pattern = "@foundry-rs/anvil-*/bin/anvil"
-    install.install("anvil", pattern).unlink()
-    assert install.install("anvil", pattern).exists()
+    programs.install("anvil", pattern).unlink()
+    assert programs.install("anvil", pattern).exists()
 
 
 def test_the_command_goes_up_and_down(cli, devnet, home):

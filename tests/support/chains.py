@@ -8,13 +8,13 @@ from pathlib import Path
 
 import psutil
 
-from vagusmaker_runner.devnet import Devnet, process
+from vagusmaker_runner.devnet import Devnet, lifecycle
 from vagusmaker_runner.devnet.programs import NODE, install
 
 
 def free_port():
     """A port that another process can bind."""
-    return process.choose_port(None, None)
+    return lifecycle.choose_port(None, None)
 
 
 @contextmanager
@@ -34,10 +34,10 @@ def users_chain(kind, *flags):
     port = free_port()
     running = psutil.Popen([*map(str, program), "--port", str(port), *flags], stdout=subprocess.DEVNULL)
     try:
-        assert process.wait_until_serving(running, port)
+        assert lifecycle.wait_until_serving(running, port)
         yield f"http://127.0.0.1:{port}"
     finally:
-        process.stop(running)
+        lifecycle.stop(running)
 
 
 def take_back(chain, snapshot):

@@ -97,7 +97,7 @@ class Devnet:
         with self._lock, uninterrupted():
             record = self._record()
             if record and (running := self._process(record)):
-                _stop(running)
+                stop(running)
 
     @contextmanager
     def running(self, chain: str | None = None) -> Iterator[str]:
@@ -138,12 +138,12 @@ class Devnet:
             self._wait(started, record)
             if program.ticks_per_second:
                 # A reloaded chain's clock may restart at the time of its last block, or earlier.
-                head = int(_call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
-                _call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
+                head = int(call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
+                call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
         except BaseException:
             if started:
                 with uninterrupted():
-                    _stop(started)
+                    stop(started)
             raise
         return record
 
@@ -165,7 +165,7 @@ class Devnet:
                 ) from error
 
     def _wait(self, running: psutil.Process, record: DevnetRecord) -> None:
-        if not _wait_until_serving(running, record.port):
+        if not wait_until_serving(running, record.port):
             raise VagusError(f"{record.chain} did not start; see {self._log} for why, or use another --home")
 
     def _process(self, record: DevnetRecord) -> psutil.Process | None:
@@ -202,12 +202,12 @@ def _find(pid: int, data: Path) -> psutil.Process | None:
     return None
 
 
-def _stop(process: psutil.Process) -> None:
+def stop(process: psutil.Process) -> None:
     """Let the program save its chain and end."""
     with suppress(psutil.NoSuchProcess):
         process.terminate()
         deadline = time.monotonic() + PATIENCE
-        while _is_alive(process):
+        while is_alive(process):
             if time.monotonic() > deadline:
                 process.kill()
             time.sleep(POLL)
@@ -215,7 +215,7 @@ def _stop(process: psutil.Process) -> None:
             process.wait(0)  # reaps it, if it is our child
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         # A zombie's other threads may still hold the port and the data.
         return process.is_running() and (
@@ -246,18 +246,18 @@ def _reserve(port: int) -> int:
         return int(probe.getsockname()[1])
 
 
-def _wait_until_serving(process: psutil.Process, port: int) -> bool:
+def wait_until_serving(process: psutil.Process, port: int) -> bool:
     """False if the program ends, or never answers."""
     deadline = time.monotonic() + PATIENCE
-    while _is_alive(process) and time.monotonic() < deadline:
+    while is_alive(process) and time.monotonic() < deadline:
         with suppress(OSError, HTTPException):
-            _call(port, "eth_chainId")
+            call(port, "eth_chainId")
             return True
         time.sleep(POLL)
     return False
 
 
-def _call(port: int, method: str, *params: object) -> Any:
+def call(port: int, method: str, *params: object) -> Any:
     """One JSON-RPC call. Importing web3 or requests for it would slow every `devnet` command."""
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
     with closing(HTTPConnection(HOST, port, timeout=30)) as connection:
