@@ -1,28 +1,156 @@
-"""Rebuilding a task's steps from its logs. This trusts them; the audit is what checks them."""
+"""A task's state and its steps, folded from its events. This trusts them; the audit keeps its own state to check them.
 
+`TaskState` needs no windows and no votes, which are the bulk of a task's logs. Pass it all the events, or only
+the classes that set the fields you want. `History` extends it with the votes on each step.
+
+    departures = TaskState().fold(task.events_of(SeatVacated)).departures
+    history = History(task).fold(task.events(last=block))
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from vagusmaker.chain.events import (
-    EpochAdvanced,
-    Event,
-    RedFlagged,
-    Settled,
-    SplitDeclared,
-    StepResolved,
-    VoteCast,
-    WindowSubmitted,
-)
+from vagusmaker.chain import events
+from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task
+from vagusmaker.chain.types import Departure, Safety
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.settlement import first_confirmation
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, Ballot, StepVotes, Turn, Window, unpack_steps
-from vagusmaker.task_state import TaskState
 
 StepStatus = Literal["confirmed", "undecided", "resolved"]
+
+
+class PostedReading(NamedTuple):
+    block: int
+    vti: int
+    evidence: bytes
+
+
+@dataclass
+class Pause:
+    """A period of DANGER, or a shutdown. `reading` is the one that caused it, if any did."""
+
+    state: Safety
+    by: str
+    block: int
+    reading: PostedReading | None
+    end_block: int | None = None
+    # False if it ended because a guardian's pause or a shutdown replaced it.
+    resumed: bool = False
+
+
+@dataclass
+class Voter:
+    """An account's record on one task."""
+
+    seat: int | None = None
+    # None while it holds the seat.
+    departure: Departure | None = None
+    # These two come from ReputationUpdated events, which `Task.events` does not include.
+    right: int = 0
+    wrong: int = 0
+    red_flags: int = 0
+
+
+class TaskState:
+    """Follows one task's events in order. Given the system's events, it keeps only readings and pauses."""
+
+    def __init__(self) -> None:
+        self.step = 0
+        self.state = NO_ANSWER
+        self.epoch = 0
+        self.attempt = 0
+        # The step that waits for a person, if the task is split.
+        self.split_step: int | None = None
+        self.cancelled = False
+        self.end_block: int | None = None
+        # The voter in each seat, or None if it is empty.
+        self.seats: list[str | None] = []
+        self.weights: tuple[int, ...] = ()
+        # Everyone who has had a seat, in order of admission.
+        self.voters: defaultdict[str, Voter] = defaultdict(Voter)
+        # Why each voter last lost its seat, even if it was admitted again. In order of first departure.
+        self.departures: dict[str, Departure] = {}
+        # What each voter and relay has earned.
+        self.pay: Counter[str] = Counter()
+        self.readings: list[PostedReading] = []
+        self.pauses: list[Pause] = []
+        # A reading that causes a pause does so in its own transaction.
+        self._reading_tx: str | None = None
+
+    @property
+    def pause(self) -> Pause | None:
+        """The pause or shutdown that is in force."""
+        return self.pauses[-1] if self.pauses and self.pauses[-1].end_block is None else None
+
+    def fold(self, all_events: Iterable[Event]) -> Self:
+        for event in all_events:
+            self.apply(event)
+        return self
+
+    def apply(self, event: Event) -> object:
+        """Update the state with the next event. Only subclasses return anything."""
+        match event:
+            case events.TaskCreated():
+                self.state = event.state
+            case events.Settled():
+                self.step, self.state = event.step, event.state
+            case events.Paid():
+                self.pay[event.account] += event.amount
+            case events.StepSplit():
+                self.split_step = event.step
+            case events.StepResolved():
+                self.split_step = None
+            case events.StepReopened():
+                self.split_step, self.attempt = None, self.attempt + 1
+            case events.TaskCancelled():
+                self.cancelled = True
+            case events.TaskEnded():
+                self.split_step, self.end_block = None, event.block
+            case events.SeatFilled():
+                self._seat(event.seat, event.voter)
+                self.voters[event.voter].seat, self.voters[event.voter].departure = event.seat, None
+            case events.SeatVacated():
+                self._seat(event.seat, None)
+                self.voters[event.voter].departure = self.departures[event.voter] = event.reason
+            case events.WeightsSet():
+                self.weights = event.weights
+            case events.EpochAdvanced():
+                self.epoch = event.epoch
+            case events.ReputationUpdated():
+                self.voters[event.voter].right += event.right
+                self.voters[event.voter].wrong += event.wrong
+            case events.RedFlagged():
+                self.voters[event.voter].red_flags += 1
+            case events.ToneRead():
+                self._add_reading(event)
+            case events.StateChanged():
+                self._change_state(event)
+        return None
+
+    def _seat(self, seat: int, voter: str | None) -> None:
+        self.seats += [None] * (seat + 1 - len(self.seats))
+        self.seats[seat] = voter
+
+    def _add_reading(self, event: events.ToneRead) -> None:
+        # Of a run of equal readings, such as heartbeats, keep only the first and the last.
+        if [reading.vti for reading in self.readings[-2:]] == [event.vti] * 2:
+            self.readings.pop()
+        self.readings.append(PostedReading(event.block, event.vti, event.evidence))
+        self._reading_tx = event.tx_hash
+
+    def _change_state(self, event: events.StateChanged) -> None:
+        if pause := self.pause:
+            pause.end_block, pause.resumed = event.block, event.state is Safety.SAFE
+        if event.state is not Safety.SAFE:
+            reading = self.readings[-1] if self._reading_tx == event.tx_hash else None
+            self.pauses.append(Pause(event.state, event.by, event.block, reading))
+        self._reading_tx = None
 
 
 class StepResult(NamedTuple):
@@ -54,14 +182,14 @@ class Settlement:
     window: Window | None = None
     ballots: Sequence[Ballot] = ()
     # For direct votes: the VoteCast events, with those of rounds after the confirming one.
-    votes: Sequence[VoteCast] = ()
+    votes: Sequence[events.VoteCast] = ()
     only_step: StepVotes | None = None
     # The seats that a window's last step red-flagged. Their events follow its Settled event.
     flagged: set[int] = field(default_factory=set)
 
     @property
     def resolved(self) -> bool:
-        return isinstance(self.event, StepResolved)
+        return isinstance(self.event, events.StepResolved)
 
     @cached_property
     def steps(self) -> list[StepVotes]:
@@ -105,7 +233,7 @@ class History(TaskState):
         super().__init__()
         self._rule = task.rule
         # The direct votes on the open step.
-        self.votes: list[VoteCast] = []
+        self.votes: list[events.VoteCast] = []
         # The latest settlement. While a task is split, its last step is the split one.
         self.latest: Settlement | None = None
         # The roster as it was at the last direct vote: weights and seats change before the Settled event.
@@ -115,25 +243,25 @@ class History(TaskState):
         """Update the state with the next event, and return the settlement that it holds or completes, if any."""
         super().apply(event)
         match event:
-            case VoteCast() | SplitDeclared():
-                if isinstance(event, VoteCast):
+            case events.VoteCast() | events.SplitDeclared():
+                if isinstance(event, events.VoteCast):
                     self.votes.append(event)
                 self._tallied = self.begin(event)
                 self._tallied.votes = self.votes
-            case WindowSubmitted():
+            case events.WindowSubmitted():
                 return self._keep(self._window(event))
-            case EpochAdvanced():
+            case events.EpochAdvanced():
                 self.votes = []
-            case RedFlagged() if self.latest and self.latest.event.tx_hash == event.tx_hash:
+            case events.RedFlagged() if self.latest and self.latest.event.tx_hash == event.tx_hash:
                 self.latest.flagged |= {
                     seat for seat, voter in enumerate(self.latest.voters) if voter == event.voter
                 }
-            case StepResolved():
+            case events.StepResolved():
                 settlement = self.begin(event)
                 settlement.texts[to_word(event.answer)] = event.answer
                 settlement.only_step = StepVotes(0, to_word(event.answer))
                 return self._keep(settlement)
-            case Settled():
+            case events.Settled():
                 direct, self._tallied, self.votes = self._tallied, None, []
                 return self._keep(self._direct(direct, event)) if direct else None
         return None
@@ -148,7 +276,7 @@ class History(TaskState):
         self.latest, self._tallied = settlement, None
         return settlement
 
-    def _window(self, event: WindowSubmitted) -> Settlement:
+    def _window(self, event: events.WindowSubmitted) -> Settlement:
         settlement = self.begin(event)
         settlement.window, settlement.ballots = event.window, event.ballots
         settlement.signers = [ballot.seat for ballot in settlement.ballots]
@@ -163,7 +291,7 @@ class History(TaskState):
         return settlement
 
 
-def direct_rounds(votes: Sequence[VoteCast], seats: int) -> list[list[Turn]]:
+def direct_rounds(votes: Sequence[events.VoteCast], seats: int) -> list[list[Turn]]:
     """A turn per seat for each round, from one step's VoteCast events."""
     count = max((vote.round for vote in votes), default=0)
     rounds: list[list[Turn]] = [[ABSENT] * seats for _ in range(count)]
@@ -173,19 +301,23 @@ def direct_rounds(votes: Sequence[VoteCast], seats: int) -> list[list[Turn]]:
 
 
 def decided_steps(
-    task: Task, events: Iterable[Event] | None = None, history: History | None = None
+    task: Task, logs: Iterable[Event] | None = None, history: History | None = None
 ) -> Iterator[tuple[Settlement, int]]:
     """Each settlement that moved the task on, and how many of its steps it decided.
 
-    With a `history`, `events` must continue from the last event that it has seen.
+    With a `history`, `logs` must continue from the last event that it has seen.
     """
     history = history or History(task)
     # A transaction at a time, since a settlement's red flags come last.
-    for _, transaction in groupby(task.events() if events is None else events, lambda event: event.tx_hash):
+    for _, transaction in groupby(task.events() if logs is None else logs, lambda event: event.tx_hash):
         decided = []
         for event in transaction:
             history.apply(event)
-            if isinstance(event, Settled) and history.latest and history.step > history.latest.first_step:
+            if (
+                isinstance(event, events.Settled)
+                and history.latest
+                and history.step > history.latest.first_step
+            ):
                 decided.append((history.latest, history.step - history.latest.first_step))
         yield from decided
 

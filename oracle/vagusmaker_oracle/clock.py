@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from vagusmaker.chain.connection import Chain
-from vagusmaker_oracle.heartbeats import HEARTBEAT_SECONDS
+from vagusmaker.chain.deployment import SYSTEM, Deployment
+from vagusmaker.chain.events import ToneRead
 
 # A longer gap between two reads of the clock means that the process was suspended, or that a request hung.
 DEVNET_MAX_GAP_SECONDS = 15
 # Here one transaction can take a few blocks.
 PUBLIC_MAX_GAP_SECONDS = 60
 REMEMBERED_GAPS = 256
+HEARTBEAT_SECONDS = 60
+# About four hours of heartbeats. Each costs a request.
+RECALLED = 256
 
 
 class Clock:
@@ -52,3 +56,16 @@ class Clock:
 
     def unseen(self, start: int, end: int) -> int:
         return sum(max(min(end, to) - max(start, since), 0) for since, to in self._gaps)
+
+
+def latest_heartbeats(deployment: Deployment) -> list[int]:
+    """The chain's record of when it was watched: the times of the oracle's heartbeats, oldest first."""
+    chain = deployment.chain
+    blocks: list[int] = []
+    last, span = chain.head(), RECALLED
+    while last >= deployment.first_block and len(blocks) < RECALLED:
+        first = max(last - span, deployment.first_block)
+        beats = deployment.events_of(ToneRead, first=first, last=last, topic1=SYSTEM)
+        blocks[:0] = [beat.block for beat in beats]
+        last, span = first - 1, span * 2
+    return [chain.block_time(block) for block in blocks[-RECALLED:]]

@@ -16,11 +16,8 @@ from vagusmaker.evidence.store import Block, Store
 from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER, band
 from vagusmaker.protocol.tone import Reading
-from vagusmaker_oracle.clock import Clock
-from vagusmaker_oracle.follower import SafetyRecord
-from vagusmaker_oracle.heartbeats import HEARTBEAT_SECONDS, latest_heartbeats
-from vagusmaker_oracle.post_budget import PostBudget
-from vagusmaker_oracle.survey import Survey
+from vagusmaker_oracle.clock import HEARTBEAT_SECONDS, Clock, latest_heartbeats
+from vagusmaker_oracle.survey import SafetyRecord, Survey
 
 # How often a long tick stops to see whether a heartbeat is due.
 HEARTBEAT_CHECK_SECONDS = 10
@@ -28,6 +25,11 @@ HEARTBEAT_CHECK_SECONDS = 10
 POSTS_PER_TICK = 8
 UNSTORED_BLOCKS = 1_000
 LOST_RACES = ("ReadingOutOfOrder", "ShutDown")
+HOUR = 3_600
+POSTS_PER_HOUR = 120
+# Braking may use only part of that, which leaves the rest for pauses.
+BRAKING_PER_HOUR = 80
+BRAKING_PER_TASK = 16
 
 
 class Oracle:
@@ -168,3 +170,21 @@ class Oracle:
 def _has_changed(reading: Reading, held: SafetyRecord) -> bool:
     """A paused scope keeps the reading that paused it."""
     return held.state is Safety.SAFE and band(reading.vti) != band(held.vti)
+
+
+class PostBudget:
+    """A limit on the last hour's posts, so that strangers cannot drain the oracle's gas by creating tasks."""
+
+    def __init__(self) -> None:
+        self._posts: deque[tuple[int, int]] = deque()
+
+    def allows(self, task_id: int, now: int, pause: bool) -> bool:
+        while self._posts and self._posts[0][0] <= now - HOUR:
+            self._posts.popleft()
+        if pause:
+            return len(self._posts) < POSTS_PER_HOUR
+        own = sum(task == task_id for _, task in self._posts)
+        return len(self._posts) < BRAKING_PER_HOUR and own < BRAKING_PER_TASK
+
+    def spend(self, task_id: int, now: int) -> None:
+        self._posts.append((now, task_id))

@@ -1,31 +1,132 @@
 """Reading the tone of every task, and of the system, from the chain. Nothing here writes to it."""
 
+import struct
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from vagusmaker.chain import events
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused
-from vagusmaker.chain.events import (
-    EpochAdvanced,
-    Settled,
-    StateChanged,
-    TaskCancelled,
-    TaskEnded,
-    ToneRead,
-    scope_of,
-)
 from vagusmaker.chain.logs import LogCursor
-from vagusmaker.chain.task import Safety, Task
+from vagusmaker.chain.task import Safety, Status, Task
+from vagusmaker.history import History, Settlement
 from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER
-from vagusmaker.protocol.tone import HIGHEST, Reading
+from vagusmaker.protocol.drift import Turns
+from vagusmaker.protocol.tone import HIGHEST, Expected, Reading, Settled, Tone, after_settlement, reading
+from vagusmaker.protocol.window import MAX_RIVALS, pack_steps
 from vagusmaker_oracle.clock import Clock
-from vagusmaker_oracle.follower import Follower, SafetyRecord
 
 # One of these small events comes with everything that can change a reading.
-CHANGES = (Settled, EpochAdvanced, TaskCancelled, TaskEnded, StateChanged, ToneRead)
+CHANGES = (
+    events.Settled,
+    events.EpochAdvanced,
+    events.TaskCancelled,
+    events.TaskEnded,
+    events.StateChanged,
+    events.ToneRead,
+)
 FEWEST_IN_TROUBLE = 2
 RETRY_SECONDS = 30
+
+
+class SafetyRecord(NamedTuple):
+    """What `ANSState` holds for one scope."""
+
+    state: Safety
+    vti: int
+    by_guardian: bool
+    paused_at: int
+    read_at: int
+    # The block that the latest reading described.
+    read_block: int
+    resumed_block: int
+
+    @classmethod
+    def read(cls, deployment: Deployment, scope: int, block: int | None = None) -> "SafetyRecord":
+        tone = deployment.ans.read("toneOf", scope, block=block)
+        return cls(
+            Safety(tone.state),
+            tone.vti,
+            tone.by_guardian,
+            tone.paused_at,
+            tone.read_at,
+            tone.next_block - 1,
+            tone.resumed_block,
+        )
+
+
+class TaskCondition(NamedTuple):
+    held: SafetyRecord
+    split: bool
+    cancelled: bool
+    # When the stall clock started. None while it does not run.
+    idle_since: int | None
+
+
+class Follower:
+    """One task's tone, folded over its logs, and its current condition."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        terms = task.terms
+        self._tone = Tone(Expected(terms.steps, terms.error_rate, terms.max_undecided))
+        self._history = History(task)
+        self._cursor = task.cursor()
+        self._seated_block: int | None = None
+        self._flagged_block: int | None = None
+        self.condition: TaskCondition
+
+    def catch_up(self, block: int, between_events: Callable[[], None]) -> bool:
+        """Returns False once the task has ended or is shut down. After an outage it resumes where it stopped."""
+        task, parts = self.task, self.task.deployment
+        stored = parts.manager.read("getTask", task.id, block=block)
+        status = Status(stored.progress.status)
+        if status.ended:
+            return False
+        held = SafetyRecord.read(parts, task.id, block)
+        if held.state is Safety.SHUTDOWN:
+            return False
+
+        for event in self._cursor.poll(block):
+            self._apply(event)
+            between_events()
+        if self._flagged_block is not None:
+            flag = Settled(task.chain.block_time(self._flagged_block), {}, 0, red_flags=1)
+            self._tone, self._flagged_block = after_settlement(self._tone, flag), None
+
+        idle_since = None
+        # A cancelled task cannot stall, and a pause would keep its last window from landing.
+        if self._seated_block is not None and not stored.closes_at:
+            idle_since = parts.manager.read("idleSince", task.id, block=block)
+            if not stored.settlements:  # until the work starts, the sponsor may still be gathering voters
+                idle_since = max(idle_since, task.chain.block_time(self._seated_block))
+        self.condition = TaskCondition(held, status is Status.SPLIT, bool(stored.closes_at), idle_since)
+        return True
+
+    def reading(self, now: int, clock: Clock, system: SafetyRecord) -> Reading:
+        held, split, _, since = self.condition
+        # Nothing can settle in a pause, so the stall clock stands still.
+        until = min([now, *(each.paused_at for each in (held, system) if each.state is Safety.DANGER)])
+        unseen = 0 if since is None else clock.unseen(since, until)
+        idle = 0 if since is None else max(until - since - unseen, 0)
+        found = reading(self._tone, now, now - idle, self.task.terms.stall_time, split)
+        return found._replace(inputs=found.inputs | {"step": self._history.step, "unseen": unseen})
+
+    def _apply(self, event: events.Event) -> None:
+        history = self._history
+        history.apply(event)
+        match event:
+            case events.Settled() if (settlement := history.latest) and not settlement.resolved:
+                settled = count_turns(settlement, history.step - settlement.first_step)
+                self._tone = after_settlement(self._tone, settled)
+            case events.RedFlagged():
+                self._flagged_block = event.block
+            case events.SeatFilled() if sum(map(bool, history.seats)) >= self.task.terms.min_seats:
+                self._seated_block = event.block
+            case events.StateChanged(state=Safety.SAFE):
+                self._tone, self._flagged_block = Tone(self._tone.expected), None
 
 
 class Unreadable(NamedTuple):
@@ -82,8 +183,8 @@ class Survey:
     def _advance(self, block: int, block_hash: str) -> None:
         if self._cursor and block > self.block and self._chain.block(self.block)["hash"] == self._block_hash:
             for event in self._cursor.poll(block):
-                self._changed.add(scope_of(event))
-                if isinstance(event, StateChanged) and event.scope == SYSTEM:
+                self._changed.add(events.scope_of(event))
+                if isinstance(event, events.StateChanged) and event.scope == SYSTEM:
                     self._changed.update(self._followers)
         else:
             if self._cursor:
@@ -148,3 +249,41 @@ class Survey:
 
 def _listed(task_ids: Sequence[int]) -> str:
     return ", ".join(map(str, task_ids))
+
+
+def count_turns(settlement: Settlement, decided: int) -> Settled:
+    """Count each seat's turns without unpacking the steps. Only confirmed steps have dissents to count.
+
+    The fold needs a time only for red flags, so it is 0.
+    """
+    window = settlement.window
+    if window:
+        width, steps, dissents = window.width, window.steps, window.dissents
+    else:
+        width, steps, _, dissents = pack_steps(settlement.steps)
+
+    records = list(struct.iter_unpack(f">H{width}s", steps))
+    no_answer = bytes(width)
+    unconfirmed = {index for index, (_, answer) in enumerate(records) if answer == no_answer}
+    rounds = sum(count for count, answer in records if answer != no_answer)
+    confirmed = len(records) - len(unconfirmed)
+
+    against: Counter[int] = Counter()
+    missing: Counter[int] = Counter()
+    for (seat, choice), count in _choices(dissents, unconfirmed).items():
+        (against if choice <= MAX_RIVALS else missing)[seat] += count
+
+    seats = {}
+    for seat, (voter, weight) in enumerate(zip(settlement.voters, settlement.weights, strict=False)):
+        if voter:
+            absent = missing[seat] if seat in settlement.signers else rounds
+            seats[voter] = Turns(weight, rounds - absent, against[seat], absent)
+    return Settled(0, seats, confirmed, decided - confirmed, direct=window is None)
+
+
+def _choices(dissents: bytes, left_out: set[int]) -> Counter[tuple[int, int]]:
+    """How often each seat made each choice. A dissent is a step, a round, a seat and a choice."""
+    if not left_out:
+        return Counter(zip(dissents[4::6], dissents[5::6], strict=True))
+    records = struct.iter_unpack(">H2xBB", dissents)
+    return Counter((seat, choice) for step, seat, choice in records if step not in left_out)

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.contract import Contract, Token
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.deployment import Deployment, can_go_on, deploy
 from vagusmaker.chain.sender import Sender
-from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind
 from vagusmaker_runner import Json

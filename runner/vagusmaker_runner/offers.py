@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vagusmaker.chain.connection import Chain
+from vagusmaker.chain.contract import Token
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.offer import Offer
-from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.protocol.reputation import roster_weights

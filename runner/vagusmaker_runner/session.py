@@ -9,13 +9,12 @@ from pathlib import Path
 from eth_account.signers.local import LocalAccount
 
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.contract import parse_address
+from vagusmaker.chain.contract import Token, parse_address
 from vagusmaker.chain.deployment import NOBODY, Deployment
-from vagusmaker.chain.faucet import top_up
+from vagusmaker.chain.fees import top_up
 from vagusmaker.chain.offer import Offer, create_task
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
-from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.kubo import KuboStore

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from vagusmaker.errors import BadInput
 
 if TYPE_CHECKING:
-    from vagusmaker.chain.tokens import Token
+    from vagusmaker.chain.contract import Token
 
 # Control characters other than tab and newline, marks that reorder text, and lone surrogates.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.audit.faults import Tampered, failed, find, unavailable
 from vagusmaker.audit import Check, audit_task
-from vagusmaker.audit.sources import Sources
+from vagusmaker.audit.evidence import Sources
 from vagusmaker.chain.offer import Offer, create_task
 from vagusmaker.evidence.bundles import Bundle, put_bundle
 from vagusmaker.evidence.cids import from_digest, to_digest

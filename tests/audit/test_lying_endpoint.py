@@ -8,10 +8,9 @@ import pytest
 from tests.audit.faults import alter, drop, events_of, failed, find, rewrite, unavailable
 from tests.support.chains import take_back
 from vagusmaker.audit import Check, Verdict, audit_task
-from vagusmaker.audit.findings import Derailed, Findings
+from vagusmaker.audit.findings import Derailed, Findings, Totals
 from vagusmaker.audit.manager import ManagerReplay
 from vagusmaker.audit.replay import Replay
-from vagusmaker.audit.report import Totals
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.logs import read_logs
 from vagusmaker.chain.sender import Sender

@@ -2,8 +2,7 @@
 
 from vagusmaker.chain.events import SeatVacated
 from vagusmaker.chain.types import Departure, Safety, Status
-from vagusmaker.history import History
-from vagusmaker.task_state import TaskState
+from vagusmaker.history import History, TaskState
 
 
 def test_the_fold_arrives_at_what_the_contracts_store(tasks):

@@ -7,12 +7,11 @@ from itertools import product
 from tests.support.models import Scripted
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.contract import Call
+from vagusmaker.chain.contract import Call, Token
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment, deploy
 from vagusmaker.chain.offer import Offer, create_task
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
-from vagusmaker.chain.tokens import Token
 from vagusmaker.evidence.bundles import Bundle, put_bundle
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document

@@ -7,7 +7,7 @@ from typing import get_args, get_origin, get_type_hints
 
 import pytest
 
-from vagusmaker.audit.counters import LogDigest
+from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain import events
 from vagusmaker.chain.abi import Abi, EventType, _snake_case, shipped_abi
 from vagusmaker.chain.artifacts import all_artifacts

@@ -10,7 +10,6 @@ from tests.support.chains import users_chain
 from tests.support.proxy import FaultyProxy
 from tests.support.world import World
 from vagusmaker.audit import audit_task
-from vagusmaker.chain import state
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker_runner.session import connect
@@ -90,7 +89,7 @@ def test_an_audit_never_takes_later_state_for_that_of_its_block(forgetful, tmp_p
             assert report.ok and report.snapshot.view.step == task.view().step == 2
 
             left = [True] * 9
-            monkeypatch.setattr(state, "PATIENCE_SECONDS", 0)
+            monkeypatch.setattr("vagusmaker.chain.task.PATIENCE_SECONDS", 0)
             with pytest.raises(ChainUnavailable, match="keeps recent state"):
                 audit_task(seen, session.store)
 

@@ -15,8 +15,7 @@ from tests.support.proxy import FaultyProxy
 from tools.node import ROOT, prepare
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.errors import BadInput
-from vagusmaker.history import results
-from vagusmaker.task_state import PostedReading
+from vagusmaker.history import PostedReading, results
 from vagusmaker_cli.commands.explore import command
 from vagusmaker_cli.explorer import pages
 from vagusmaker_cli.explorer.safety import MAX_POINTS, peaks

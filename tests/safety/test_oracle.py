@@ -20,7 +20,7 @@ from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.drift import Turns
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, StepVotes, Window, pack_steps
 from vagusmaker_oracle.oracle import Oracle
-from vagusmaker_oracle.turn_counts import count_turns
+from vagusmaker_oracle.survey import count_turns
 
 
 def noisy(step, right, wrong):

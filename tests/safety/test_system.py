@@ -5,8 +5,8 @@ import pytest
 from tests.support.world import STALL, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
-from vagusmaker_oracle import follower, post_budget
 from vagusmaker_oracle import oracle as oracle_module
+from vagusmaker_oracle import survey
 
 SLOW = 10**6
 
@@ -82,12 +82,12 @@ def test_a_dead_oracle_brakes_to_a_tenth_and_a_live_one_never_does(world):
 
 
 def test_junk_tasks_draw_bounded_gas_and_leave_watched_ones_their_readings(world, monkeypatch):
-    monkeypatch.setattr(post_budget, "POSTS_PER_HOUR", 3)
+    monkeypatch.setattr(oracle_module, "POSTS_PER_HOUR", 3)
     monkeypatch.setattr(oracle_module, "POSTS_PER_TICK", 2)
     junk, ours = [world.task(sponsor="voter9") for _ in range(5)], world.task()
     oracle = world.oracle(watched=[ours.id])
     paused = []
-    for seconds in (STALL, 100, 100, post_budget.HOUR):
+    for seconds in (STALL, 100, 100, oracle_module.HOUR):
         world.chain.skip(seconds)
         oracle.tick()
         paused.append(sum(world.state(task) is Safety.DANGER for task in junk))
@@ -97,13 +97,16 @@ def test_junk_tasks_draw_bounded_gas_and_leave_watched_ones_their_readings(world
 
 
 def test_braking_cannot_use_up_the_posts_that_pauses_need():
-    posts = post_budget.PostBudget()
+    posts = oracle_module.PostBudget()
     granted = []
     for task_id in [1] * 100 + list(range(2, 200)):
         if posts.allows(task_id, 0, pause=False):
             posts.spend(task_id, 0)
             granted.append(task_id)
-    assert (granted.count(1), len(granted)) == (post_budget.BRAKING_PER_TASK, post_budget.BRAKING_PER_HOUR)
+    assert (granted.count(1), len(granted)) == (
+        oracle_module.BRAKING_PER_TASK,
+        oracle_module.BRAKING_PER_HOUR,
+    )
     assert posts.allows(1, 0, pause=True)
 
 
@@ -139,14 +142,14 @@ def test_the_heartbeat_goes_on_while_it_catches_up(world, monkeypatch):
     task = world.task(stall_time=SLOW)
     for _ in range(4):
         world.settle(task)
-    count, allowances = follower.count_turns, []
+    count, allowances = survey.count_turns, []
 
     def slowly(*args):
         world.chain.skip(200)
         allowances.append(task.view().allowance)
         return count(*args)
 
-    monkeypatch.setattr(follower, "count_turns", slowly)
+    monkeypatch.setattr(survey, "count_turns", slowly)
     monkeypatch.setattr(oracle_module, "HEARTBEAT_CHECK_SECONDS", 0)
     world.oracle().tick()
     assert allowances == [100] * 4

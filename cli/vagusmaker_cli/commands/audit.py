@@ -50,7 +50,7 @@ def command(
             f"the home {options.home} is empty, so it knows no chain; pass --rpc URL and --contract ADDRESS"
         )
 
-    from vagusmaker.audit.sources import Sources
+    from vagusmaker.audit.evidence import Sources
     from vagusmaker.evidence.kubo import KuboStore
     from vagusmaker.evidence.remote import GatewayStore
     from vagusmaker.tables import check_output

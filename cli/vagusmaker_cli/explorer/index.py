@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from vagusmaker.chain import events
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.task_state import TaskState
+from vagusmaker.history import TaskState
 
 EVENTS = (
     *(events.TaskCreated, events.TaskEnded, events.StepSplit, events.StepResolved, events.StepReopened),

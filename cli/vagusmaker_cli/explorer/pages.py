@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from vagusmaker.audit.sources import Sources
+from vagusmaker.audit.evidence import Sources
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.history import Voter
 from vagusmaker.kinds.shipped import OpenAnswers, chain_kind
 from vagusmaker.protocol.reputation import START
 from vagusmaker.protocol.rule import ONE
-from vagusmaker.task_state import Voter
 from vagusmaker_cli.explorer.index import Index
 from vagusmaker_cli.explorer.safety import RETRY_SECONDS, Json, SafetyReport
 from vagusmaker_cli.explorer.steps import first_proofs, is_simulated, step_page

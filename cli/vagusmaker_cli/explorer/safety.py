@@ -8,7 +8,7 @@ from typing import Any
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
-from vagusmaker.task_state import Pause, PostedReading
+from vagusmaker.history import Pause, PostedReading
 from vagusmaker_cli.explorer.index import Index
 from vagusmaker_runner.safety.status import read_cause, who_stopped
 from vagusmaker_runner.session import Session

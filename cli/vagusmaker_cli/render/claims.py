@@ -1,6 +1,6 @@
 """The text of `claim`."""
 
-from vagusmaker.chain.tokens import Token
+from vagusmaker.chain.contract import Token
 from vagusmaker_cli.render.words import moment
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.claims import ClaimReport

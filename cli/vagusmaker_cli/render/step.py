@@ -1,6 +1,6 @@
 """One step in full, for a terminal."""
 
-from vagusmaker.audit.race import show_weight
+from vagusmaker.audit.polls import show_weight
 from vagusmaker.audit.step import StepDetail
 from vagusmaker_cli.output import Output
 from vagusmaker_cli.render.words import quoted

@@ -1,31 +1,74 @@
-"""Checking each seat's evidence against the turns that went on chain in its name."""
+"""Fetching each seat's evidence, and checking it against the turns that went on chain in its name."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from sys import maxsize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vagusmaker.audit.findings import Check, Findings
-from vagusmaker.audit.report import Totals
-from vagusmaker.audit.votes import Cast, SeatEvidence
+from vagusmaker.audit.findings import Check, Findings, Totals
+from vagusmaker.audit.replay import Cast, SeatEvidence
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Columns, get_columns
 from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import walk
-from vagusmaker.evidence.store import EvidenceInvalid, Store
+from vagusmaker.evidence.store import Block, EvidenceInvalid, EvidenceUnavailable, Store
 from vagusmaker.kinds.base import Discard, Kind, Question
 from vagusmaker.kinds.replies import read_reply
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, Turn
 
+# Three time-outs of a gateway, or two of Kubo.
+PATIENCE_SECONDS = 25
 # Turns are compared as numbers. Each legal answer gets one from 0 up.
 _NO_VOTE, _ABSENT, _UNREADABLE = -1, -2, -3
 
 Numbers = NDArray[np.int64]
+
+
+class Sources:
+    """Tries each store in turn, and drops one that has spent `patience` seconds on failures in a row."""
+
+    def __init__(self, *stores: Store, patience: float = PATIENCE_SECONDS) -> None:
+        self._stores = stores
+        self._patience = patience
+        self._wasted = [0.0] * len(stores)
+
+    @classmethod
+    def of(cls, store: Store) -> "Sources":
+        return store if isinstance(store, cls) else cls(store)
+
+    def put(self, blocks: Iterable[Block]) -> None:
+        raise VagusError("an audit only reads evidence")
+
+    def get(self, cid: str) -> bytes:
+        changed = None
+        missing = EvidenceUnavailable(
+            f"block {cid} was not requested, because every evidence source has stopped responding"
+        )
+        for index, store in enumerate(self._stores):
+            if self._wasted[index] >= self._patience:
+                continue
+            started = time.monotonic()
+            try:
+                data = store.get(cid)
+            except EvidenceInvalid as error:
+                changed = error
+            except EvidenceUnavailable as error:
+                missing = error
+                self._wasted[index] += time.monotonic() - started
+            else:
+                self._wasted[index] = 0
+                return data
+        raise changed or missing
+
+    def close(self) -> None:
+        for store in self._stores:
+            store.close()
 
 
 class EvidenceCheck:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from vagusmaker.audit.counters import LogDigest
 from vagusmaker.audit.polls import polls
 from vagusmaker.audit.rules import find_rules, installed_kind
+from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain.events import Event, Paid, TaskEnded
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError

@@ -1,8 +1,12 @@
-"""The audit's checks, and what each of them found."""
+"""The audit's checks, what each of them found, and its totals."""
 
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from vagusmaker.chain import events
 
 
 class Check(StrEnum):
@@ -22,6 +26,20 @@ class Check(StrEnum):
 OFF_CHAIN = (Check.EVIDENCE, Check.SIGNALS)
 # These cannot pass unless every log was replayed.
 REPLAYED = tuple(check for check in Check if check is not Check.BYTECODE)
+# The check that fails when a log differs from what the replay expects.
+_CHECKS = {
+    Check.LOGS: (events.TaskCreated, events.EpochAdvanced, events.SeatFilled, events.Signalled),
+    Check.TALLIES: (events.Settled, events.BranchCompleted, events.StepSplit),
+    Check.MOVES: (events.RedFlagged,),
+    Check.REPUTATION: (
+        events.WeightsSet,
+        events.SeatVacated,
+        events.ReputationUpdated,
+        events.ReputationSlashed,
+    ),
+    Check.MONEY: (events.Paid, events.TaskEnded, events.TaskCancelled),
+    Check.SAFETY: (events.StateChanged, events.CapabilityRevoked),
+}
 
 
 class Verdict(StrEnum):
@@ -85,3 +103,90 @@ class Findings:
 
 def show(value: object) -> str:
     return f"0x{value.hex()}" if isinstance(value, bytes) else str(value)
+
+
+class ExpectedLogs:
+    """The logs that the replay expects from the current transaction."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._logs: dict[type[events.Event], deque[dict[str, object]]] = defaultdict(deque)
+
+    def expects(self, event: events.Event) -> bool:
+        return bool(self._logs.get(type(event)))
+
+    def add(self, cls: type[events.Event], **fields: object) -> None:
+        self._logs[cls].append(fields)
+
+    def match(self, event: events.Event) -> None:
+        """Compare the event with the oldest expected log of its class."""
+        for name, replayed in self._logs[type(event)].popleft().items():
+            if (logged := getattr(event.args, name)) != replayed:
+                check = next(check for check, classes in _CHECKS.items() if type(event) in classes)
+                fault = f"a {event.name} log has {name} {show(logged)}, but it should be {show(replayed)}"
+                self._findings.fail(check, fault)
+
+    def end_transaction(self) -> None:
+        for cls, logs in self._logs.items():
+            if logs:
+                self._findings.fail(Check.LOGS, f"a {cls.__name__} log is missing")
+        self._logs.clear()
+
+
+@dataclass
+class VoterTotals:
+    # Valid votes for and against the confirmed answers.
+    right: int = 0
+    wrong: int = 0
+    pay: int = 0
+    red_flags: int = 0
+    # From its latest ballot or vote. The model is what that evidence names, if it was found.
+    proof: str | None = None
+    model: str | None = None
+
+
+@dataclass
+class Totals:
+    """As far as the replay got, which is the whole task unless a check failed."""
+
+    steps: int = 0
+    undecided: int = 0
+    resolved: int = 0
+    undecided_votes: int = 0
+    ballots: int = 0
+    direct_votes: int = 0
+    # Turns of seats that had no ballot in a window.
+    unsigned_turns: int = 0
+    relay_pay: int = 0
+    refunded: int = 0
+    checkpoint: bytes | None = None
+    # None if the endpoint no longer has every receipt.
+    gas_used: int | None = 0
+    # Everyone who has had a seat, in order of admission.
+    voters: dict[str, VoterTotals] = field(default_factory=dict)
+    # The rest is from the evidence that was found.
+    bundles: int = 0
+    replies: int = 0
+    discards: Counter[str] = field(default_factory=Counter)
+    models: set[str] = field(default_factory=set)
+    # Valid answers that the relay recorded as absent, and those of them against the confirmed answer.
+    left_out: int = 0
+    left_out_dissents: int = 0
+
+    @property
+    def votes(self) -> int:
+        """The valid votes that were counted on the decided steps."""
+        return self.undecided_votes + sum(voter.right + voter.wrong for voter in self.voters.values())
+
+    @property
+    def dissenting_votes(self) -> int:
+        return sum(voter.wrong for voter in self.voters.values())
+
+    @property
+    def red_flags(self) -> int:
+        return sum(voter.red_flags for voter in self.voters.values())
+
+    @property
+    def paid(self) -> int:
+        """Earned, whether or not it has been claimed."""
+        return self.relay_pay + sum(voter.pay for voter in self.voters.values())

@@ -1,29 +1,27 @@
-"""`MicroTaskManager`, replayed for one task: its steps, its root, its pay and its end."""
+"""`MicroTaskManager`, replayed for one task: its steps, its root, its seats, its pay and its end."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 
-from vagusmaker.audit.expected_logs import ExpectedLogs
-from vagusmaker.audit.findings import Check, Findings
-from vagusmaker.audit.report import Totals
-from vagusmaker.audit.roster import RosterReplay
+from vagusmaker.audit.findings import Check, Derailed, ExpectedLogs, Findings, Totals
 from vagusmaker.audit.rules import Played, Rules
 from vagusmaker.audit.safety import SafetyReplay
 from vagusmaker.audit.snapshot import Snapshot
+from vagusmaker.chain import events
 from vagusmaker.chain.deployment import NOBODY
-from vagusmaker.chain.events import (
-    BranchCompleted,
-    Paid,
-    RedFlagged,
-    Settled,
-    Signalled,
-    StepSplit,
-    TaskEnded,
-)
 from vagusmaker.chain.task import Status, Task
 from vagusmaker.chain.types import Departure, SignalSource
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.merkle import BRANCH_SIZE, StepTree, checkpoint_block
+from vagusmaker.protocol.reputation import (
+    HELD_STEPS,
+    Standing,
+    after_red_flag,
+    after_votes,
+    loses_seat,
+    roster_weights,
+)
 from vagusmaker.protocol.settlement import Outcome, divide_pay
 from vagusmaker.protocol.window import StepVotes
 
@@ -74,12 +72,12 @@ class ManagerReplay:
         self.advance([step.answer for step in decided], played, now)
         if outcome.split and self.status is Status.OPEN:
             self.status = Status.SPLIT
-            self.expected.add(StepSplit, step=self.step)
+            self.expected.add(events.StepSplit, step=self.step)
 
     def advance(self, words: Sequence[bytes], played: Played, now: int) -> None:
         task = self.task
         for branch, root in enumerate(self._tree.append(words), (self.step - len(words)) // BRANCH_SIZE):
-            self.expected.add(BranchCompleted, branch=branch, root=root)
+            self.expected.add(events.BranchCompleted, branch=branch, root=root)
         if self._on_decided:
             self._on_decided(played.states[: len(words)], words)
         self.state, self.moved_at, self.totals.steps = played.end, now, self.step
@@ -87,7 +85,9 @@ class ManagerReplay:
         fields = (self.step, self.state, self._tree.root)
         block = checkpoint_block(task.chain.chain_id, task.deployment.manager.address, task.id, *fields)
         self.totals.checkpoint = checkpoint = sha256(block).digest()
-        self.expected.add(Settled, step=self.step, state=self.state, root=fields[2], checkpoint=checkpoint)
+        self.expected.add(
+            events.Settled, step=self.step, state=self.state, root=fields[2], checkpoint=checkpoint
+        )
         if self.rules.is_goal(self.step, self.state):
             self.end(Status.COMPLETED, now)
         elif self.step == task.terms.steps:
@@ -95,16 +95,16 @@ class ManagerReplay:
 
     def end(self, status: Status, now: int) -> None:
         self.roster.count_held(now)
-        self.expected.add(TaskEnded, status=status, refund=self._unspent)
+        self.expected.add(events.TaskEnded, status=status, refund=self._unspent)
         self.status, self.totals.refunded, self._unspent = status, self._unspent, 0
 
     def red_flag(self, voter: str, step: int, proof: bytes, weight: int, total: int, now: int) -> None:
         self.totals.voters[voter].red_flags += 1
-        self.expected.add(RedFlagged, voter=voter, step=step, proof=proof)
+        self.expected.add(events.RedFlagged, voter=voter, step=step, proof=proof)
         if voter in self.roster.voters:
             self.roster.unseat(voter, Departure.RED_FLAG, now)
         self.roster.slash(self.task.id, voter)
-        self.expected.add(Signalled, source=SignalSource.REFLEX, account=voter, evidence=proof)
+        self.expected.add(events.Signalled, source=SignalSource.REFLEX, account=voter, evidence=proof)
         self.safety.take_damage(voter, weight, total, now)
 
     def check(self, snapshot: Snapshot) -> None:
@@ -135,5 +135,113 @@ class ManagerReplay:
     def _credit(self, account: str | None, amount: int) -> int:
         if amount:
             self._unspent -= amount
-            self.expected.add(Paid, account=account, amount=amount)
+            self.expected.add(events.Paid, account=account, amount=amount)
         return amount
+
+
+class RosterReplay:
+    """A task's seats, with the reputation and the weights of their voters."""
+
+    def __init__(self, task_id: int, expected: ExpectedLogs, safety: SafetyReplay) -> None:
+        self._task_id = task_id
+        self._expected = expected
+        self._safety = safety
+        self.voters: list[str | None] = []
+        self.weights: tuple[int, ...] = ()
+        self.epoch = 0
+        self.standings: dict[str, Standing] = defaultdict(Standing)
+        # For each step or window that reputation has yet to count: each seat's right votes, and its wrong ones.
+        self._held: list[tuple[Sequence[int], Sequence[int]]] = []
+
+    def voter_in(self, seat: int) -> str:
+        voter = self.voters[seat] if seat < len(self.voters) else None
+        if voter is None:
+            raise Derailed(Check.SIGNATURES, f"seat {seat} voted or declared a split while it was empty")
+        return voter
+
+    def fill(self, voter: str) -> None:
+        if None not in self.voters:
+            self.voters.append(None)
+        seat = self.voters.index(None)
+        self.voters[seat] = voter
+        self._safety.expiries[voter] = 0
+        self._expected.add(events.SeatFilled, seat=seat)
+
+    def unseat(self, voter: str, reason: Departure, now: int) -> None:
+        if voter not in self.voters:
+            raise Derailed(Check.LOGS, f"{voter} left a seat, but no log shows that it had one")
+        fallen = self.count_held(now)
+        self.vacate([voter], reason)
+        self.vacate([other for other in fallen if other != voter], Departure.LOW_REPUTATION)
+        self.advance_epoch()
+
+    def vacate(self, voters: Sequence[str], reason: Departure) -> None:
+        """A new epoch must follow."""
+        for voter in voters:
+            seat = self.voters.index(voter)
+            self.voters[seat] = None
+            del self._safety.expiries[voter]
+            self._expected.add(events.SeatVacated, voter=voter, seat=seat, reason=reason)
+            self._expected.add(events.CapabilityRevoked, holder=voter)
+
+    def advance_epoch(self) -> None:
+        self.epoch += 1
+        self._expected.add(events.EpochAdvanced, epoch=self.epoch)
+        self._refresh_weights()
+
+    def reward(self, right: Sequence[int], wrong: Sequence[int], direct: bool, now: int) -> None:
+        """Add a settlement's votes. When they are counted, voters with too low a reputation lose their seats."""
+        self._held.append((right, wrong))
+        if direct and len(self._held) < HELD_STEPS:
+            return
+        fallen = self.count_held(now)
+        if fallen:
+            self.vacate(fallen, Departure.LOW_REPUTATION)
+            self.advance_epoch()
+        else:
+            self._refresh_weights()
+
+    def count_held(self, now: int) -> list[str]:
+        """Count the held votes towards reputation. Returns the voters that must lose their seats."""
+        right, wrong = Counter[int](), Counter[int]()
+        for rights, wrongs in self._held:
+            right.update(dict(enumerate(rights)))
+            wrong.update(dict(enumerate(wrongs)))
+        self._held.clear()
+        return [
+            voter
+            for seat, voter in enumerate(self.voters)
+            if voter
+            and (right[seat] or wrong[seat])
+            and self.record(self._task_id, voter, right[seat], wrong[seat], now)
+        ]
+
+    def record(self, task_id: int, voter: str, right: int, wrong: int, now: int) -> bool:
+        """Count a voter's votes on any task. Returns whether it loses its seat on that task."""
+        before = self.standings[voter]
+        after = self.standings[voter] = after_votes(before, right, wrong, now)
+        self._expected.add(
+            events.ReputationUpdated,
+            voter=voter,
+            task_id=task_id,
+            right=right,
+            wrong=wrong,
+            points=after.points,
+        )
+        return loses_seat(before.points, after.points, wrong)
+
+    def slash(self, task_id: int, voter: str) -> None:
+        after = self.standings[voter] = after_red_flag(self.standings[voter])
+        self._expected.add(events.ReputationSlashed, voter=voter, task_id=task_id, points=after.points)
+
+    def check(self, snapshot: Snapshot, findings: Findings) -> None:
+        findings.compare(Check.LOGS, "the roster", tuple(self.voters), snapshot.view.voters)
+        for voter, stored in snapshot.standings.items():
+            standing = Standing(*(getattr(stored, field) for field in Standing._fields))
+            findings.compare(Check.REPUTATION, f"the reputation of {voter}", self.standings[voter], standing)
+        findings.compare(Check.REPUTATION, "the list of weights", self.weights, snapshot.view.weights)
+
+    def _refresh_weights(self) -> None:
+        points = [self.standings[voter].points if voter else None for voter in self.voters]
+        self.weights = tuple(roster_weights(points))
+        self._expected.add(events.WeightsSet, weights=self.weights)

@@ -1,18 +1,56 @@
 """The replay. Each log either records somebody's action, or must be an expected consequence of one."""
 
-from vagusmaker.audit.findings import Check, Derailed
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from vagusmaker.audit.findings import Check, Derailed, VoterTotals
 from vagusmaker.audit.manager import ManagerReplay
-from vagusmaker.audit.report import VoterTotals
-from vagusmaker.audit.rules import Played
-from vagusmaker.audit.votes import Cast, VotingReplay
+from vagusmaker.audit.rules import Played, play
 from vagusmaker.chain import events
+from vagusmaker.chain.abi import Undecodable
 from vagusmaker.chain.connection import from_hex
+from vagusmaker.chain.deployment import NOBODY
 from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.chain.types import Departure, SignalSource
-from vagusmaker.protocol.answers import to_word
+from vagusmaker.keys import BadSignature, recover
+from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
+from vagusmaker.protocol.settlement import Outcome, count_votes, first_confirmation, is_split, tally_steps
+from vagusmaker.protocol.window import (
+    ABSENT,
+    ABSTAINED,
+    Ballot,
+    InvalidWindow,
+    StepVotes,
+    Turn,
+    Window,
+    ballot_digest,
+    hash_window,
+    unpack_steps,
+)
 
 CANCEL_GRACE = 600
+
+
+class SeatEvidence(NamedTuple):
+    seat: int
+    voter: str
+    digest: bytes
+
+
+class Cast(NamedTuple):
+    """Turns that went on chain together, to be checked against their evidence."""
+
+    first_step: int
+    attempt: int
+    steps: Sequence[StepVotes]
+    played: Played
+    # The text of each hashed answer that one of the steps may start from.
+    texts: Mapping[bytes, bytes]
+    proofs: Sequence[SeatEvidence]
+    relayed: bool
+    # The steps that will not be sent again, as one that stays open after a red flag is.
+    finished: int
 
 
 class Replay:
@@ -116,3 +154,171 @@ class Replay:
         sent = task.chain.request("eth_getTransactionByHash", [event.tx_hash])
         call = task.deployment.manager.call("admit", task.id, [])
         return sent is not None and call.data in from_hex(sent["input"])
+
+
+class VotingReplay:
+    """`ReputationWeightedVoter`, replayed: every ballot and direct vote, tallied again."""
+
+    def __init__(self, manager: ManagerReplay) -> None:
+        self._manager = manager
+        self._task = manager.task
+        self._roster = manager.roster
+        self._findings = manager.findings
+        # The direct votes on the open step, and the step and epoch that they are for.
+        self._rounds: list[list[Turn]] = []
+        self._rounds_for = (-1, -1)
+        self._texts: dict[bytes, bytes] = {}
+        self._heard_at = 0
+
+    def note_texts(self, texts: Sequence[bytes]) -> None:
+        """Keep these, and of the earlier ones only the text that the current state may stand for."""
+        state = self._manager.state
+        kept = {state: self._texts[state]} if state in self._texts else {}
+        self._texts = kept | {to_word(text): text for text in texts}
+
+    def submit_window(self, event: events.WindowSubmitted, now: int) -> Cast:
+        manager, task = self._manager, self._task
+        window, ballots = event.window, event.ballots
+        self._require_open(direct=False)
+        proofs = self._check_ballots(window, ballots, now)
+        if window[:5] != (task.id, self._roster.epoch, manager.attempt, manager.step, manager.state):
+            raise Derailed(Check.LOGS, "a window does not continue from the step and state in earlier logs")
+
+        check, weights = Check.TALLIES, self._roster.weights
+        signers = [ballot.seat for ballot in ballots]
+        try:
+            steps = unpack_steps(window)
+            check = Check.MOVES
+            played = play(manager.rules, window, steps)
+            check = Check.TALLIES
+            outcome = tally_steps(task.rule, task.independent, weights, signers, steps, played.illegal)
+        except InvalidWindow as error:
+            raise Derailed(check, str(error), window.first_step + error.step) from None
+        self.note_texts(event.texts)
+        for number, step in enumerate(steps, window.first_step):
+            if is_hashed(step.answer) and step.answer not in self._texts:
+                self._findings.fail(Check.TALLIES, "the confirmed answer's text is not in the log", number)
+
+        unsigned = sum(map(bool, weights)) - len(signers)
+        manager.totals.unsigned_turns += unsigned and unsigned * sum(step.rounds for step in steps)
+        finished = outcome.decided + outcome.split
+        if finished:
+            manager.settle(outcome, steps, played, now)
+        total = sum(weights)
+        for seat, voter, proof in proofs:
+            if seat in outcome.flagged:
+                manager.red_flag(voter, window.first_step + len(steps) - 1, proof, weights[seat], total, now)
+                total -= weights[seat]
+        return Cast(window.first_step, window.attempt, steps, played, self._texts, proofs, True, finished)
+
+    def vote(self, event: events.VoteCast, now: int) -> Cast:
+        manager = self._manager
+        self._require_open(direct=True)
+        step, state, weights = manager.step, manager.state, self._roster.weights
+        voter = self._roster.voter_in(event.seat)
+        manager.safety.require_vote(voter, now)
+        self._check_sender(event, voter)
+        word = to_word(event.answer) if event.answer else ABSTAINED
+        after = manager.rules.next_state(step, state, word) if word else event.next_state
+        self._take_turn(event.seat, event.round, word if after == event.next_state else ABSTAINED, now)
+        self._texts[word] = event.answer
+
+        earlier = [(number, event.seat, ABSENT) for number in range(1, event.round)]
+        turn = StepVotes(event.round, word or NO_ANSWER, earlier)
+        played = Played([state], state, frozenset([] if after else [word]))
+        proofs = [SeatEvidence(event.seat, voter, event.proof)]
+        cast = Cast(step, manager.attempt, [turn], played, self._texts, proofs, False, 1)
+        if after != event.next_state:
+            manager.red_flag(voter, step, event.proof, weights[event.seat], sum(weights), now)
+        else:
+            self._tally_votes(now)
+        return cast
+
+    def declare_split(self, seat: int, now: int) -> None:
+        self._require_open(direct=True)
+        self._manager.safety.require_vote(self._roster.voter_in(seat), now)
+        split = is_split(self._task.rule, self._roster.weights, self._open_rounds())
+        if not split or now < max(self._heard_at, self._manager.safety.resumed_at) + self._task.deadline:
+            raise Derailed(Check.TALLIES, "a split was declared without a quorum, or before the deadline")
+        self._settle_votes(self._rounds, NO_ANSWER, now)
+
+    def _require_open(self, direct: bool) -> None:
+        manager = self._manager
+        staffed = sum(map(bool, self._roster.voters)) >= self._task.terms.min_seats
+        if manager.status is not Status.OPEN or not staffed or (manager.relay == NOBODY) != direct:
+            raise Derailed(Check.LOGS, "votes were logged while the task was closed to them")
+
+    def _check_ballots(self, window: Window, ballots: Sequence[Ballot], now: int) -> list[SeatEvidence]:
+        domain, window_hash = self._task.deployment.domain, hash_window(window)
+        proofs: list[SeatEvidence] = []
+        for seat, proof, signature in ballots:
+            voter = self._roster.voter_in(seat)
+            if proofs and seat <= proofs[-1].seat:
+                raise Derailed(Check.SIGNATURES, f"the ballot of seat {seat} is repeated or out of order")
+            try:
+                signer = recover(ballot_digest(domain, window_hash, seat, proof), signature)
+            except BadSignature:
+                signer = None
+            if signer != voter:
+                self._findings.fail(Check.SIGNATURES, f"{voter} did not sign the ballot of seat {seat}")
+            self._manager.safety.require_vote(voter, now)
+            proofs.append(SeatEvidence(seat, voter, proof))
+        self._manager.totals.ballots += len(proofs)
+        return proofs
+
+    def _check_sender(self, event: events.VoteCast, voter: str) -> None:
+        """A direct vote is signed by being sent, so its transaction must say what its log does."""
+        manager, contract = self._manager, self._task.deployment.voter
+        sent = self._task.chain.request("eth_getTransactionByHash", [event.tx_hash])
+        if sent is None:
+            self._findings.unavailable([Check.SIGNATURES], "the endpoint no longer has a vote's transaction")
+            return
+        if str(sent["to"]).lower() != contract.address.lower():
+            self._findings.unavailable(
+                [Check.SIGNATURES], f"{voter} voted through a contract, so its vote cannot be verified"
+            )
+            return
+        try:
+            [turn] = contract.abi.function("vote", 1).inputs.unpack(from_hex(sent["input"])[4:])
+        except Undecodable:
+            self._findings.unavailable(
+                [Check.SIGNATURES], f"the vote of {voter} is not ABI-encoded in the standard way"
+            )
+            return
+        vote = (event.round, event.answer, event.next_state, event.proof)
+        logged = (self._task.id, self._roster.epoch, manager.step, manager.state, *vote)
+        if sent["from"].lower() != voter.lower() or turn != logged:
+            self._findings.fail(Check.SIGNATURES, f"{voter} did not send the vote of seat {event.seat}")
+        manager.totals.direct_votes += 1
+
+    def _open_rounds(self) -> list[list[Turn]]:
+        if self._rounds_for != (current := (self._manager.step, self._roster.epoch)):
+            self._rounds, self._rounds_for = [], current
+            self.note_texts(())
+        return self._rounds
+
+    def _take_turn(self, seat: int, number: int, turn: Turn, now: int) -> None:
+        rounds = self._open_rounds()
+        if not number == 1 + sum(turns[seat] is not ABSENT for turns in rounds) <= self._task.rule.max_rounds:
+            raise Derailed(Check.LOGS, f"seat {seat} voted in round {number}, which is not its next round")
+        if number > len(rounds):
+            rounds.append([ABSENT] * len(self._roster.voters))
+        rounds[number - 1][seat] = turn
+        self._heard_at = now
+
+    def _tally_votes(self, now: int) -> None:
+        rule, rounds, weights = self._task.rule, self._rounds, self._roster.weights
+        count, answer = first_confirmation(rule, weights, rounds)
+        everyone = all(turn is not ABSENT for turn, weight in zip(rounds[-1], weights, strict=True) if weight)
+        if answer != NO_ANSWER or (len(rounds) == rule.max_rounds and everyone):
+            self._settle_votes(rounds[:count], answer, now)
+
+    def _settle_votes(self, rounds: list[list[Turn]], answer: bytes, now: int) -> None:
+        manager, voters = self._manager, self._roster.voters
+        seated = [seat for seat, voter in enumerate(voters) if voter]
+        steps = [StepVotes.from_rounds(rounds, answer, seated)]
+        confirmed = answer != NO_ANSWER
+        decided = confirmed or self._task.independent
+        outcome = Outcome(decided, confirmed, not decided, *count_votes(len(voters), seated, steps), [])
+        after = manager.rules.next_state(manager.step, manager.state, answer) if confirmed else None
+        manager.settle(outcome, steps, Played([manager.state], after or manager.state), now)

@@ -3,19 +3,16 @@
 import heapq
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 
 from vagusmaker.audit.bytecode import check_bytecode
-from vagusmaker.audit.counters import LogCounts, LogDigest
-from vagusmaker.audit.escrow import check_escrow
-from vagusmaker.audit.evidence import EvidenceCheck
-from vagusmaker.audit.findings import REPLAYED, Check, Derailed, Findings
+from vagusmaker.audit.evidence import EvidenceCheck, Sources
+from vagusmaker.audit.findings import OFF_CHAIN, REPLAYED, Check, Derailed, Finding, Findings, Totals, Verdict
 from vagusmaker.audit.manager import ManagerReplay, OnDecided
 from vagusmaker.audit.replay import Replay
-from vagusmaker.audit.report import AuditReport, Totals
 from vagusmaker.audit.rules import UnknownRules, find_rules
-from vagusmaker.audit.snapshot import Snapshot, take_snapshot
-from vagusmaker.audit.sources import Sources
+from vagusmaker.audit.snapshot import LogCounts, LogDigest, Snapshot, check_escrow, take_snapshot
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.events import (
@@ -32,6 +29,23 @@ from vagusmaker.chain.task import Task
 from vagusmaker.chain.types import SignalSource
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import Store
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    checks: dict[Check, Finding]
+    totals: Totals
+    # None if the contracts' state, or the logs that list the voters and relays, could not be decoded.
+    snapshot: Snapshot | None
+    logs_digest: str
+
+    @property
+    def ok(self) -> bool:
+        """Every check on the chain passed, and no evidence contradicts it."""
+        return all(
+            finding.status is not Verdict.FAILED if check in OFF_CHAIN else finding.status is Verdict.PASSED
+            for check, finding in self.checks.items()
+        )
 
 
 def audit_task(task: Task, store: Store, on_decided: OnDecided | None = None) -> AuditReport:

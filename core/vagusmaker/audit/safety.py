@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from vagusmaker.audit.expected_logs import ExpectedLogs
-from vagusmaker.audit.findings import Check, Derailed, Findings
+from vagusmaker.audit.findings import Check, Derailed, ExpectedLogs, Findings
 from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.events import Signalled, StateChanged

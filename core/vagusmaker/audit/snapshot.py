@@ -1,13 +1,16 @@
-"""What the contracts store, read at one block before anything else. The replay must arrive at exactly this."""
+"""What the contracts store, read at one block before anything else. The logs must add up to exactly this."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, TypeVar
 
-from vagusmaker.chain import state
+from vagusmaker.audit.findings import Check, Findings
+from vagusmaker.chain import events
 from vagusmaker.chain.deployment import NOBODY, SYSTEM
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.events import RelaySet, SeatFilled
+from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput
 
@@ -36,23 +39,19 @@ class Snapshot:
 
 def at_one_block(task: Task, read: Callable[[int], _T]) -> _T:
     """Call `read` at the newest confirmed block. Reputation and the escrow change with other tasks too."""
-
-    def newest() -> int:
-        return max(task.chain.safe_head(), task.created_block)
-
-    return state.at_one_block(task.chain, newest, read, task.deployment.contracts)
+    return task.at_one_block(lambda: max(task.chain.safe_head(), task.created_block), read, everything=True)
 
 
 def take_snapshot(task: Task) -> Snapshot:
-    cursor = task.deployment.cursor((SeatFilled, RelaySet), task.created_block, task.id)
+    cursor = task.deployment.cursor((events.SeatFilled, events.RelaySet), task.created_block, task.id)
     voters: set[str] = set()
     relays: set[str] = set()
 
     def catch_up(block: int) -> None:
         for event in cursor.poll(block):
-            if isinstance(event, SeatFilled):
+            if isinstance(event, events.SeatFilled):
                 voters.add(event.voter)
-            elif isinstance(event, RelaySet):
+            elif isinstance(event, events.RelaySet):
                 relays.add(event.relay)
 
     def read(block: int) -> Snapshot:
@@ -90,3 +89,113 @@ def _read(task: Task, block: int, voters: set[str], accounts: set[str]) -> Snaps
         },
         balance=balance,
     )
+
+
+class LogDigest:
+    """Tells whether two readings of a task's logs were the same."""
+
+    def __init__(self) -> None:
+        self._hash = sha256()
+
+    def add(self, event: Event) -> Event:
+        # Users compare digests across releases, so this text must not change.
+        self._hash.update(
+            f"Event(name={event.name!r}, args={event.args!r}, address={event.address!r}, "
+            f"block={event.block}, index={event.index}, tx_hash={event.tx_hash!r})".encode()
+        )
+        return event
+
+    def __str__(self) -> str:
+        return f"0x{self._hash.hexdigest()}"
+
+
+class LogCounts:
+    def __init__(self) -> None:
+        self.total = 0
+        self._counts: Counter[str] = Counter()
+
+    def add(self, event: Event) -> None:
+        self.total += 1
+        match event:
+            case events.ToneRead() | events.StateChanged():
+                self._counts[_tone(event.scope)] += 1
+            case events.CapabilityGranted() | events.CapabilityRevoked():
+                self._counts[_capability(event.holder)] += 1
+            case events.ReputationUpdated() | events.ReputationSlashed():
+                self._counts[_reputation(event.voter)] += 1
+            case _:
+                self._counts[event.name] += 1
+
+    def check(self, snapshot: Snapshot, findings: Findings) -> None:
+        view = snapshot.view
+        stored = {
+            "TaskCreated": 1,
+            "WindowSubmitted": snapshot.windows,
+            "VoteCast": snapshot.direct_votes,
+            "Settled": view.settlements,
+            "EpochAdvanced": view.epoch,
+            "StepReopened": view.attempt,
+            "RedFlagged": snapshot.red_flags,
+            "Signalled": snapshot.signals,
+            "TaskCancelled": int(view.closes_at > 0),
+            "TaskEnded": int(view.status.ended),
+        }
+        stored |= {_tone(scope): tone.changes for scope, tone in snapshot.tones.items()}
+        stored |= {_capability(voter): held.changes for voter, held in snapshot.capabilities.items()}
+        stored |= {_reputation(voter): standing.changes for voter, standing in snapshot.standings.items()}
+        for what, count in stored.items():
+            findings.compare(Check.LOGS, f"the number of {what} logs", self._counts[what], count)
+
+
+def _tone(scope: int) -> str:
+    return f"the {'system' if scope == SYSTEM else 'task'}'s tone"
+
+
+def _capability(holder: str) -> str:
+    return f"{holder}'s capability"
+
+
+def _reputation(voter: str) -> str:
+    return f"{voter}'s reputation"
+
+
+def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
+    """Returns what the escrow holds beyond what it owes: anyone can send it tokens.
+
+    All the tasks in one token share the escrow, so this reads the money logs of them all.
+    """
+    token = task.terms.token
+    sponsors: dict[int, str] = {}
+    owed: Counter[str] = Counter()
+    tasks = held = 0
+    for event in task.deployment.events_of(
+        events.TaskCreated, events.Paid, events.TaskEnded, events.Claimed, last=snapshot.view.block
+    ):
+        match event:
+            case events.TaskCreated():
+                tasks += 1
+                if event.terms.token == token:
+                    sponsors[event.task_id] = event.sponsor
+                    held += event.terms.bounty
+            case events.Paid() if event.task_id in sponsors:
+                owed[event.account] += event.amount
+            case events.TaskEnded() if event.task_id in sponsors:
+                owed[sponsors[event.task_id]] += event.refund
+            case events.Claimed() if event.token == token:
+                # A claim takes all that is owed. Other creation code could have stored a credit with no log.
+                if event.amount != (earned := owed.pop(event.account, 0)):
+                    findings.block = event.block
+                    fault = f"{event.account} claimed {event.amount:,} units, but was owed {earned:,}"
+                    findings.fail(Check.MONEY, fault)
+                held -= event.amount
+
+    findings.block = snapshot.view.block
+    findings.compare(Check.LOGS, "the number of tasks", tasks, snapshot.tasks)
+    for account, claimable in sorted(snapshot.claimable.items()):
+        findings.compare(Check.MONEY, f"what {account} can claim", owed[account], claimable)
+    if snapshot.balance is None:
+        findings.unavailable([Check.MONEY], f"the token at {token} does not report the escrow's balance")
+        return 0
+    if snapshot.balance < held:
+        findings.fail(Check.MONEY, f"the escrow owes {held:,} units, but holds only {snapshot.balance:,}")
+    return snapshot.balance - held

@@ -7,11 +7,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from vagusmaker.audit.polls import Ending, Poll, polls
-from vagusmaker.audit.race import Json, needed_margin, race, why
+from vagusmaker.audit.evidence import Sources
+from vagusmaker.audit.polls import Ending, Json, Poll, needed_margin, polls, race, why
 from vagusmaker.audit.rules import find_rules, installed_kind
 from vagusmaker.audit.snapshot import at_one_block
-from vagusmaker.audit.sources import Sources
 from vagusmaker.chain import events
 from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task

@@ -4,13 +4,12 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vagusmaker.chain.contract import Call, Contract
+from vagusmaker.chain.contract import Call, Contract, Token
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import TaskCreated
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, Terms
-from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import get_document

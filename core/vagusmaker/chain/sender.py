@@ -11,14 +11,12 @@ from eth_account.signers.local import LocalAccount
 from vagusmaker.chain.abi import Abi, Undecodable, checksummed, shipped_abi
 from vagusmaker.chain.artifacts import Artifact
 from vagusmaker.chain.connection import Chain, Json, from_hex
-from vagusmaker.chain.contract import Call, Contract, parse_address
+from vagusmaker.chain.contract import Call, Contract, execute, parse_address
 from vagusmaker.chain.delivery import NO_MONEY, Delivery, next_nonce, no_money, nonce_at
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Refused, Reverted
 from vagusmaker.chain.events import E, Event
-from vagusmaker.chain.faucet import top_up
-from vagusmaker.chain.fees import Market
+from vagusmaker.chain.fees import Market, top_up
 from vagusmaker.chain.logs import decode_log
-from vagusmaker.chain.reverts import execute
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import is_dev_key
 from vagusmaker.protocol.answers import keccak

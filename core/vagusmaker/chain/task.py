@@ -1,18 +1,18 @@
 """One task on chain: its terms, its current state and its events."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 from vagusmaker.chain.connection import Reads, reading
-from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.contract import Contract, Token
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment
-from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.errors import ChainUnavailable, Reverted, StateGone
 from vagusmaker.chain.events import E, Event, StepResolved, VoteCast, WindowSubmitted
 from vagusmaker.chain.logs import LogCursor
-from vagusmaker.chain.state import at_one_block
-from vagusmaker.chain.tokens import Token
 from vagusmaker.chain.types import Safety, Status, Terms
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.cids import from_digest
@@ -25,6 +25,7 @@ from vagusmaker.protocol.rule import Rule
 __all__ = ["Safety", "Status", "Task", "TaskView", "Terms"]
 
 DEADLINES_PER_STALL = 5
+PATIENCE_SECONDS = 60
 
 T = TypeVar("T")
 
@@ -102,11 +103,42 @@ class Task:
         with reading(Reads.EXACT):
             return self.chain.as_of(block, lambda: self._view(block))
 
-    def at_one_block(self, pick: Callable[[], int], read: Callable[[int], T]) -> T:
-        """Call `read` at the block that `pick` returns. It may read the task's view and capabilities."""
+    def at_one_block(
+        self, pick: Callable[[], int], read: Callable[[int], T], *, everything: bool = False
+    ) -> T:
+        """Call `read` at the block that `pick` returns. It may read the task's view and capabilities, or `everything`.
+
+        If that block's state is pruned, the latest state is read instead, provided that nothing has changed since.
+        So every change to what is read must come with a log.
+        """
         parts = self.deployment
-        contracts = [parts.manager, parts.capabilities, parts.ans]
-        return at_one_block(self.chain, pick, read, contracts, topic1=[self.id, SYSTEM])
+        contracts = parts.contracts if everything else [parts.manager, parts.capabilities, parts.ans]
+
+        def has_changed(since: int) -> bool:
+            scopes = None if everything else [self.id, SYSTEM]
+            cursor = LogCursor(self.chain, contracts, since + 1, topic1=scopes)
+            return any(cursor.poll(self.chain.newest_state_block()))
+
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            with suppress(StateGone), reading(Reads.EXACT):
+                return read(pick())
+            block = pick()
+            try:
+                with reading(Reads.NEWEST):
+                    answer = read(block)
+            except Exception:
+                if not has_changed(block):  # after a change, the error may only come from reading two states
+                    raise
+            else:
+                if not has_changed(block):
+                    return answer
+            if time.monotonic() > deadline:
+                raise ChainUnavailable(
+                    f"the chain at {self.chain.label} has pruned the state of block {block}, and the contracts "
+                    "keep changing; try again later, or pass --rpc with a node that keeps recent state"
+                )
+            time.sleep(0.02)
 
     def _view(self, block: int) -> TaskView:
         parts = self.deployment

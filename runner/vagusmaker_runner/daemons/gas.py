@@ -6,8 +6,7 @@ from decimal import Decimal
 
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker.chain.faucet import top_up
-from vagusmaker.chain.fees import Market
+from vagusmaker.chain.fees import Market, top_up
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_runner.home import FORMAT, Home
 

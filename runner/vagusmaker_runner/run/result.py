@@ -20,7 +20,7 @@ from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
 from vagusmaker.protocol.window import StepVotes
 from vagusmaker_agents.sampler import SERVER_ADVICE
-from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.work import Work
 from vagusmaker_runner.safety.status import find_cause

@@ -8,7 +8,7 @@ from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Receipt, Sender
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.errors import BadInput, Paused
-from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.text import scope_name

@@ -12,7 +12,7 @@ from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
 from vagusmaker.protocol import brake
-from vagusmaker_oracle.follower import SafetyRecord
+from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from vagusmaker.chain.contract import Call, Contract, parse_address
+from vagusmaker.chain.contract import Call, Contract, Token, parse_address
 from vagusmaker.chain.deployment import PARTS, Deployment
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.events import Claimed
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety, Task, TaskView
-from vagusmaker.chain.tokens import Token
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import Keystore, dev_account
 from vagusmaker_runner import Json
