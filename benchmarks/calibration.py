@@ -23,7 +23,7 @@ from replay import PATTERN, PROMPT, ReplayServer, read_recordings
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.rule import Tally
-from vagusmaker.tables import write_records
+from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.calibration.findings import Advice, calibrate

@@ -14,7 +14,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.rows import Rows
-from vagusmaker.tables import RowResult
+from vagusmaker.tables.answers import RowResult
 from vagusmaker.taskfile import load_task
 
 TASK = "kind: rows\ninput: in.csv\nprompt: 'Good or bad? {text}'\nchoices: [good, bad]\nbounty: 1\n"

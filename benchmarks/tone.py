@@ -17,11 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vagusmaker.protocol.brake import DANGER
-from vagusmaker.protocol.drift import MILLION, Turns
 from vagusmaker.protocol.planning import plan
 from vagusmaker.protocol.reputation import Standing, after_votes, roster_weights
 from vagusmaker.protocol.rule import MAX_ROUNDS, MAX_SEATS, MAX_WINDOW, ONE, Rule, Tally
-from vagusmaker.protocol.tone import Expected, Settled, Tone, after_settlement, reading
+from vagusmaker.protocol.tone import MILLION, Expected, SettledTurns, Tone, Turns, after_settlement, reading
 
 STEPS = 2**20 - 1
 Counts = NDArray[np.int64]
@@ -86,7 +85,7 @@ def readings(expected: Expected, steps: Steps, window: int, independent: bool) -
         ]
         split = min(window, len(steps.confirmed) - start) - confirmed
         seats = {str(index): seat for index, seat in enumerate(turns)}
-        tone = after_settlement(tone, Settled(0, seats, confirmed, split if independent else 0))
+        tone = after_settlement(tone, SettledTurns(0, seats, confirmed, split if independent else 0))
         # A sequential split would read 100 by itself. It is left out, to measure the other terms.
         yield reading(tone, now=0, last_progress=0, stall_time=600, split=False).vti
 
@@ -171,7 +170,7 @@ def recordings(rng: np.random.Generator, root: Path) -> None:
         groups = ([np.arange(count)], shuffled, [by_dissent, by_dissent[::-1]], resampled)
         for name, rate in (("mean error", mean_error), ("dissent", steps.dissents.sum() / steps.valid.sum())):
             highest = [highest_vti(steps, orders, rate, share) for orders in groups]
-            with patch("vagusmaker.protocol.drift.VOTES_PER_STEP", MAX_SEATS * MAX_ROUNDS):
+            with patch("vagusmaker.protocol.tone.VOTES_PER_STEP", MAX_SEATS * MAX_ROUNDS):
                 unlimited = [highest_vti(steps, orders, rate, share) for orders in groups]
             cells = (f"{vti} ({other})" for vti, other in zip(highest, unlimited, strict=True))
             row(folder.name, f"{rate:.1%}, {name}", f"{share:.0%}", *cells)

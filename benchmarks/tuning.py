@@ -15,7 +15,7 @@ import click
 import numpy as np
 from scipy.stats import binom
 
-from vagusmaker.tables import write_records
+from vagusmaker.tables.writer import write_records
 from vagusmaker_agents.tuning.gate import FALSE_ACCEPTANCE, GAIN, Gate, LessonVerdict
 from vagusmaker_agents.tuning.tuner import BATCH
 

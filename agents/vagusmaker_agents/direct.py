@@ -7,7 +7,7 @@ from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import EpochAdvanced, Settled
 from vagusmaker.chain.task import TaskView
-from vagusmaker.evidence.cids import to_digest
+from vagusmaker.evidence.store import to_digest
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.rule import has_quorum
 from vagusmaker.protocol.window import MAX_RIVALS

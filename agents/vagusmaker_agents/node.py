@@ -13,9 +13,8 @@ from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Bundle, Sample, put_bundle
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import walk
-from vagusmaker.evidence.store import Block, Store
+from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.keys import sign_digest
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word

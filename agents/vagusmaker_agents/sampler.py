@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vagusmaker.kinds.base import Discard, Kind, Question
-from vagusmaker.kinds.replies import read_reply
+from vagusmaker.kinds.base import Discard, Kind, Question, read_reply
 from vagusmaker.protocol.window import ABSTAINED
 from vagusmaker_agents.models import ollama
 from vagusmaker_agents.models.base import Model, ModelUnavailable, Reply

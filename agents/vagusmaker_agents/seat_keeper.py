@@ -7,8 +7,8 @@ from typing import Any
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.events import CapabilityGranted, Event, RelaySet, WindowSubmitted
 from vagusmaker.chain.task import Safety, TaskView
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document
+from vagusmaker.evidence.store import to_digest
 from vagusmaker.log import log
 from vagusmaker.protocol.window import Window
 from vagusmaker_agents.fairness import Fairness, count_answers

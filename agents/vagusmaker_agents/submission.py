@@ -9,8 +9,7 @@ from vagusmaker.chain.errors import Refused, Reverted
 from vagusmaker.chain.events import Settled
 from vagusmaker.chain.sender import Receipt, Sender
 from vagusmaker.chain.task import Task
-from vagusmaker.evidence.cids import RAW, cid_of
-from vagusmaker.evidence.store import Store
+from vagusmaker.evidence.store import RAW, Store, cid_of
 from vagusmaker.protocol.merkle import checkpoint_block
 
 # Ethereum's limit for one transaction.

@@ -10,9 +10,8 @@ from vagusmaker.chain.errors import ChainUnavailable, Refused, Reverted
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import document_blocks
-from vagusmaker.evidence.store import Block, Store
+from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER, band
 from vagusmaker.protocol.tone import Reading

@@ -13,8 +13,16 @@ from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.history import History, Settlement
 from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER
-from vagusmaker.protocol.drift import Turns
-from vagusmaker.protocol.tone import HIGHEST, Expected, Reading, Settled, Tone, after_settlement, reading
+from vagusmaker.protocol.tone import (
+    HIGHEST,
+    Expected,
+    Reading,
+    SettledTurns,
+    Tone,
+    Turns,
+    after_settlement,
+    reading,
+)
 from vagusmaker.protocol.window import MAX_RIVALS, pack_steps
 from vagusmaker_oracle.clock import Clock
 
@@ -93,7 +101,7 @@ class Follower:
             self._apply(event)
             between_events()
         if self._flagged_block is not None:
-            flag = Settled(task.chain.block_time(self._flagged_block), {}, 0, red_flags=1)
+            flag = SettledTurns(task.chain.block_time(self._flagged_block), {}, 0, red_flags=1)
             self._tone, self._flagged_block = after_settlement(self._tone, flag), None
 
         idle_since = None
@@ -251,7 +259,7 @@ def _listed(task_ids: Sequence[int]) -> str:
     return ", ".join(map(str, task_ids))
 
 
-def count_turns(settlement: Settlement, decided: int) -> Settled:
+def count_turns(settlement: Settlement, decided: int) -> SettledTurns:
     """Count each seat's turns without unpacking the steps. Only confirmed steps have dissents to count.
 
     The fold needs a time only for red flags, so it is 0.
@@ -278,7 +286,7 @@ def count_turns(settlement: Settlement, decided: int) -> Settled:
         if voter:
             absent = missing[seat] if seat in settlement.signers else rounds
             seats[voter] = Turns(weight, rounds - absent, against[seat], absent)
-    return Settled(0, seats, confirmed, decided - confirmed, direct=window is None)
+    return SettledTurns(0, seats, confirmed, decided - confirmed, direct=window is None)
 
 
 def _choices(dissents: bytes, left_out: set[int]) -> Counter[tuple[int, int]]:

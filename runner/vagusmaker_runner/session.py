@@ -17,8 +17,7 @@ from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.evidence.kubo import KuboStore
-from vagusmaker.evidence.remote import GatewayStore, Layered
+from vagusmaker.evidence.remote import GatewayStore, KuboStore, Layered
 from vagusmaker.evidence.store import Store
 from vagusmaker.keys import Keystore, dev_account, is_dev_key
 from vagusmaker.protocol.rule import MAX_SEATS

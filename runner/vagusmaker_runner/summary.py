@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.chain.task import Task
-from vagusmaker.evidence.cids import RAW, from_digest
-from vagusmaker.evidence.store import Store
+from vagusmaker.evidence.store import RAW, Store, from_digest
 from vagusmaker.kinds.base import is_simulated_model
 from vagusmaker_runner import Json
 

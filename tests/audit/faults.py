@@ -3,8 +3,7 @@
 from vagusmaker.audit import Verdict
 from vagusmaker.chain.abi import shipped_abi
 from vagusmaker.chain.logs import read_logs
-from vagusmaker.evidence.cids import verify
-from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.evidence.store import EvidenceUnavailable, verify
 
 
 def events_of(task):

@@ -11,9 +11,9 @@ from tests.audit.faults import alter, find
 from tests.audit.world import HOSTILE
 from tests.support.command import invoke
 from tests.support.kubo import run_kubo
-from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import walk
-from vagusmaker.evidence.kubo import KuboStore
+from vagusmaker.evidence.remote import KuboStore
+from vagusmaker.evidence.store import from_digest
 from vagusmaker_runner import summary
 from vagusmaker_runner.session import connect
 

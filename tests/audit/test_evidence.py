@@ -10,10 +10,9 @@ from vagusmaker.audit import Check, audit_task
 from vagusmaker.audit.evidence import Sources
 from vagusmaker.chain.offer import Offer, create_task
 from vagusmaker.evidence.bundles import Bundle, put_bundle
-from vagusmaker.evidence.cids import from_digest, to_digest
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.remote import GatewayStore
-from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.evidence.store import EvidenceUnavailable, from_digest, to_digest
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.kinds.registry import put_spec
 from vagusmaker.protocol.answers import NO_ANSWER

@@ -13,9 +13,9 @@ from vagusmaker.chain.offer import Offer, create_task
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import Bundle, put_bundle
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document
 from vagusmaker.evidence.embedded import EmbeddedStore
+from vagusmaker.evidence.store import to_digest
 from vagusmaker.keys import dev_account
 from vagusmaker.kinds.base import Discard
 from vagusmaker.kinds.hanoi import Hanoi

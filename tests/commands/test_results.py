@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from tests.support.models import Scripted
-from vagusmaker.evidence.cids import RAW, from_digest
-from vagusmaker.evidence.kubo import KuboStore
+from vagusmaker.evidence.remote import KuboStore
+from vagusmaker.evidence.store import RAW, from_digest
 
 MOVES = "1 0 2\n2 0 1\n1 2 1\n3 0 2\n1 1 0\n2 1 2\n1 0 2\n"
 ROWS = "kind: rows\ninput: rows.csv\nprompt: '{word}'\npattern: '(.+)'\nbounty: 3\nmax_undecided: 1\n"

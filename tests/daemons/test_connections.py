@@ -13,9 +13,8 @@ from tests.daemons.fuzzing import MESSAGES, mutate
 from tests.daemons.network import in_event_loop, make_task
 from tests.support.models import Breakable
 from tests.support.waits import until
-from vagusmaker.evidence.cids import RAW, cid_of, from_digest
 from vagusmaker.evidence.remote import GatewayStore
-from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.evidence.store import RAW, EvidenceUnavailable, cid_of, from_digest
 from vagusmaker.keys import sign_digest
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi

@@ -8,8 +8,8 @@ import pytest
 from tests.daemons.network import in_event_loop
 from tests.support.models import Breakable
 from tests.support.waits import until
-from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
+from vagusmaker.evidence.store import from_digest
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import to_word

@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.kinds.base import Discard, Question, read_reply
 from vagusmaker.kinds.hanoi import Hanoi, disks_on, peg_sets
-from vagusmaker.kinds.replies import read_reply
 from vagusmaker_agents.grader import best_move, true_state, wrong_steps
 
 HANOI = Hanoi(12)

@@ -11,7 +11,7 @@ from vagusmaker.audit.rules import play
 from vagusmaker.chain.connection import Chain
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import get_bundle
-from vagusmaker.evidence.cids import from_digest, to_digest
+from vagusmaker.evidence.store import from_digest, to_digest
 from vagusmaker.keys import recover
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.kinds.hanoi import Hanoi

@@ -10,8 +10,8 @@ from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Bundle, put_bundle
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import walk
+from vagusmaker.evidence.store import to_digest
 from vagusmaker.history import results
 from vagusmaker.keys import dev_account, sign_digest
 from vagusmaker.kinds.hanoi import Hanoi

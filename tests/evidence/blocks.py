@@ -1,7 +1,7 @@
 """Blocks made by hand, as a stranger might make them."""
 
-from vagusmaker.evidence.cids import DAG_CBOR, RAW, cid_of
-from vagusmaker.evidence.dagcbor import encode
+from vagusmaker.evidence.documents import encode
+from vagusmaker.evidence.store import DAG_CBOR, RAW, cid_of
 
 
 def raw(data):

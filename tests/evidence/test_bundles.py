@@ -8,9 +8,8 @@ import pytest
 from tests.evidence.blocks import mutate, put_bytes
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import MAX_BUNDLE_BYTES, MAX_SAMPLES, Bundle, get_bundle, put_bundle
-from vagusmaker.evidence.cids import DAG_CBOR
 from vagusmaker.evidence.documents import Link, get_document, put_document, walk
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
+from vagusmaker.evidence.store import DAG_CBOR, EvidenceInvalid, EvidenceUnavailable
 
 SAMPLES = [
     (7, 1, "move = [9]", "illegal"),

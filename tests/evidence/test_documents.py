@@ -2,7 +2,6 @@ import pytest
 
 from tests.evidence.blocks import put_bytes, put_node
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.cids import DAG_CBOR, MAX_BLOCK_BYTES, RAW, cid_of, to_binary
 from vagusmaker.evidence.documents import (
     MAX_DEPTH,
     MAX_DOCUMENT_BYTES,
@@ -11,7 +10,15 @@ from vagusmaker.evidence.documents import (
     put_document,
     walk,
 )
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
+from vagusmaker.evidence.store import (
+    DAG_CBOR,
+    MAX_BLOCK_BYTES,
+    RAW,
+    EvidenceInvalid,
+    EvidenceUnavailable,
+    cid_of,
+    to_binary,
+)
 
 ABSENT = cid_of(b"absent", RAW)
 

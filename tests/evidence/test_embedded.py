@@ -8,15 +8,23 @@ import pytest
 
 from tests.evidence.blocks import raw
 from vagusmaker.errors import VagusError
-from vagusmaker.evidence.cids import DAG_CBOR, MAX_BLOCK_BYTES, RAW, cid_of, from_digest, to_digest
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
+from vagusmaker.evidence.store import (
+    DAG_CBOR,
+    MAX_BLOCK_BYTES,
+    RAW,
+    EvidenceInvalid,
+    EvidenceUnavailable,
+    cid_of,
+    from_digest,
+    to_digest,
+)
 
 EMPTY = "bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku"
 PRELUDE = """
 import itertools, pathlib, resource, sys
 from vagusmaker.errors import VagusError
-from vagusmaker.evidence.cids import RAW, cid_of
+from vagusmaker.evidence.store import RAW, cid_of
 from vagusmaker.evidence.embedded import EmbeddedStore
 store = EmbeddedStore(pathlib.Path(sys.argv[1]))
 def put(text):

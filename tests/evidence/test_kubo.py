@@ -9,11 +9,9 @@ from tests.evidence.blocks import put_bytes, raw
 from tests.support.kubo import run_kubo
 from vagusmaker.evidence.bundles import Bundle, get_bundle, put_bundle
 from vagusmaker.evidence.car import export_car, import_car
-from vagusmaker.evidence.cids import to_binary
 from vagusmaker.evidence.documents import Link, document_blocks, get_document, put_document
-from vagusmaker.evidence.kubo import KuboStore
-from vagusmaker.evidence.remote import GatewayStore
-from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.evidence.remote import GatewayStore, KuboStore
+from vagusmaker.evidence.store import EvidenceUnavailable, to_binary
 
 BUNDLE = Bundle(1, "voter", 0, "small", {"temperature": 0.7}, [(0, 1, "yes", None)])
 ABSENT = raw(b"nobody has this")[0]

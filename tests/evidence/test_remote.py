@@ -9,8 +9,7 @@ import pytest
 
 from tests.evidence.blocks import raw
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.kubo import KuboStore
-from vagusmaker.evidence.remote import GatewayStore, Layered, may_redirect
+from vagusmaker.evidence.remote import GatewayStore, KuboStore, Layered, may_redirect
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 
 CID, DATA = raw(b"a block")

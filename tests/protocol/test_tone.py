@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from vagusmaker.protocol import brake
-from vagusmaker.protocol.drift import Turns
-from vagusmaker.protocol.tone import Expected, Settled, Tone, after_settlement, reading
+from vagusmaker.protocol.tone import Expected, SettledTurns, Tone, Turns, after_settlement, reading
 
 # By path, because a dependency installs a package named `benchmarks`.
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "tone.py"))
@@ -22,7 +21,7 @@ def window(dissents, steps=1_000, missing=None, **more):
     for voter, share in dissents.items():
         lacking = round(2 * steps * (missing or {}).get(voter, 0))
         seats[voter] = Turns(1, 2 * steps - lacking, round((2 * steps - lacking) * share), lacking)
-    return Settled(0, seats, steps, **more)
+    return SettledTurns(0, seats, steps, **more)
 
 
 def everybody(share, voters="abcdefg"):
@@ -114,7 +113,7 @@ def test_a_stall_reaches_danger_at_the_stall_time():
 
 
 def test_a_red_flag_brakes_for_a_minute():
-    flagged = Settled(100, {}, confirmed=0, red_flags=1)
+    flagged = SettledTurns(100, {}, confirmed=0, red_flags=1)
     assert [read(flagged, window(everybody(0)), now=now).vti for now in (100, 159, 160)] == [40, 40, 0]
 
 
@@ -128,8 +127,8 @@ def test_missing_weight():
 
 def test_turns_cut_short_by_a_direct_confirmation_are_not_missing():
     seats = dict.fromkeys("abcd", Turns(1, 1, 0, 0)) | dict.fromkeys("efg", Turns(1, 0, 0, 1))
-    assert read(Settled(0, seats, 1, direct=True)).vti == 0
-    assert read(Settled(0, seats, 1)).cause == "missing"
+    assert read(SettledTurns(0, seats, 1, direct=True)).vti == 0
+    assert read(SettledTurns(0, seats, 1)).cause == "missing"
 
 
 def rows(confirmed, undecided):

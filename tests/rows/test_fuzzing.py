@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables import read_table
+from vagusmaker.tables.reader import read_table
 from vagusmaker.taskfile import load_task
 
 pytestmark = pytest.mark.slow

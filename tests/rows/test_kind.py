@@ -8,7 +8,7 @@ from vagusmaker.evidence.documents import Link, put_document, walk
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.kinds.registry import load_kind, put_spec
-from vagusmaker.kinds.rows import Rows, chunks, replies
+from vagusmaker.kinds.rows import Rows, origin, questions
 from vagusmaker.protocol.answers import NO_ANSWER, is_votable, to_word
 from vagusmaker_agents.calibration.cases import step_ids
 
@@ -42,8 +42,8 @@ def test_the_spec_depends_only_on_the_used_cells(make_task, store):
 
 
 def test_rows_are_fetched_lazily_across_pages(make_task, store, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 3)
-    monkeypatch.setattr(chunks, "PAGE_CHUNKS", 4)
+    monkeypatch.setattr(origin, "CHUNK_ROWS", 3)
+    monkeypatch.setattr(origin, "PAGE_CHUNKS", 4)
     cid = put_spec(store, make_task(data="text\n" + "".join(f"r{n}\n" for n in range(50))).kind)
     fetched, get = [], store.get
     monkeypatch.setattr(store, "get", lambda cid: fetched.append(cid) or get(cid))
@@ -93,7 +93,7 @@ def test_a_pattern_gives_one_normalised_answer(make_task):
     for reply in ("Answer: é", "So\r\nAnswer:  e\u0301 \r\nBye", "Answer: é\nAnswer: é"):
         assert kind.parse(FIRST, reply) == "é".encode()
     for reply, reason in [
-        ("Answer: 1\nAnswer: 2", replies.AMBIGUOUS),
+        ("Answer: 1\nAnswer: 2", questions.AMBIGUOUS),
         ("Answer: ", Discard.MALFORMED),
         ("Answer: a\0", Discard.MALFORMED),
         ("Answer: " + "x" * 4097, Discard.TOO_LONG),
@@ -106,9 +106,9 @@ def test_a_pattern_gives_one_normalised_answer(make_task):
 
 
 def test_a_catastrophic_pattern_times_out(monkeypatch):
-    monkeypatch.setattr(replies, "MATCH_SECONDS", 0.02)
-    with pytest.raises(Discard, match=replies.TOO_SLOW):
-        replies.Pattern("^(a|a)*$").find("a" * 60 + "b")
+    monkeypatch.setattr(questions, "MATCH_SECONDS", 0.02)
+    with pytest.raises(Discard, match=questions.TOO_SLOW):
+        questions.Pattern("^(a|a)*$").find("a" * 60 + "b")
 
 
 def test_gold_ids_come_from_the_id_column_or_the_row_number(make_task):

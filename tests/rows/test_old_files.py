@@ -4,7 +4,7 @@ import pytest
 
 from vagusmaker.errors import VagusError
 from vagusmaker.files import output_file
-from vagusmaker.tables import write_records
+from vagusmaker.tables.writer import write_records
 
 HEADER = ["text", "answer", "status"]
 HALF = [["good", "yes", "confirmed"], ["two\nlines", None, "pending"]]

@@ -1,7 +1,9 @@
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables import lines, read_table, reader, write_records
+from vagusmaker.tables import lines, reader
+from vagusmaker.tables.reader import read_table
+from vagusmaker.tables.writer import write_records
 
 ROWS = [["1", "Good, cheap; hot"], ["2", 'Un "café"\n好']]
 CLEAN = 'id,text\n1,"Good, cheap; hot"\n2,"Un ""café""\n好"\n'

@@ -11,7 +11,7 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.registry import load_kind, put_spec
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.answers import to_word
-from vagusmaker.tables import RowResult
+from vagusmaker.tables.answers import RowResult
 
 ASK = "prompt: 'Label: {text}'\nchoices: [yes, no]\n"
 GAPS = "id,text\n1,\n2,good\n3, \t\n4,bad\n5,\n"

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables import RowResult, check_output, write_records
+from vagusmaker.tables.answers import RowResult
+from vagusmaker.tables.writer import check_output, write_records
 
 YES = RowResult("yes", "confirmed", 3, 1)
 

@@ -12,8 +12,8 @@ from tests.support.waits import wait_for_text
 from tests.support.world import PROOF, STALL, cheat, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import put_document
+from vagusmaker.evidence.store import to_digest
 from vagusmaker_runner.safety import pauses
 
 

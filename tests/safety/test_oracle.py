@@ -12,12 +12,11 @@ from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Safety
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
-from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.evidence.store import EvidenceUnavailable, from_digest
 from vagusmaker.history import Settlement, decided_steps
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
-from vagusmaker.protocol.drift import Turns
+from vagusmaker.protocol.tone import Turns
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, StepVotes, Window, pack_steps
 from vagusmaker_oracle.oracle import Oracle
 from vagusmaker_oracle.survey import count_turns

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from vagusmaker.chain import events
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import get_bundle
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.history import History, Settlement
 from vagusmaker.kinds.base import Discard
 from vagusmaker.protocol.answers import NO_ANSWER

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, Question, row_number, skipped_rows
 from vagusmaker.kinds.rows.origin import TableOrigin
-from vagusmaker.tables import Table, UnknownColumn, read_table
+from vagusmaker.tables.columns import UnknownColumn
+from vagusmaker.tables.reader import Table, read_table
 from vagusmaker.tables.writer import FORMULA
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer

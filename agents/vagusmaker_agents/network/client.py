@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.typing import Subprotocol
 
 from vagusmaker.errors import VagusError
-from vagusmaker.evidence.dagcbor import links_in
+from vagusmaker.evidence.documents import links_in
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Question
 from vagusmaker.log import log

@@ -14,9 +14,8 @@ from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import VagusError
-from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document, walk
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log

@@ -51,9 +51,8 @@ def command(
         )
 
     from vagusmaker.audit.evidence import Sources
-    from vagusmaker.evidence.kubo import KuboStore
-    from vagusmaker.evidence.remote import GatewayStore
-    from vagusmaker.tables import check_output
+    from vagusmaker.evidence.remote import GatewayStore, KuboStore
+    from vagusmaker.tables.writer import check_output
 
     if path:
         check_output(path)
@@ -99,7 +98,7 @@ def _export(
     task: "Task", store: "Store", name: str, path: Path, block: int, logs_digest: str
 ) -> tuple[int, Path | None]:
     from vagusmaker.audit.exports import EXPORTS, Row, audited_events
-    from vagusmaker.tables import write_records
+    from vagusmaker.tables.writer import write_records
 
     count = 0
 

@@ -10,8 +10,7 @@ from vagusmaker.chain.connection import from_hex
 from vagusmaker.chain.events import Settled, VoteCast, WindowSubmitted
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.bundles import get_columns
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Question, is_simulated_model
 from vagusmaker.kinds.shipped import chain_kind
 

@@ -14,11 +14,9 @@ from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Columns, get_columns
-from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import walk
-from vagusmaker.evidence.store import Block, EvidenceInvalid, EvidenceUnavailable, Store
-from vagusmaker.kinds.base import Discard, Kind, Question
-from vagusmaker.kinds.replies import read_reply
+from vagusmaker.evidence.store import Block, EvidenceInvalid, EvidenceUnavailable, Store, from_digest
+from vagusmaker.kinds.base import Discard, Kind, Question, read_reply
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, Turn
 

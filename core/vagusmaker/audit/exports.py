@@ -10,8 +10,7 @@ from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain.events import Event, Paid, TaskEnded
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import Store
+from vagusmaker.evidence.store import Store, from_digest
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker.protocol.answers import is_hashed
 from vagusmaker.tables.writer import Cell

@@ -16,8 +16,7 @@ from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.bundles import get_columns
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed

@@ -11,9 +11,8 @@ from vagusmaker.chain.events import TaskCreated
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, Terms
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.cids import to_digest
 from vagusmaker.evidence.documents import get_document
-from vagusmaker.evidence.store import Store
+from vagusmaker.evidence.store import Store, to_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.kinds.checking import RulesMismatch, spot_check_rules
 from vagusmaker.kinds.registry import put_spec

@@ -15,8 +15,7 @@ from vagusmaker.chain.events import E, Event, StepResolved, VoteCast, WindowSubm
 from vagusmaker.chain.logs import LogCursor
 from vagusmaker.chain.types import Safety, Status, Terms
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import EvidenceInvalid, Store
+from vagusmaker.evidence.store import EvidenceInvalid, Store, from_digest
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.registry import load_kind
 from vagusmaker.protocol.answers import is_hashed, to_word

@@ -7,10 +7,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.cids import CID_BYTES, MAX_BLOCK_BYTES, from_binary, to_binary
-from vagusmaker.evidence.dagcbor import Link, decode, encode
-from vagusmaker.evidence.documents import walk
-from vagusmaker.evidence.store import Block, EvidenceInvalid, Store
+from vagusmaker.evidence.documents import Link, decode, encode, walk
+from vagusmaker.evidence.store import (
+    CID_BYTES,
+    MAX_BLOCK_BYTES,
+    Block,
+    EvidenceInvalid,
+    Store,
+    from_binary,
+    to_binary,
+)
 from vagusmaker.files import draft_of
 
 MAX_ROOTS = 400_000

@@ -9,8 +9,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from vagusmaker.errors import VagusError
-from vagusmaker.evidence.cids import checked, verify
-from vagusmaker.evidence.store import FORMAT_VERSION, Block, EvidenceUnavailable, check_version
+from vagusmaker.evidence.store import (
+    FORMAT_VERSION,
+    Block,
+    EvidenceUnavailable,
+    check_version,
+    checked,
+    verify,
+)
 
 _BUSY_SECONDS = 60
 _SCHEMA = f"""

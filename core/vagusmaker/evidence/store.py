@@ -1,7 +1,15 @@
-"""What a store of evidence blocks must provide."""
+"""Evidence blocks, the CIDs that name them, and what a store of them must provide.
 
+A CID has one form: version 1, sha2-256, raw or DAG-CBOR, written in base32. Fixing the form makes every store
+give the same bytes the same name, and lets the chain hold only the digest.
+"""
+
+import re
 from collections.abc import Iterable
+from hashlib import sha256
 from typing import Protocol
+
+import libipld
 
 from vagusmaker.errors import VagusError, require_format
 
@@ -9,6 +17,16 @@ FORMAT_VERSION = 1
 
 # A CID and the bytes that it names.
 Block = tuple[str, bytes]
+
+RAW = 0x55
+DAG_CBOR = 0x71
+
+CID_BYTES = 36
+# The largest block that every IPFS implementation will pass on.
+MAX_BLOCK_BYTES = 2**20 - 1
+
+# After the fixed prefix, the first character holds 3 bits of the digest and the last holds 3 and padding.
+_TEXT = re.compile(r"baf[ky]rei[a-h][a-z2-7]{50}[aeimquy4]")
 
 
 class EvidenceUnavailable(VagusError):
@@ -36,3 +54,43 @@ def check_version(found: object, what: str) -> None:
     if type(found) is not int or found < 1:
         raise EvidenceInvalid(f"{what} has no format version")
     require_format(what, found, FORMAT_VERSION, EvidenceUnavailable)
+
+
+def cid_of(data: bytes, codec: int) -> str:
+    return from_digest(sha256(data).digest(), codec)
+
+
+def from_digest(digest: bytes, codec: int = DAG_CBOR) -> str:
+    return from_binary(bytes((1, codec, 0x12, 32)) + digest)
+
+
+def to_digest(cid: str) -> bytes:
+    return to_binary(cid)[4:]
+
+
+def codec_of(cid: str) -> int:
+    return to_binary(cid)[1]
+
+
+def from_binary(binary: bytes) -> str:
+    return checked(libipld.encode_multibase("b", binary))
+
+
+def to_binary(cid: str) -> bytes:
+    return libipld.decode_multibase(checked(cid))[1]
+
+
+def checked(cid: str) -> str:
+    """`cid` itself, now known to be safe in a URL or a message."""
+    if not _TEXT.fullmatch(cid):
+        raise EvidenceInvalid(f"{cid[:70]!a} is not a base32 CIDv1 of a raw or DAG-CBOR block with sha2-256")
+    return cid
+
+
+def verify(cid: str, data: bytes) -> None:
+    """Raise `EvidenceInvalid` unless `data` is the block that `cid` names."""
+    digest = to_digest(cid)
+    if len(data) > MAX_BLOCK_BYTES:
+        raise EvidenceInvalid(f"block {cid} is too large: blocks stay under 1 MiB")
+    if sha256(data).digest() != digest:
+        raise EvidenceInvalid(f"block {cid} does not match its CID")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from vagusmaker.chain.artifacts import Artifact, load_artifact
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
-from vagusmaker.protocol.answers import NO_ANSWER, to_word
+from vagusmaker.protocol.answers import NO_ANSWER, is_votable, to_word
 
 if TYPE_CHECKING:
     from vagusmaker.kinds.rows.origin import TableOrigin
@@ -160,6 +160,20 @@ class Kind(ABC):
 
     def is_goal(self, steps_done: int, state: bytes) -> bool:
         return steps_done == self.steps
+
+
+def read_reply(kind: Kind, question: Question, reply: str) -> bytes:
+    """The legal answer in a reply. Anything else raises `Discard`. Nodes and the audit both use this."""
+    # Some servers leave the opening tag in the prompt, so the closing one is what counts.
+    final = reply.rpartition("</think>")[2]
+    if "<think>" in final:
+        raise Discard(Discard.MALFORMED)
+    answer = kind.parse(question, final)
+    if not is_votable(answer):
+        raise Discard(Discard.MALFORMED)
+    if kind.next_state(question.step, question.state, to_word(answer)) is None:
+        raise Discard(Discard.ILLEGAL)
+    return answer
 
 
 def is_simulated_model(name: str | None) -> bool:

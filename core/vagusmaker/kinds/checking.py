@@ -1,17 +1,17 @@
 """Testing a kind against its rules contract. Where the two disagree, honest nodes get red-flagged or stuck."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.kinds.base import Kind, Question
-from vagusmaker.kinds.trial_walks import trial_walks
-from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word
+from vagusmaker.protocol.answers import NO_ANSWER, WORD, is_votable, to_word
 from vagusmaker.protocol.rule import MAX_WINDOW
 from vagusmaker.protocol.window import MAX_RIVALS, StepVotes, pack_steps
 
@@ -19,6 +19,9 @@ from vagusmaker.protocol.window import MAX_RIVALS, StepVotes, pack_steps
 Answers = Callable[[Question, random.Random], Iterable[bytes]]
 # Before funding, `isGoal` is compared at this many of the states that the walks pass through.
 SAMPLED_STATES = 48
+
+MAX_LENGTH = 32
+RANDOM_WALKS = 8
 
 
 class RulesMismatch(VagusError):
@@ -179,3 +182,50 @@ def _show(value: object) -> str:
         case tuple():
             return f"({', '.join(map(_show, value))})"
     return str(value)
+
+
+class Move(NamedTuple):
+    step: int
+    state: bytes
+    answer: bytes
+    after: bytes
+
+
+def trial_walks(kind: Kind, rng: random.Random) -> list[list[Move]]:
+    """Walks by the kind's own `next_state`, with guessed answers in place of a model's.
+
+    Each ends at the kind's goal or last step, after `MAX_LENGTH` steps, or where no guess is legal. A random walk
+    seldom reaches a goal. So one walk always takes the lowest next state and one the highest, which is where sorting
+    and counting lead.
+    """
+    guesses = _guesses()
+
+    def legal(step: int, state: bytes) -> Iterator[Move]:
+        first = rng.randrange(len(guesses))
+        for word in guesses[first:] + guesses[:first]:
+            if after := kind.next_state(step, state, word):
+                yield Move(step, state, word, after)
+
+    rng.shuffle(guesses)
+    walks = []
+    for extreme in [min, max, *[None] * RANDOM_WALKS]:
+        walk, state = [], kind.start()
+        for step in range(min(kind.steps, MAX_LENGTH)):
+            moves = legal(step, state)
+            move = extreme(moves, key=lambda move: move.after, default=None) if extreme else next(moves, None)
+            if move is None:
+                break
+            walk.append(move)
+            state = move.after
+            if kind.is_goal(step + 1, state):
+                break
+        walks.append(walk)
+    return [walk for walk in walks if walk]
+
+
+def _guesses() -> list[bytes]:
+    """One to three small bytes, and small numbers as words and as text."""
+    shapes = [product(range(256)), product(range(WORD + 1), repeat=2), product(range(8), repeat=3)]
+    answers = [bytes(answer) for shape in shapes for answer in shape]
+    answers += [form for number in range(101) for form in (number.to_bytes(WORD), str(number).encode())]
+    return sorted({to_word(answer) for answer in answers if is_votable(answer)})

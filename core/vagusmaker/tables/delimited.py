@@ -15,8 +15,7 @@ from typing import Literal, NamedTuple
 
 from vagusmaker.errors import BadInput
 from vagusmaker.tables.columns import UnknownColumn, column_key
-from vagusmaker.tables.limits import HEADER_ROWS, HEADER_SEARCH_ROWS, MAX_CELL_CHARACTERS
-from vagusmaker.tables.lines import Lines
+from vagusmaker.tables.lines import HEADER_ROWS, HEADER_SEARCH_ROWS, MAX_CELL_CHARACTERS, Lines
 from vagusmaker.textfiles import quote
 
 DELIMITERS = ",;\t|"

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from vagusmaker.tables.limits import MAX_COLUMNS
-from vagusmaker.tables.lines import Lines
+from vagusmaker.tables.lines import MAX_COLUMNS, Lines
 from vagusmaker.textfiles import quote
 
 SUFFIXES = (".jsonl", ".ndjson")

@@ -10,7 +10,7 @@ from typing import Any
 from vagusmaker.errors import BadInput, Paused
 from vagusmaker.files import output_file
 from vagusmaker.kinds.base import Kind, Question
-from vagusmaker.tables import check_writable
+from vagusmaker.tables.writer import check_writable
 from vagusmaker_agents.calibration.cases import Case, random_steps
 from vagusmaker_agents.calibration.costs import Price, prompt_tokens, read_prices
 from vagusmaker_agents.calibration.findings import Advice, Calibration, calibrate

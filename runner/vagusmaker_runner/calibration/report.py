@@ -7,7 +7,7 @@ from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Kind, row_number
-from vagusmaker.tables import check_output, write_records
+from vagusmaker.tables.writer import check_output, write_records
 from vagusmaker_agents.calibration.failures import HEADINGS, FailureReport
 from vagusmaker_agents.calibration.gold import COLUMNS, PREVIOUS
 

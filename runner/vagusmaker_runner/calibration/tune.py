@@ -7,7 +7,7 @@ from typing import Any
 from vagusmaker.errors import BadInput
 from vagusmaker.files import output_file
 from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
-from vagusmaker.tables import check_writable
+from vagusmaker.tables.writer import check_writable
 from vagusmaker.textfiles import load_yaml, quote, suggest
 from vagusmaker_agents.calibration.gold import read_gold
 from vagusmaker_agents.models.voters import VoterSettings, parse_voter, read_roster

@@ -6,8 +6,7 @@ from contextlib import closing
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import EvidenceUnavailable
+from vagusmaker.evidence.store import EvidenceUnavailable, from_digest
 from vagusmaker_agents.network.public_blocks import PublicBlocks
 from vagusmaker_agents.network.relay_service import RelayService
 from vagusmaker_runner.monitor import Monitor

@@ -9,7 +9,8 @@ import msgpack
 
 from vagusmaker.chain.task import Task
 from vagusmaker.history import History, StepResult, decided_steps
-from vagusmaker.tables import RowResult, write_records
+from vagusmaker.tables.answers import RowResult
+from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import TaskFile
 
 

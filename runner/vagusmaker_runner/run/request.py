@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.tables import check_output
+from vagusmaker.tables.writer import check_output
 from vagusmaker.taskfile import TaskFile, load_task
 from vagusmaker_agents.models.voters import VoterSettings, read_roster
 from vagusmaker_runner.home import Home

@@ -10,8 +10,7 @@ from typing import Any, Literal
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.evidence.bundles import get_columns
-from vagusmaker.evidence.cids import from_digest
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.history import History, Settlement, decided_steps
 from vagusmaker.kinds.base import Kind, row_number, skipped_rows
 from vagusmaker.protocol.answers import NO_ANSWER

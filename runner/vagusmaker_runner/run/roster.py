@@ -18,9 +18,9 @@ from vagusmaker.chain.types import Departure
 from vagusmaker.errors import BadInput
 from vagusmaker.history import TaskState
 from vagusmaker.keys import parse_key
-from vagusmaker.protocol.drift import MILLION
 from vagusmaker.protocol.planning import plan
 from vagusmaker.protocol.rule import MAX_SEATS, ONE
+from vagusmaker.protocol.tone import MILLION
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.session import Session

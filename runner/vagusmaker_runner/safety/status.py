@@ -8,9 +8,8 @@ from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.events import Signalled, StateChanged, ToneRead
 from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.chain.types import SignalSource
-from vagusmaker.evidence.cids import from_digest
 from vagusmaker.evidence.documents import get_document
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.protocol import brake
 from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json

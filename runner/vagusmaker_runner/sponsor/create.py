@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.cids import from_digest
+from vagusmaker.evidence.store import from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.taskfile import load_task
 from vagusmaker_runner import Json

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.cids import from_digest
+from vagusmaker.evidence.store import from_digest
 from vagusmaker.history import History, Settlement
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import is_hashed, to_word

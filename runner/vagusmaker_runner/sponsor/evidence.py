@@ -8,8 +8,7 @@ from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.car import export_car, import_car
-from vagusmaker.evidence.cids import RAW, from_digest
-from vagusmaker.evidence.store import Block, Store
+from vagusmaker.evidence.store import RAW, Block, Store, from_digest
 from vagusmaker.files import output_file
 from vagusmaker.protocol.merkle import checkpoint_block
 from vagusmaker_runner import Json

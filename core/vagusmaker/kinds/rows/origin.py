@@ -1,18 +1,38 @@
-"""The table that a task came from: its cells, its skipped rows and, for the sponsor, its file."""
+"""The table that a task came from: its stored cells, its skipped rows and, for the sponsor, its file.
 
+In the evidence store, the spec links to pages, a page links to chunks, and a chunk holds rows.
+"""
+
+from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
-from itertools import count
+from functools import lru_cache
+from itertools import accumulate, count, islice
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
+
+from pydantic import StrictStr, TypeAdapter, ValidationError
 
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.store import Store
-from vagusmaker.kinds.rows.chunks import StoredRows, count_rows
-from vagusmaker.kinds.rows.settings import Spec
-from vagusmaker.kinds.rows.skipped import SkippedRows
-from vagusmaker.kinds.rows.source import readings
-from vagusmaker.tables import RowResult, Table, write_answers
+from vagusmaker.evidence.documents import Link, get_document, put_document
+from vagusmaker.evidence.store import EvidenceInvalid, Store
+from vagusmaker.kinds.rows.settings import Part, Spec, count_rows
+from vagusmaker.tables.answers import RowResult, write_answers
+from vagusmaker.tables.delimited import AmbiguousQuotes
+from vagusmaker.tables.reader import Table, batches, read_table
+
+CHUNK_CHARACTERS = 128 * 1024
+CHUNK_ROWS = 1024
+PAGE_CHUNKS = 256
+# A window and the rows asked ahead of it can span several chunks.
+CACHED_CHUNKS = 8
+
+Content = TypeVar("Content")
+
+_PARTS = TypeAdapter(list[Part])
+_ROWS = TypeAdapter(list[list[StrictStr]])
 
 
 class TableOrigin:
@@ -51,7 +71,7 @@ class TableOrigin:
     def with_file(self, path: Path) -> Self:
         """The same origin with its input read from `path`, which must hold the task's rows."""
         other = copy(self)
-        for table in readings(path, self._spec.columns, self.size if self._spec.cut_short else None):
+        for table in _readings(path, self._spec.columns, self.size if self._spec.cut_short else None):
             other._file = table
             if other._file_matches():
                 return other
@@ -81,3 +101,103 @@ class TableOrigin:
         asked = ([cells[at].strip() for at in positions] for step, cells in self._rows() if step is not None)
         steps = range(self.size - self.skipped)
         return all(next(asked, None) == self._stored[step] for step in steps) and next(asked, None) is None
+
+
+def _readings(source: Path, columns: Sequence[str], limit: int | None) -> Iterator[Table]:
+    """The table as read with each possible `quotes` setting, since a spec does not say which was used."""
+    with suppress(AmbiguousQuotes):
+        yield read_table(source, columns, limit)
+    for quotes in ("text", "csv"):
+        with suppress(BadInput):
+            yield read_table(source, columns, limit, quotes)
+
+
+def put_rows(store: Store, rows: Iterable[list[str]]) -> list[Part]:
+    """Store the rows, and return their pages."""
+    cut = batches(rows, CHUNK_ROWS, CHUNK_CHARACTERS)
+    chunks = ((len(chunk), Link(put_document(store, {"rows": chunk}))) for chunk in cut)
+    pages = []
+    while page := list(islice(chunks, PAGE_CHUNKS)):
+        pages.append((count_rows(page), Link(put_document(store, {"chunks": list(map(list, page))}))))
+    return pages
+
+
+class StoredRows:
+    """Fetches a row when it is asked for. The sponsor wrote the blocks, so each is checked."""
+
+    def __init__(self, store: Store, pages: Sequence[Part], width: int) -> None:
+        self._store = store
+        self._pages = _Index(pages)
+        self._width = width
+        self._page = lru_cache(2)(self._fetch_page)
+        self._chunk = lru_cache(CACHED_CHUNKS)(self._fetch_chunk)
+
+    def __getitem__(self, row: int) -> list[str]:
+        page, row = self._pages.find(row)
+        chunk, row = self._page(page).find(row)
+        return self._chunk(chunk)[row]
+
+    def _fetch_page(self, page: Part) -> "_Index":
+        count, link = page
+        chunks = self._fetch(link, "chunks", _PARTS)
+        if count_rows(chunks) != count:
+            raise _invalid(link)
+        return _Index(chunks)
+
+    def _fetch_chunk(self, chunk: Part) -> list[list[str]]:
+        count, link = chunk
+        rows = self._fetch(link, "rows", _ROWS)
+        if len(rows) != count or any(len(row) != self._width for row in rows):
+            raise _invalid(link)
+        return rows
+
+    def _fetch(self, link: Link, key: str, shape: TypeAdapter[Content]) -> Content:
+        try:
+            return shape.validate_python(get_document(self._store, link.cid).get(key))
+        except ValidationError:
+            raise _invalid(link) from None
+
+
+class _Index:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self._starts = list(accumulate((count for count, _ in parts), initial=0))
+
+    def find(self, row: int) -> tuple[Part, int]:
+        """The part that holds `row`, and the row's place in it."""
+        if not 0 <= row < self._starts[-1]:
+            raise ValueError(f"the task has no step {row}")
+        index = bisect_right(self._starts, row) - 1
+        return self._parts[index], row - self._starts[index]
+
+
+def _invalid(link: Link) -> EvidenceInvalid:
+    return EvidenceInvalid(f"block {link.cid} does not hold the rows that the task's spec says it does")
+
+
+class SkippedRows:
+    """A bit for each row, set if it is skipped. Row 1 is the lowest bit of the first byte."""
+
+    def __init__(self, bits: bytes) -> None:
+        self.bits = bits
+        # How many steps come before each byte's rows.
+        self._steps = array("I", accumulate((8 - byte.bit_count() for byte in bits), initial=0))
+        self.count = int.from_bytes(bits).bit_count()
+
+    def __contains__(self, number: int) -> bool:
+        index, bit = divmod(number - 1, 8)
+        return index < len(self.bits) and bool(self.bits[index] >> bit & 1)
+
+    def row_number(self, step: int) -> int:
+        index = bisect_right(self._steps, step) - 1
+        if index == len(self.bits):
+            return step + self.count + 1
+        asked = [number for number in range(8 * index + 1, 8 * index + 9) if number not in self]
+        return asked[step - self._steps[index]]
+
+
+def mark(bits: bytearray, number: int) -> None:
+    """Set the bit of the row with this number."""
+    index, bit = divmod(number - 1, 8)
+    bits.extend(bytes(max(index + 1 - len(bits), 0)))
+    bits[index] |= 1 << bit

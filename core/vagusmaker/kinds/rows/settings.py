@@ -1,27 +1,35 @@
 """What defines a `rows` task: in a task file, and in its stored spec."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    InstanceOf,
     StrictBool,
     StrictBytes,
+    StrictInt,
     StrictStr,
     field_validator,
     model_validator,
 )
 
-from vagusmaker.kinds.rows.chunks import Part, count_rows
-from vagusmaker.kinds.rows.replies import Choices, Pattern
-from vagusmaker.kinds.rows.template import PREVIOUS, braced_names
+from vagusmaker.evidence.documents import Link
+from vagusmaker.kinds.rows.questions import PREVIOUS, Choices, Pattern, braced_names
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES
 from vagusmaker.tables.delimited import Quotes
-from vagusmaker.tables.limits import MAX_COLUMNS, MAX_ROWS
+from vagusmaker.tables.lines import MAX_COLUMNS, MAX_ROWS
 
 MAX_LESSONS = 100
 LessonText = Annotated[StrictStr, Field(min_length=1, max_length=1_000)]
+# A page or a chunk: how many rows lie under it, and where it is.
+Part = tuple[Annotated[StrictInt, Field(gt=0)], InstanceOf[Link]]
+
+
+def count_rows(parts: Iterable[Part]) -> int:
+    return sum(count for count, _ in parts)
 
 
 class Lesson(BaseModel):

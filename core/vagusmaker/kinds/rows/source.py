@@ -3,21 +3,37 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import BadSetting
+from vagusmaker.kinds.rows.origin import SkippedRows, mark
+from vagusmaker.kinds.rows.questions import PREVIOUS, braced_names, miswritten, must_be_column
 from vagusmaker.kinds.rows.settings import Settings
-from vagusmaker.kinds.rows.skipped import SkippedRows, mark
-from vagusmaker.kinds.rows.template import PREVIOUS, braced_names, miswritten, must_be_column
-from vagusmaker.tables import Table, UnknownColumn, read_table
+from vagusmaker.tables.columns import UnknownColumn
 from vagusmaker.tables.delimited import AmbiguousQuotes
-from vagusmaker.tables.totals import totals_and_units
+from vagusmaker.tables.reader import Table, read_table
 from vagusmaker.textfiles import quote
 
 MOST_NOTES = 5
 VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
+
+# A plain "Total" may be a name, so it counts only among this many rows at the end.
+LAST_ROWS = 3
+AMOUNT = r"(?:[A-Z]{3} ?)?[-+(\u2212$€£¥ ]*\d[\d.,'\s]*(?:[%$€£¥)]|[^\W\d]+)?"
+NUMBER = re.compile(rf"{AMOUNT}|=(?:SUM|SUBTOTAL)\(.*")
+TOTAL = re.compile(
+    r"(?i:(?P<anywhere>sub[- ]?total|grand total|zwischensumme|sous-total|小[计計])"
+    r"|totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme|razem|итого|всего|[合总總][计計]|합계)"
+    rf"\s*:?\s*(?P<amount>{AMOUNT})?"
+)
+UNIT = re.compile(
+    r"[(\[][^()\[\]]{1,15}[)\]]|[%$€£¥]|°[CF]?|[kmµ]?g|[kcm]?m[23²³]?|m?[slL]|min|h|lbs?|oz|ft|k?Wh?|k?m/[sh]"
+    r"|USD|EUR|GBP|CHF|JPY|pcs|days|years|stars"
+)
+# What a row of units has in the columns that have none.
+NO_UNIT = re.compile(r"(?i)-*|units?:?|text|n/a")
 
 
 def input_path(folder: Path, name: str) -> Path:
@@ -93,10 +109,35 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
     return skipped, notes
 
 
-def readings(source: Path, columns: Sequence[str], limit: int | None) -> Iterator[Table]:
-    """The table as read with each possible `quotes` setting, since a spec does not say which was used."""
-    with suppress(AmbiguousQuotes):
-        yield read_table(source, columns, limit)
-    for quotes in ("text", "csv"):
-        with suppress(BadInput):
-            yield read_table(source, columns, limit, quotes)
+def totals_and_units(table: Table) -> Iterator[tuple[int, str, list[str]]]:
+    """Each row that looks like totals or units and not like data: its number, its look, and its cells."""
+    if table.size > 1:
+        first, second = islice(table, 2)
+        if _is_units(first, second):
+            yield 1, "a row of units", first
+    for number, cells in enumerate(islice(table, 1, None), 2):
+        if _is_total(cells, not table.cut_short and number > table.size - LAST_ROWS):
+            yield number, "a total", cells
+
+
+def _is_units(cells: list[str], below: list[str]) -> bool:
+    """Nothing but units, one of them above a number."""
+    pairs = [(cell.strip(), under.strip()) for cell, under in zip(cells, below, strict=True)]
+    return all(UNIT.fullmatch(cell) or NO_UNIT.fullmatch(cell) for cell, _ in pairs) and any(
+        UNIT.fullmatch(cell) and _is_number(under) for cell, under in pairs
+    )
+
+
+def _is_total(cells: list[str], at_end: bool) -> bool:
+    """A word for a total, and after it nothing but numbers."""
+    filled = filter(None, map(str.strip, cells))
+    first = next(filled, "")
+    label = TOTAL.fullmatch(first) if len(first) < 60 else None
+    if not label or not (at_end or label["anywhere"]):
+        return False
+    rest = list(filled)
+    return bool(rest or label["amount"]) and all(map(_is_number, rest))
+
+
+def _is_number(cell: str) -> bool:
+    return len(cell) < 60 and bool(NUMBER.fullmatch(cell))
