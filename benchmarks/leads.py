@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from vagusmaker.history import results
-from vagusmaker_agents.grader import wrong_steps
+from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_cli.demo.solve import solve
 from vagusmaker_runner.session import connect
+from vagusmaker_runner.summary import summarize
 
 ERROR_RATE = 0.2
 LEADS = (1, 2, 3, 4, 5)
@@ -34,7 +35,7 @@ def main(out: Path, disks: int) -> None:
             scenario = Scenario(disks, 3, ERROR_RATE, "colliding", k=1, lead=lead, seed=lead)
             task, _ = solve(session, scenario, None, lambda _: None)
             moves = [result.answer for result in results(task)]
-            wrong = len(wrong_steps(scenario.hanoi, moves))
+            wrong = summarize(task, session.store, grader_for(task))["wrong_steps"]
             measured.append(wrong / len(moves))
             intervals.append(binomtest(wrong, len(moves)).proportion_ci())
             exact.append(scenario.plan.wrong_per_step)

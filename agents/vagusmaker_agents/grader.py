@@ -1,7 +1,5 @@
 """The right answers to Towers of Hanoi. Only the simulated model, the demo and the benchmarks import this."""
 
-from collections.abc import Iterable
-
 from vagusmaker.kinds.hanoi import Hanoi, peg_sets
 from vagusmaker.protocol.answers import WORD
 
@@ -34,13 +32,3 @@ def true_state(hanoi: Hanoi, step: int) -> bytes:
     # A state also records the last move, so that one is played.
     before = pegs.to_bytes(WORD)
     return hanoi.next_state(step - 1, before, best_move(before)) or before
-
-
-def wrong_steps(hanoi: Hanoi, moves: Iterable[bytes]) -> list[int]:
-    """The steps whose move is not the best one from the state that they started in."""
-    state, wrong = hanoi.start(), []
-    for step, move in enumerate(moves):
-        if move.ljust(3, b"\0") != best_move(state):
-            wrong.append(step)
-        state = hanoi.next_state(step, state, move) or state
-    return wrong

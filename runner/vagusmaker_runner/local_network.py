@@ -7,21 +7,22 @@ where a daemon would wait.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
-from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.log import log
+from vagusmaker.protocol.window import InvalidWindow, Window
 from vagusmaker_agents.direct import PATIENCE_SECONDS, DirectVoter
+from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.journal import Journal
-from vagusmaker_agents.models.base import Model
-from vagusmaker_agents.node import Node
+from vagusmaker_agents.models.base import Model, ModelUnavailable
+from vagusmaker_agents.node import Node, Refusal, SignedBallot
 from vagusmaker_agents.relay.relay import Relay, Result
-from vagusmaker_agents.relay.transport import LocalTransport
 from vagusmaker_agents.sampler import MAX_TOKENS
 from vagusmaker_agents.scheduler import Finished, Scheduler
 from vagusmaker_agents.seat_keeper import SeatKeeper
@@ -33,6 +34,49 @@ ORACLE_SECONDS = 2
 KEEPER_SECONDS = 4
 PULSE_SECONDS = 0.2
 _WORK = "work"
+
+
+class LocalTransport:
+    """Nodes in this process. A model reports its own failures, so there is no deadline."""
+
+    def __init__(self, nodes: Sequence[Node], keepers: Sequence[SeatKeeper] = ()) -> None:
+        """`keepers`, in the order of the nodes, check each window before its node signs, as in the daemon."""
+        self._keepers = {node.address: keeper for node, keeper in zip(nodes, keepers, strict=False)}
+        self._nodes: dict[str | None, Node] = {node.address: node for node in nodes}
+        self._starter = EagerStarter()
+        self.absences: dict[str, str] = {}
+
+    async def ask(
+        self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
+    ) -> list[list[bytes] | None]:
+        replies: list[list[bytes] | None] = [None] * len(voters)
+
+        async def ask(seat: int, node: Node) -> None:
+            try:
+                replies[seat] = await node.answer(question, attempt, rounds)
+            except (ModelUnavailable, Refusal) as error:
+                self.absences[node.address] = str(error)
+
+        waits = []
+        for seat, voter in enumerate(voters):
+            if (node := self._nodes.get(voter)) and (wait := self._starter.start(ask(seat, node))):
+                waits.append(wait)
+        if waits:
+            await asyncio.gather(*waits)
+        return replies
+
+    async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:
+        ballots = await asyncio.gather(*(self._sign(voter, window, seat) for seat, voter in voters.items()))
+        return {seat: ballot for seat, ballot in zip(voters, ballots, strict=True) if ballot}
+
+    async def _sign(self, voter: str, window: Window, seat: int) -> SignedBallot | None:
+        try:
+            if voter in self._keepers:
+                await self._keepers[voter].check_window(window, seat)
+            return await self._nodes[voter].sign(window, seat)
+        except (Refusal, InvalidWindow) as error:
+            self.absences[voter] = str(error)
+            return None
 
 
 class Seat(NamedTuple):

@@ -28,7 +28,7 @@ from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.relay.relay import Relay, Result
-from vagusmaker_agents.relay.transport import LocalTransport
+from vagusmaker_runner.local_network import LocalTransport
 
 BOUNTY = 1_000_000_007
 RULE = Rule(lead=2 * ONE, k=ONE, max_rounds=2)

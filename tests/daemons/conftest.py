@@ -1,7 +1,7 @@
 import pytest
 
 from tests.daemons.network import Network
-from vagusmaker_agents.network import client, health, limits, server, transport
+from vagusmaker_agents.network import client, health, server, transport, wire
 from vagusmaker_runner.session import connect
 
 
@@ -19,8 +19,7 @@ def network(session, tmp_path, monkeypatch):
     monkeypatch.setattr(client, "RECONNECT", client.RECONNECT._replace(pauses=(0.1, 0.2, 0.4)))
     # A slow machine must not pass for a slow peer. The tests of these limits set their own.
     monkeypatch.setattr(transport, "GRACE_SECONDS", 1000)
-    for module in (client, limits):
+    for module in (client, server):
         monkeypatch.setattr(module, "HANDSHAKE_SECONDS", 1000)
-    monkeypatch.setattr(client, "PONG_SECONDS", 1000)
-    monkeypatch.setattr(server, "PONG_SECONDS", 1000)
+    monkeypatch.setitem(wire.SOCKET_OPTIONS, "ping_timeout", 1000)
     return Network(session, tmp_path)

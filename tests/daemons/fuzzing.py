@@ -1,19 +1,19 @@
 import msgpack
 
-from vagusmaker_agents.network import messages
-from vagusmaker_agents.network.messages import encode
+from vagusmaker_agents.network import wire
+from vagusmaker_agents.network.wire import encode
 
 WORD, SIGNATURE = bytes(range(32)), bytes(range(65))
 MESSAGES = [
-    messages.Hello(WORD, 1, "0x" + "ab" * 20, WORD),
-    messages.Challenge(WORD, SIGNATURE),
-    messages.Proof(SIGNATURE),
-    messages.Welcome(),
-    messages.Ask(7, 3, WORD, b"", 0, 1, 2),
-    messages.Answers(7, (b"\1\0\2", b"")),
-    messages.Sign(8, 2, (1, 1, 0, 0, WORD, 3, b"\0\1\1\0\2", b"", b"")),
-    messages.Signed(8, WORD, SIGNATURE, (("bafkrei", b"data"),)),
-    messages.Declined(9, "no"),
+    wire.Hello(WORD, 1, "0x" + "ab" * 20, WORD),
+    wire.Challenge(WORD, SIGNATURE),
+    wire.Proof(SIGNATURE),
+    wire.Welcome(),
+    wire.Ask(7, 3, WORD, b"", 0, 1, 2),
+    wire.Answers(7, (b"\1\0\2", b"")),
+    wire.Sign(8, 2, (1, 1, 0, 0, WORD, 3, b"\0\1\1\0\2", b"", b"")),
+    wire.Signed(8, WORD, SIGNATURE, (("bafkrei", b"data"),)),
+    wire.Declined(9, "no"),
 ]
 ODD = [
     None,

@@ -16,13 +16,12 @@ from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.network.client import dial
-from vagusmaker_agents.network.handshake import greet_relay
-from vagusmaker_agents.network.node_service import NodeService
-from vagusmaker_agents.network.public_blocks import PublicBlocks
-from vagusmaker_agents.network.relay_service import RelayService
+from vagusmaker_agents.network.wire import greet_relay
 from vagusmaker_agents.node import Node
 from vagusmaker_oracle.oracle import Oracle
-from vagusmaker_runner.daemons.settings import NodeSettings
+from vagusmaker_runner.daemons.node import NodeService
+from vagusmaker_runner.daemons.node_setup import NodeSettings
+from vagusmaker_runner.daemons.relay import PublicBlocks, RelayService
 
 INTERVAL = 0.2
 

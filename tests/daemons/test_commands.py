@@ -25,7 +25,7 @@ from vagusmaker.taskfile import load_task
 from vagusmaker_cli.daemon_process import daemon
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.daemons import connection
-from vagusmaker_runner.daemons.settings import NodeSettings, read_settings, save_settings
+from vagusmaker_runner.daemons.node_setup import NodeSettings, read_settings, save_settings
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.monitor import Monitor

@@ -20,10 +20,9 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.window import StepVotes, Window, pack_steps
 from vagusmaker.retry import RetryPolicy
-from vagusmaker_agents.network import handshake, limits
+from vagusmaker_agents.network import server, wire
 from vagusmaker_agents.network.client import dial
-from vagusmaker_agents.network.handshake import challenge_relay, greet_node, handshake_digest
-from vagusmaker_agents.network.messages import (
+from vagusmaker_agents.network.wire import (
     MAX_REPLY_BYTES,
     RESPONSES,
     SUBPROTOCOL,
@@ -33,7 +32,10 @@ from vagusmaker_agents.network.messages import (
     Proof,
     Sign,
     Welcome,
+    challenge_relay,
     encode,
+    greet_node,
+    handshake_digest,
 )
 
 FIRST_MOVE = b"\1\0\2"
@@ -45,13 +47,13 @@ async def is_served(network, relay, seat):
 
 
 async def listen(network, handler):
-    server = await network.enter_async_context(serve(handler, "127.0.0.1", 0, subprotocols=[SUBPROTOCOL]))
-    return f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    serving = await network.enter_async_context(serve(handler, "127.0.0.1", 0, subprotocols=[SUBPROTOCOL]))
+    return f"ws://127.0.0.1:{serving.sockets[0].getsockname()[1]}"
 
 
 def seal_bytes(channel, data):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(handshake, "encode", bytes)
+        patch.setattr(wire, "encode", bytes)
         return channel.seal(data)
 
 
@@ -165,13 +167,13 @@ async def test_a_bad_message_closes_its_connection_and_harms_no_other(network):
 async def test_idle_strangers_make_room_for_a_node_and_are_cut_off_in_time(network, monkeypatch):
     network.create()
     relay = await network.relay(work=False)
-    monkeypatch.setattr(limits, "MAX_STRANGERS", 5)
+    monkeypatch.setattr(server, "MAX_STRANGERS", 5)
     idle = [await asyncio.open_connection("127.0.0.1", network.port) for _ in range(8)]
     assert [await reader.read() for reader, _ in idle[:3]] == [b""] * 3
     await network.node(0)
     assert await is_served(network, relay, 0)
 
-    monkeypatch.setattr(limits, "HANDSHAKE_SECONDS", 0.2)
+    monkeypatch.setattr(server, "HANDSHAKE_SECONDS", 0.2)
     idle.append(await asyncio.open_connection("127.0.0.1", network.port))
     assert await idle[-1][0].read() == b""
     assert await is_served(network, relay, 0)

@@ -15,13 +15,12 @@ from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import to_word
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.protocol.window import ABSENT, StepVotes, Window, pack_steps
-from vagusmaker_agents.fairness import RIGHT_PER_WRONG, Count, Fairness
 from vagusmaker_agents.grader import best_move, true_state
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.node import Refusal
 from vagusmaker_agents.relay.relay import Result
-from vagusmaker_agents.seat_keeper import SeatKeeper
+from vagusmaker_agents.seat_keeper import RIGHT_PER_WRONG, Count, Fairness, SeatKeeper
 
 RULE = Rule(2 * ONE, ONE, 20)
 

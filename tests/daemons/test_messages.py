@@ -4,7 +4,7 @@ import msgpack
 import pytest
 
 from tests.daemons.fuzzing import MESSAGES, mutate
-from vagusmaker_agents.network.messages import (
+from vagusmaker_agents.network.wire import (
     Answers,
     Ask,
     BadMessage,

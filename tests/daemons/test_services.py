@@ -26,9 +26,10 @@ from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import parse_voter
-from vagusmaker_agents.network import node_service, transport
-from vagusmaker_agents.network.messages import Answers, Ask
-from vagusmaker_runner.daemons.gas import GasBudget
+from vagusmaker_agents.network import transport
+from vagusmaker_agents.network.wire import Answers, Ask
+from vagusmaker_runner.daemons import node as node_daemon
+from vagusmaker_runner.daemons.node import GasBudget
 from vagusmaker_runner.home import Home
 
 REVIEWS = Path(__file__).parents[2] / "examples/reviews/reviews.yaml"
@@ -184,7 +185,7 @@ async def test_a_node_says_when_the_token_limit_discards_its_replies(network):
 
 @in_event_loop
 async def test_only_a_node_with_a_gas_budget_switches_to_direct_and_votes(network, monkeypatch):
-    monkeypatch.setattr(node_service, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(node_daemon, "GRACE_SECONDS", 0.2)
     task, chain = network.create(Hanoi(2), rule=Rule(ONE, ONE, 20)), network.session.chain
     home, budgets = Home(network.folder / "home"), {}
 
@@ -221,7 +222,7 @@ async def test_a_relay_that_still_asks_is_not_switched_off(network, monkeypatch)
     node = await network.node(0, direct=DirectVoter)
     await says(relay, "stall", "has not connected")
     await until(lambda: node.client.requests)
-    monkeypatch.setattr(node_service, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(node_daemon, "GRACE_SECONDS", 0.2)
     network.session.chain.skip(task.terms.stall_time // 2)
     asked = node.client.requests
     await until(lambda: node.client.requests > asked + 6)

@@ -7,11 +7,21 @@ from dataclasses import replace
 from tests.support.models import Recorded
 from vagusmaker.history import results
 from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker_agents.grader import wrong_steps
+from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.relay.relay import Relay
-from vagusmaker_agents.relay.transport import LocalTransport
+from vagusmaker_runner.local_network import LocalTransport
+
+
+def wrong_steps(hanoi, moves):
+    """The steps whose move is not the best one from the state that they started in."""
+    state, wrong = hanoi.start(), []
+    for step, move in enumerate(moves):
+        if move.ljust(3, b"\0") != best_move(state):
+            wrong.append(step)
+        state = hanoi.next_state(step, state, move) or state
+    return wrong
 
 
 class Crew(ExitStack):

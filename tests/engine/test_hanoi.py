@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from tests.engine.crew import wrong_steps
 from vagusmaker.kinds.base import Discard, Question, read_reply
 from vagusmaker.kinds.hanoi import Hanoi, disks_on, peg_sets
-from vagusmaker_agents.grader import best_move, true_state, wrong_steps
+from vagusmaker_agents.grader import best_move, true_state
 
 HANOI = Hanoi(12)
 QUESTION = Question(0, HANOI.start())

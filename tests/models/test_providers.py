@@ -11,8 +11,8 @@ from vagusmaker.kinds.base import Discard, Question
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel, ModelRefused
-from vagusmaker_agents.models.faults import read_fault
 from vagusmaker_agents.models.reply_store import voter_key
+from vagusmaker_agents.models.responses import read_fault
 from vagusmaker_agents.models.voters import load_voters, parse_voter
 
 LONG, FILTERED, UNKNOWN = Discard.PROMPT_TOO_LONG, Discard.PROMPT_FILTERED, Discard.PROMPT_REFUSED

@@ -21,8 +21,7 @@ from vagusmaker.retry import RetryPolicy, TryAgain
 from vagusmaker_agents.models import ollama
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.models.budget import CallBudget
-from vagusmaker_agents.models.completions import Completion
-from vagusmaker_agents.models.faults import ServerError, read_fault
+from vagusmaker_agents.models.responses import Completion, ServerError, read_fault
 from vagusmaker_agents.models.voters import AZURE_ADVICE, VoterSettings
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)

@@ -5,9 +5,7 @@ import time
 from contextlib import suppress
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.typing import Subprotocol
 
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import links_in
@@ -18,26 +16,9 @@ from vagusmaker.protocol.window import InvalidWindow
 from vagusmaker.retry import RetryPolicy
 from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.models.base import ModelUnavailable
-from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, Channel, greet_relay
+from vagusmaker_agents.network import wire
 from vagusmaker_agents.network.health import Health, until_first
-from vagusmaker_agents.network.limits import PING_SECONDS, PONG_SECONDS, FrameLimit
-from vagusmaker_agents.network.messages import (
-    MAX_OPEN_REQUESTS,
-    MAX_REASON_CHARACTERS,
-    MAX_REPLY_BYTES,
-    MAX_REQUEST_BYTES,
-    REQUESTS,
-    SUBPROTOCOL,
-    VERSION,
-    Answers,
-    Ask,
-    BadMessage,
-    Declined,
-    Request,
-    Response,
-    Sign,
-    Signed,
-)
+from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, REQUESTS, Answers, Ask, BadMessage, Channel
 from vagusmaker_agents.node import Node, Refusal
 from vagusmaker_agents.seat_keeper import SeatKeeper
 
@@ -50,7 +31,7 @@ _FRAMING_BYTES = 2**13
 FAILURES = (OSError, WebSocketException, BadMessage)
 
 
-class _Connection(FrameLimit, ClientConnection):
+class _Connection(wire.FrameLimit, ClientConnection):
     pass
 
 
@@ -64,15 +45,12 @@ def dial(url: str) -> connect:
     return _Dial(
         url,
         create_connection=_Connection,
-        subprotocols=[Subprotocol(SUBPROTOCOL)],
-        compression=None,
         proxy=None,
         user_agent_header=None,
-        max_size=MAX_REQUEST_BYTES,
+        max_size=wire.MAX_REQUEST_BYTES,
         open_timeout=HANDSHAKE_SECONDS,
         close_timeout=1,
-        ping_interval=PING_SECONDS,
-        ping_timeout=PONG_SECONDS,
+        **wire.SOCKET_OPTIONS,
     )
 
 
@@ -109,7 +87,7 @@ class RelayClient:
         node = self._node
         async with dial(self._url) as connection:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
-                channel = await greet_relay(connection, node.task, node.sender.account, relay)
+                channel = await wire.greet_relay(connection, node.task, node.sender.account, relay)
             self.connected = True
             self._troubles.note("relay", None)
             log.info("connected to the relay", relay=relay)
@@ -124,9 +102,8 @@ class RelayClient:
             await asyncio.sleep(0.5)
 
     async def _serve(self, connection: ClientConnection, channel: Channel) -> None:
-        async def respond(request: Request) -> None:
-            # Much cheaper than `send`, and it ignores a closed connection.
-            broadcast([connection], channel.seal(await self._respond(request)))
+        async def respond(request: wire.Request) -> None:
+            channel.send(await self._respond(request))
             if connection.paused:
                 with suppress(OSError):
                     await connection.drain()
@@ -137,7 +114,7 @@ class RelayClient:
             while True:
                 request = channel.open(await connection.recv(), *REQUESTS)
                 self.requests += 1
-                if len(working) >= 2 * MAX_OPEN_REQUESTS:
+                if len(working) >= 2 * wire.MAX_OPEN_REQUESTS:
                     raise BadMessage("too many requests are open")
                 if task := starter.start(respond(request)):
                     working.add(task)
@@ -147,19 +124,19 @@ class RelayClient:
             for task in working:
                 task.cancel()
 
-    async def _respond(self, request: Request) -> Response:
+    async def _respond(self, request: wire.Request) -> wire.Response:
         """The relay learns the kind of a fault. Its details, such as paths and hosts, stay in the node's log."""
         topic = "answering" if isinstance(request, Ask) else "signing"
         try:
             response = await (self._answer(request) if isinstance(request, Ask) else self._sign(request))
         except (Refusal, InvalidWindow) as error:
             self._troubles.note(topic, f"refused the relay: {error}")
-            return Declined(request.id, str(error)[:MAX_REASON_CHARACTERS])
+            return wire.Declined(request.id, str(error)[: wire.MAX_REASON_CHARACTERS])
         # No request may crash the node, whatever error a model or an installed kind raises.
         except Exception as error:
             self._fall_behind()
             self._troubles.note(topic, str(error) if isinstance(error, VagusError | OSError) else repr(error))
-            return Declined(request.id, _public_reason(error))
+            return wire.Declined(request.id, _public_reason(error))
         self._troubles.note(topic, None)
         return response
 
@@ -180,14 +157,14 @@ class RelayClient:
             self._keeper.excuse()
         return Answers(ask.id, tuple(answers))
 
-    async def _sign(self, request: Sign) -> Signed:
+    async def _sign(self, request: wire.Sign) -> wire.Signed:
         window = request.to_window()
         await self._keeper.check_window(window, request.seat)
         ballot, blocks = await self._node.sign(window, request.seat)
-        if sum(len(data) for _, data in blocks) > MAX_REPLY_BYTES - _FRAMING_BYTES:
+        if sum(len(data) for _, data in blocks) > wire.MAX_REPLY_BYTES - _FRAMING_BYTES:
             raise VagusError("a window's evidence is too large to send; lower --max-tokens")
         self.ballots += 1
-        return Signed(request.id, ballot.proof, ballot.signature, tuple(blocks))
+        return wire.Signed(request.id, ballot.proof, ballot.signature, tuple(blocks))
 
     def _fall_behind(self) -> None:
         self._is_behind = True
@@ -211,7 +188,7 @@ def explain_failure(error: Exception) -> str:
         case InvalidStatus():
             return (
                 f"the relay's URL answers HTTP {error.response.status_code}; "
-                f"check it, and that the relay speaks protocol version {VERSION}"
+                f"check it, and that the relay speaks protocol version {wire.VERSION}"
             )
         case BadMessage():
             return f"{error}; check the relay's URL"

@@ -2,60 +2,64 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
 from eth_account.signers.local import LocalAccount
-from websockets.asyncio.server import ServerConnection, broadcast, serve
+from websockets.asyncio.server import ServerConnection, serve
 from websockets.datastructures import Headers
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.http11 import Request as HttpRequest
 from websockets.http11 import Response as HttpResponse
-from websockets.protocol import State
-from websockets.typing import Subprotocol
 
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import Store
 from vagusmaker.log import log
-from vagusmaker_agents.network.handshake import Channel, greet_node
-from vagusmaker_agents.network.limits import (
-    PING_SECONDS,
-    PONG_SECONDS,
-    REQUESTS_PER_SECOND,
-    FrameLimit,
-    Strangers,
-    TokenBucket,
-)
-from vagusmaker_agents.network.messages import (
-    MAX_GREETING_BYTES,
-    MAX_REPLY_BYTES,
-    RESPONSES,
-    SUBPROTOCOL,
-    BadMessage,
-    Message,
-    Welcome,
-)
+from vagusmaker_agents.network import wire
 from vagusmaker_agents.network.transport import SocketTransport
+from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, RESPONSES, BadMessage, greet_node, hang_up
+
+MAX_STRANGERS = 128
+REQUESTS_PER_SECOND = 500
 
 # Failed handshakes are not logged, or anyone could flood the log with them.
 _library_log = logging.getLogger(__name__)
 _library_log.addFilter(lambda record: record.msg != "opening handshake failed")
 
 
-class _Link:
-    def __init__(self, connection: ServerConnection, channel: Channel) -> None:
-        self._connection = connection
-        self._channel = channel
+class Strangers:
+    """The connections that have not authenticated yet. Each is closed after a timeout, or to make room."""
 
-    def send(self, message: Message) -> None:
-        # This does not block, so a node that stops reading delays no other. Its open requests are limited.
-        broadcast([self._connection], self._channel.seal(message))
+    def __init__(self) -> None:
+        self._waiting: dict[ServerConnection, tuple[str, asyncio.TimerHandle]] = {}
 
-    def close(self, reason: str) -> None:
-        _hang_up(self._connection, reason)
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def add(self, connection: ServerConnection) -> None:
+        host = (connection.remote_address or ("",))[0]
+        timer = asyncio.get_running_loop().call_later(HANDSHAKE_SECONDS, self._cut_off, connection)
+        self._waiting[connection] = host, timer
+        # Close the busiest host's oldest connection. Refusing new ones would let idle ones keep nodes out.
+        if len(self._waiting) > MAX_STRANGERS:
+            [(busiest, _)] = Counter(host for host, _ in self._waiting.values()).most_common(1)
+            self._cut_off(next(each for each, (host, _) in self._waiting.items() if host == busiest))
+
+    def discard(self, connection: ServerConnection) -> None:
+        if waiting := self._waiting.pop(connection, None):
+            waiting[1].cancel()
+
+    def cut_off_all(self) -> None:
+        for connection in list(self._waiting):
+            self._cut_off(connection)
+
+    def _cut_off(self, connection: ServerConnection) -> None:
+        self.discard(connection)
+        connection.transport.abort()
 
 
 class RelayServer:
@@ -64,7 +68,7 @@ class RelayServer:
         self._account = account
         self._transport = transport
         self._blocks = blocks
-        self._pace = TokenBucket(REQUESTS_PER_SECOND, REQUESTS_PER_SECOND)
+        self._pace = wire.TokenBucket(REQUESTS_PER_SECOND, REQUESTS_PER_SECOND)
         self._queue = asyncio.Lock()
         # Blocks are read one at a time, so that downloads cannot use up the relay's worker threads.
         self._reading = asyncio.Lock()
@@ -77,7 +81,7 @@ class RelayServer:
         """Yields the port, which the system picks if `port` is 0."""
         strangers = self.strangers
 
-        class Counted(FrameLimit, ServerConnection):
+        class Counted(wire.FrameLimit, ServerConnection):
             def connection_made(self, transport: asyncio.BaseTransport) -> None:
                 super().connection_made(transport)
                 strangers.add(self)
@@ -93,15 +97,12 @@ class RelayServer:
                 port,
                 create_connection=Counted,
                 process_request=self._route,
-                subprotocols=[Subprotocol(SUBPROTOCOL)],
                 origins=[None],
-                compression=None,
                 server_header=None,
-                max_size=MAX_GREETING_BYTES,
+                max_size=wire.MAX_GREETING_BYTES,
                 max_queue=4,
-                ping_interval=PING_SECONDS,
-                ping_timeout=PONG_SECONDS,
                 logger=_library_log,
+                **wire.SOCKET_OPTIONS,
             )
         except (OSError, UnicodeError) as error:
             raise BadInput(
@@ -113,7 +114,7 @@ class RelayServer:
             server.close()
             strangers.cut_off_all()
             for connection in list(server.handlers):
-                _hang_up(connection, "the relay has stopped", CloseCode.GOING_AWAY)
+                hang_up(connection, "the relay has stopped", CloseCode.GOING_AWAY)
             await server.wait_closed()
 
     async def _route(self, connection: ServerConnection, request: HttpRequest) -> HttpResponse | None:
@@ -141,32 +142,23 @@ class RelayServer:
         return HttpResponse(HTTPStatus.OK, HTTPStatus.OK.phrase, Headers(headers), block)
 
     async def _serve_node(self, connection: ServerConnection) -> None:
-        voter = link = None
+        voter = channel = None
         try:
             voter, channel = await greet_node(connection, self._task, self._account, self._transport)
             self.strangers.discard(connection)
-            connection.protocol.max_size = MAX_REPLY_BYTES
-            link = _Link(connection, channel)
-            link.send(Welcome())
-            self._transport.attach(voter, link)
+            connection.protocol.max_size = wire.MAX_REPLY_BYTES
+            channel.send(wire.Welcome())
+            self._transport.attach(voter, channel)
             log.info("node connected", voter=voter)
             while True:
                 response = channel.open(await connection.recv(), *RESPONSES)
-                self._transport.receive(voter, link, response)
+                self._transport.receive(voter, channel, response)
         except BadMessage as error:
             self.refused += 1
             reason = str(error)
-            _hang_up(connection, reason)
+            hang_up(connection, reason)
         except ConnectionClosed as closed:
             reason = str(closed)
-        if voter and link:
-            self._transport.detach(voter, link, reason)
+        if voter and channel:
+            self._transport.detach(voter, channel, reason)
             log.info("node disconnected", voter=voter, reason=reason)
-
-
-def _hang_up(connection: ServerConnection, reason: str, code: int = CloseCode.POLICY_VIOLATION) -> None:
-    """Send a close frame with the reason, and drop the connection without waiting for a reply."""
-    if connection.state is State.OPEN and not connection.transport.is_closing():
-        connection.protocol.fail(code, reason)
-        connection.send_data()
-    connection.transport.abort()

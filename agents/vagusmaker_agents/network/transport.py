@@ -4,22 +4,12 @@ import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Protocol
 
 from vagusmaker.kinds.base import Question
 from vagusmaker.log import log
 from vagusmaker.protocol.window import Ballot, Window
-from vagusmaker_agents.network.messages import (
-    MAX_OPEN_REQUESTS,
-    Answers,
-    Ask,
-    BadMessage,
-    Declined,
-    Request,
-    Response,
-    Sign,
-    Signed,
-)
+from vagusmaker_agents.network import wire
+from vagusmaker_agents.network.wire import Answers, Ask, Channel, Declined, Request, Response, Sign, Signed
 from vagusmaker_agents.node import SignedBallot
 
 # How long a node has to connect: after the relay starts, after it gets its seat, and after it drops out.
@@ -28,14 +18,6 @@ GRACE_SECONDS = 20
 PROBE_SECONDS = 1
 # A timer that fires this late shows that the relay itself was suspended.
 _OVERSLEPT_SECONDS = 1
-
-
-class NodeConnection(Protocol):
-    """A connection whose node has proved who it is."""
-
-    def send(self, request: Request) -> None: ...
-
-    def close(self, reason: str) -> None: ...
 
 
 @dataclass(slots=True)
@@ -50,7 +32,7 @@ class _Call:
 @dataclass(slots=True)
 class _Seat:
     voter: str
-    link: NodeConnection | None = None
+    link: Channel | None = None
     # It is not waited for until it connects anew, or answers a question within the deadline.
     behind: bool = False
     probed_at: float = -PROBE_SECONDS
@@ -93,10 +75,10 @@ class SocketTransport:
             self._seats[voter] = _Seat(voter)
             self._start_grace(self._seats[voter], "its node has not connected")
 
-    def attach(self, voter: str, link: NodeConnection) -> None:
+    def attach(self, voter: str, link: Channel) -> None:
         seat = self._seats.get(voter)
         if seat is None:
-            raise BadMessage(f"{voter} holds no seat")
+            raise wire.BadMessage(f"{voter} holds no seat")
         if seat.link:
             self._lose(seat).close("another node has connected with the same key")
         seat.link = link
@@ -105,18 +87,18 @@ class SocketTransport:
         for call in seat.calls.values():
             link.send(call.request)
 
-    def detach(self, voter: str, link: NodeConnection, reason: str) -> None:
+    def detach(self, voter: str, link: Channel, reason: str) -> None:
         seat = self._seats.get(voter)
         if seat and seat.link is link:
             self._lose(seat)
             self._start_grace(seat, f"its connection ended: {reason}")
 
-    def receive(self, voter: str, link: NodeConnection, response: Response) -> None:
+    def receive(self, voter: str, link: Channel, response: Response) -> None:
         """A node speaks only when asked, and once, so it needs no rate limit."""
         seat = self._seats.get(voter)
         call = seat.calls.get(response.id) if seat and seat.link is link else None
         if not (seat and call and _fits(call.request, response)):
-            raise BadMessage("a response matches no open request")
+            raise wire.BadMessage("a response matches no open request")
         del seat.calls[response.id]
         self._finish(call, response)
         if isinstance(response, Declined):
@@ -159,7 +141,7 @@ class SocketTransport:
         return None
 
     def _call(self, seat: _Seat, request: Request, seconds: float) -> asyncio.Future[Response | None] | None:
-        if len(seat.calls) >= MAX_OPEN_REQUESTS:
+        if len(seat.calls) >= wire.MAX_OPEN_REQUESTS:
             self._fall_behind(seat, "too many requests to it are open")
             return None
         call = seat.calls[request.id] = _Call(request, self._loop.create_future())
@@ -183,7 +165,7 @@ class SocketTransport:
         if not call.response.done():
             call.response.set_result(response)
 
-    def _lose(self, seat: _Seat) -> NodeConnection:
+    def _lose(self, seat: _Seat) -> Channel:
         """Remove the seat's connection. Requests that are still awaited are kept for its next one."""
         link, seat.link = seat.link, None
         assert link

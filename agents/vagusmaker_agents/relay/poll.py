@@ -1,15 +1,31 @@
 """Asking the seats about one step, round by round, until the confirm rule has its answer."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from vagusmaker.chain.task import TaskView
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, is_votable, to_word
 from vagusmaker.protocol.rule import Rule, Tally, fewest_rounds
 from vagusmaker.protocol.settlement import is_split
-from vagusmaker.protocol.window import ABSENT, ABSTAINED, MAX_RIVALS, Turn
-from vagusmaker_agents.relay.transport import Transport
+from vagusmaker.protocol.window import ABSENT, ABSTAINED, MAX_RIVALS, Turn, Window
+from vagusmaker_agents.node import SignedBallot
+
+
+class Transport(Protocol):
+    """A transport applies the deadline. The relay checks whatever comes back."""
+
+    @property
+    def absences(self) -> Mapping[str, str]:
+        """Why each voter last failed to answer or to sign."""
+
+    async def ask(
+        self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
+    ) -> list[list[bytes] | None]:
+        """Each voter's answers for the rounds, or None where there are none. A voter of None is not asked."""
+
+    async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:
+        """The ballots of those that sign, by seat."""
 
 
 class Polled(NamedTuple):

@@ -22,8 +22,7 @@ from vagusmaker.log import log
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import Ballot, Window, ballot_digest, hash_window
 from vagusmaker_agents.node import SignedBallot
-from vagusmaker_agents.relay.poll import Poller
-from vagusmaker_agents.relay.transport import Transport
+from vagusmaker_agents.relay.poll import Poller, Transport
 from vagusmaker_agents.relay.window_builder import WindowBuilder, cut_window
 from vagusmaker_agents.submission import MOST_GAS, RACES, keep_checkpoint, send_with_gas
 

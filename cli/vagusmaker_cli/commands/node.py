@@ -106,8 +106,7 @@ def command(
         from vagusmaker_cli.session import connect
         from vagusmaker_runner.daemons.check import check_node
         from vagusmaker_runner.daemons.node import run_node
-        from vagusmaker_runner.daemons.node_setup import set_up_node
-        from vagusmaker_runner.daemons.settings import read_settings
+        from vagusmaker_runner.daemons.node_setup import read_settings, set_up_node
         from vagusmaker_runner.home import Home
 
         settings = read_settings(Home(home), join, flags)

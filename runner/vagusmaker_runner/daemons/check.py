@@ -13,10 +13,9 @@ from vagusmaker.protocol.rule import ONE, fewest_rounds
 from vagusmaker_agents.models.base import Model
 from vagusmaker_agents.models.endpoint import SHORT_PROMPT
 from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
-from vagusmaker_agents.network.handshake import HANDSHAKE_SECONDS, challenge_relay
-from vagusmaker_agents.network.node_service import explain_discard
+from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.sampler import TRIES, try_model
-from vagusmaker_runner.daemons.gas import show_coins
+from vagusmaker_runner.daemons.node import explain_discard, show_coins
 from vagusmaker_runner.daemons.node_setup import NodeSetup
 
 # A day of hourly renewals, or some hours under the hardest brake.

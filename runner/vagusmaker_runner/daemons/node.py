@@ -1,23 +1,176 @@
-"""Running a node until its task ends."""
+"""The node daemon: it votes through the relay or directly, and waits through pauses and outages."""
 
 import asyncio
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from decimal import Decimal
 
+from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import ChainUnavailable
+from vagusmaker.chain.fees import Market, top_up
 from vagusmaker.chain.task import TaskView
+from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.journal import Journal
+from vagusmaker_agents.network.client import RelayClient
 from vagusmaker_agents.network.health import Health
-from vagusmaker_agents.network.node_service import NodeService
+from vagusmaker_agents.network.transport import GRACE_SECONDS
 from vagusmaker_agents.node import Node
-from vagusmaker_runner.daemons.gas import WEI_PER_COIN, GasBudget
-from vagusmaker_runner.daemons.node_setup import NodeSetup
-from vagusmaker_runner.daemons.settings import save_settings
+from vagusmaker_agents.sampler import discard_advice
+from vagusmaker_agents.scheduler import Scheduler, waiting_reason
+from vagusmaker_agents.seat_keeper import SeatKeeper
+from vagusmaker_runner.daemons.node_setup import NodeSetup, save_settings
+from vagusmaker_runner.home import FORMAT, Home
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.monitor import Monitor
+
+WEI_PER_COIN = 10**18
+
+# Discards are judged on at least this many new replies, and older ones count for less.
+FEWEST_REPLIES = 8
+_FADE = 0.8
+
+
+def show_coins(wei: int) -> str:
+    return f"{Decimal(wei) / WEI_PER_COIN:.18f}".rstrip("0").rstrip(".")
+
+
+class GasBudget:
+    """A limit on what a node pays for direct votes, in wei, which holds across restarts.
+
+    `name` is the home's file for this voter and task, which one process holds.
+    """
+
+    def __init__(self, home: Home, name: str, chain: Chain, address: str, limit: int) -> None:
+        self._home = home
+        self._name = name
+        self._chain = chain
+        self._address = address
+        self.limit = limit
+        match home.read_json(name):
+            case None:
+                self.spent = 0
+            case {"format": int(), "spent": int(spent)}:
+                self.spent = spent
+            case _:
+                raise BadInput(f"{home.path / name}.json is damaged; delete it to count gas from 0")
+
+    @contextmanager
+    def spending(self, gas: int) -> Iterator[None]:
+        """The most that a transaction can cost is recorded before it is sent, so a crash never overspends."""
+        top_up(self._chain, self._address)  # first, since a devnet's top-up would hide the cost
+        before, balance = self.spent, self._chain.balance(self._address)
+        most = gas * Market.read(self._chain).fees().cap
+        if before + most > self.limit:
+            raise VagusError(
+                f"{show_coins(before)} of the gas budget of {show_coins(self.limit)} is spent, and the next "
+                f"transaction may cost {show_coins(most)}; raise --gas-budget to continue"
+            )
+        self._book(before + most)
+        is_known = True
+        try:
+            yield
+        except ChainUnavailable:
+            is_known = False
+            raise
+        finally:
+            # The balance shows what reverted and repriced transactions cost too. A top-up hides it.
+            if is_known and (cost := balance - self._chain.balance(self._address)) >= 0:
+                self._book(before + cost)
+
+    def _book(self, spent: int) -> None:
+        self._home.write_json(self._name, {"format": FORMAT, "spent": spent})
+        self.spent = spent
+
+
+def explain_discard(reason: str, kind: Kind | None, max_tokens: int) -> str:
+    return f'"{reason}"; {discard_advice(reason, kind, max_tokens, "--max-tokens")}'
+
+
+class NodeService(Scheduler):
+    """Without `direct`, the node never pays for a vote."""
+
+    def __init__(
+        self, node: Node, relay_url: str | None, direct: DirectVoter | None = None, interval: float = 1
+    ) -> None:
+        self.node = node
+        self.keeper = SeatKeeper(node)
+        super().__init__(node.task, interval, [self.keeper], [direct] if direct else [])
+        self.client = RelayClient(node, self.keeper, relay_url, self.troubles) if relay_url else None
+        self._direct = direct
+        # Silence is counted in checks and not in seconds, so that a suspended node does not blame the relay.
+        self._quiet_checks = self._heard = 0
+        self._judged_replies, self._judged_discards = 0, Counter[str]()
+        self._recent_replies, self._recent_discards = 0.0, Counter[str]()
+
+    async def run(self) -> None:
+        """Until the task's end is confirmed."""
+        await self._run("direct", self._check_health(), *([self.client.run()] if self.client else []))
+        log.info("task ended", status=self.keeper.view.status.name.lower(), steps=self.keeper.settled)
+
+    async def _read_task(self) -> TaskView:
+        """Only a direct vote needs a newer view than the confirmed one."""
+        is_voting = self._direct and self.keeper.seat is not None and not self.keeper.relay
+        return await asyncio.to_thread(self.task.view) if is_voting else self.keeper.view
+
+    async def _may_work(self, view: TaskView) -> bool:
+        if not self._direct or self.keeper.seat is None:
+            return False
+        if self.keeper.relay and self._relay_is_silent() and await self._direct.switch():
+            log.warning("switched the task to direct mode", reason="the relay is silent")
+        return view.takes_votes and not view.relay
+
+    async def _check_health(self) -> None:
+        while not self.keeper.ended:
+            self.troubles.note("task", self._obstacle())
+            self.troubles.note("trust", self.node.distrust)
+            self._check_discards()
+            self._count_silence()
+            await asyncio.sleep(self._interval)
+
+    def _obstacle(self) -> str | None:
+        view = self.keeper.view
+        if self.keeper.seat is None:
+            return f"{self.node.address} holds no seat; ask the sponsor to admit it"
+        if view.takes_votes and view.relay and not self.client:
+            return "the task has a relay, and this node has no URL for it; pass --relay URL"
+        if view.takes_votes and not view.relay and not self._direct:
+            return "the task is in direct mode, where each vote costs gas; pass --gas-budget COINS to vote"
+        return waiting_reason(view)
+
+    def _check_discards(self) -> None:
+        node = self.node
+        if node.replies - self._judged_replies < FEWEST_REPLIES:
+            return
+        self._recent_replies = _FADE * self._recent_replies + node.replies - self._judged_replies
+        self._recent_discards = Counter(
+            {reason: round(_FADE * count) for reason, count in self._recent_discards.items()}
+        ) + (node.discards - self._judged_discards)
+        self._judged_replies, self._judged_discards = node.replies, node.discards.copy()
+
+        share, reason = min(self._recent_discards.total() / self._recent_replies, 1), None
+        if share > 0.5:
+            [(commonest, _)] = self._recent_discards.most_common(1)
+            why = explain_discard(commonest, node.kind, node.max_tokens)
+            reason = f"{share:.0%} of recent replies are discarded, most often as {why}"
+        self.troubles.note("replies", reason)
+
+    def _count_silence(self) -> None:
+        heard = self.client.requests if self.client and not self.node.distrust else self._heard
+        is_quiet = heard == self._heard and self.keeper.view.takes_votes
+        self._quiet_checks, self._heard = self._quiet_checks + 1 if is_quiet else 0, heard
+
+    def _relay_is_silent(self) -> bool:
+        """A relay that still asks is waiting for absent seats, and direct votes would not bring those back."""
+        deadline = self.node.task.deadline
+        connected = self.client and self.client.connected
+        return self._quiet_checks * self._interval > (
+            2 * deadline if connected else min(deadline, GRACE_SECONDS)
+        )
 
 
 async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
