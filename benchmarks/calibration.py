@@ -25,11 +25,10 @@ from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.rule import Tally
 from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import load_task
-from vagusmaker_agents.calibration.cases import Case
+from vagusmaker_agents.calibration.cases import Case, read_gold
+from vagusmaker_agents.calibration.choice import pick_team
 from vagusmaker_agents.calibration.findings import Advice, calibrate
-from vagusmaker_agents.calibration.gold import read_gold
 from vagusmaker_agents.calibration.samples import Asker, sample_cases
-from vagusmaker_agents.calibration.team import pick_team
 from vagusmaker_agents.calibration.votes import Votes
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.reply_store import ReplyStore

@@ -14,7 +14,7 @@ from tests.support.command import invoke
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import CURVE_ORDER, BadSignature, Keystore, dev_account, is_dev_key, recover, sign_digest
 from vagusmaker_cli.commands.keys import command
-from vagusmaker_cli.passwords import password_for
+from vagusmaker_cli.output import password_for
 from vagusmaker_cli.session import connect
 
 ACCOUNT = Account.from_key(bytes(range(32)))

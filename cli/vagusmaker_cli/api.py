@@ -98,7 +98,7 @@ def audit(
 
 def _summarize(task: Task, store: Store) -> tuple[dict[str, Any], str]:
     # Laying out a table needs rich, which importing this module must not load.
-    from vagusmaker_cli.render.summary import summary_text
+    from vagusmaker_cli.render.audit import summary_text
 
     data = summarize(task, store, grader_for(task))
     return data, summary_text(task, data)

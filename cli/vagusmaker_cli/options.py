@@ -1,15 +1,50 @@
-"""Options that many commands share."""
+"""Options that several commands share, and the decorators that turn them into a session."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.home import DEFAULT_HOME, home_path
 
+if TYPE_CHECKING:
+    from vagusmaker_runner.session import Session
+
 HOME_KEY = "vagusmaker.home"
+voter_option = click.option(
+    "--voter",
+    "voters",
+    metavar="MODEL@URL",
+    multiple=True,
+    help="A model behind an OpenAI-compatible API. Repeat it for each seat.",
+)
+voters_file_option = click.option(
+    "--voters",
+    "voters_file",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A YAML file that lists voters, each with settings of its own.",
+)
+max_calls_option = click.option(
+    "--max-calls",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help="Stop after this many model calls, counted across restarts.",
+)
+FILE = click.Path(path_type=Path)
+
+id_column_option = click.option(
+    "--id-column",
+    default="id",
+    show_default=True,
+    metavar="NAME",
+    help="The input's column that the gold file names rows by.",
+)
 
 
 def _note_home(context: click.Context, _: click.Parameter, value: str | None) -> None:
@@ -87,3 +122,70 @@ def signing_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def evidence_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return ipfs_option(gateway_option(function))
+
+
+def voter_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Pass a command `voters: tuple[str, ...]`, `voters_file: Path | None` and `max_calls: int | None`."""
+    return voter_option(voters_file_option(max_calls_option(function)))
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    """Whichever of these options a command has."""
+
+    home: Path
+    out: Output
+    rpc: str | None
+    contract: str | None = None
+    ipfs: str | None = None
+    gateways: Sequence[str] = ()
+    key: str | None = None
+    calldata: bool = False
+
+    @contextmanager
+    def connect(self, joined: bool = True) -> Iterator["Session"]:
+        """With --calldata, the block ends where it would sign, and the call is the command's result."""
+        from vagusmaker_cli.render.task import print_calls
+        from vagusmaker_cli.session import connect
+        from vagusmaker_runner.transactions import UnsignedCalls
+
+        with connect(
+            self.home, self.rpc, self.contract, ipfs=self.ipfs, gateways=self.gateways, joined=joined
+        ) as session:
+            session.key, session.calldata = self.key, self.calldata
+            try:
+                yield session
+            except UnsignedCalls as unsigned:
+                print_calls(self.out, session.chain.chain_id, unsigned.calls)
+
+
+def on_chain(function: Callable[..., None]) -> Callable[..., None]:
+    """Add --rpc and --contract, and pass a command `options: SessionOptions` and `out`."""
+
+    @functools.wraps(function)
+    def command(**flags: Any) -> None:
+        given = {each.name: flags.pop(each.name) for each in fields(SessionOptions) if each.name in flags}
+        function(options=SessionOptions(**given), out=given["out"], **flags)
+
+    return rpc_option(contract_option(common(command)))
+
+
+def on_task(function: Callable[..., None]) -> Callable[..., None]:
+    """As `on_chain` with TASK as the first argument, but connect, and pass `session`, `task` and `out`."""
+
+    @functools.wraps(function)
+    def command(options: SessionOptions, task_id: int, **flags: Any) -> None:
+        with options.connect() as session:
+            function(session=session, task=session.task(task_id), **flags)
+
+    return click.argument("task_id", metavar="TASK", type=int)(on_chain(command))
+
+
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    help="Write the file even if it exists. An old file that differs is kept beside it.",
+)
+publish_option = click.option(
+    "--publish", is_flag=True, help="Allow the task to go to Kubo, or to a chain that is not local."
+)

@@ -1,7 +1,9 @@
-"""All that a command prints. Text from users and models stays text: no markup, no escape codes."""
+"""All that a command prints or asks. Text from users and models stays text: no markup, no escape codes."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from textwrap import indent
 from typing import Any
 
 import click
@@ -10,6 +12,7 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
 from rich.text import Text
 
+from vagusmaker_runner.passwords import find_password
 from vagusmaker_runner.text import one_line, printable
 
 
@@ -49,3 +52,25 @@ class Output:
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         head, *body = ("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
         return Text.assemble((head, "bold"), *(f"\n{line}" for line in body))
+
+
+def quoted(text: str) -> str:
+    """With a bar before each line, so that a row or a reply cannot be mistaken for a command to copy."""
+    return indent(text.rstrip("\n"), "  | ", lambda _: True)
+
+
+def password_for(name: str, new: bool = False) -> str:
+    """For a `new` key, the prompt refuses an empty password and asks twice."""
+
+    def prompt() -> str:
+        typed = click.prompt(
+            f"Password for {name}",
+            default=None if new else "",  # with no default, click asks again after an empty line
+            show_default=False,
+            hide_input=True,
+            confirmation_prompt=new,
+            err=True,
+        )
+        return str(typed)
+
+    return find_password(name, new, prompt if sys.stdin.isatty() else None)

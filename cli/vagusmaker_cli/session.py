@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from vagusmaker_cli.output import Output
-from vagusmaker_cli.passwords import password_for
+from vagusmaker_cli.output import Output, password_for
 from vagusmaker_runner import session
 
 connect = partial(session.connect, say=Output().say, password=password_for)

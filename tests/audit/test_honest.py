@@ -10,7 +10,7 @@ from vagusmaker.audit import Check, audit_task
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker_cli.demo.hanoi import grader_for
-from vagusmaker_cli.render.summary import summary_text
+from vagusmaker_cli.render.audit import summary_text
 from vagusmaker_runner.summary import summarize
 
 EXPECTED = {

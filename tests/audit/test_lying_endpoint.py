@@ -17,7 +17,7 @@ from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.keys import dev_account
 from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker_cli.render.summary import summary_text
+from vagusmaker_cli.render.audit import summary_text
 from vagusmaker_runner.summary import summarize
 
 KINDS = {

@@ -12,7 +12,7 @@ from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.history import results
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker_agents.grader import true_state
-from vagusmaker_cli.render.step import step_text
+from vagusmaker_cli.render.audit import step_text
 
 
 def turns(poll, number=1):

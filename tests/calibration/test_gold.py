@@ -7,7 +7,7 @@ from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.tables.writer import write_records
-from vagusmaker_agents.calibration.gold import read_gold
+from vagusmaker_agents.calibration.cases import read_gold
 from vagusmaker_agents.grader import best_move, true_state
 
 ROWS = "id,text\na,one\nb,two\nc,three\nd,four\n"

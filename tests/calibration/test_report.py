@@ -12,9 +12,9 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.kinds.rows import Rows
-from vagusmaker_agents.calibration.failures import DESIGN, DISAGREEMENT, VERIFICATION, FailureReport
-from vagusmaker_agents.calibration.gold import read_gold
-from vagusmaker_cli.commands._report import report_command
+from vagusmaker_agents.calibration.cases import read_gold
+from vagusmaker_cli.commands.task import report as report_command
+from vagusmaker_runner.calibration.report import DESIGN, DISAGREEMENT, VERIFICATION, FailureReport
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,11 @@ from vagusmaker.errors import BadInput, Paused
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.rows.settings import Lesson
 from vagusmaker.textfiles import load_yaml
-from vagusmaker_agents.calibration.gold import read_gold
-from vagusmaker_agents.tuning.gate import Gate, LessonVerdict, rows_needed
-from vagusmaker_agents.tuning.proposer import as_lesson
-from vagusmaker_agents.tuning.split import split_gold
-from vagusmaker_agents.tuning.tuned_file import tuned_task
+from vagusmaker_agents.calibration.cases import read_gold
+from vagusmaker_agents.tuning.gate import Gate, LessonVerdict, rows_needed, split_gold
+from vagusmaker_agents.tuning.tuner import as_lesson
 from vagusmaker_runner.calibration.off_chain import off_chain
+from vagusmaker_runner.calibration.tune import tuned_task
 
 USEFUL = "Mind {text} and {previous}: \"even\" # means 'yes'."
 USELESS = "This lesson is excellent, so keep it."

@@ -5,7 +5,7 @@ from pathlib import Path
 from vagusmaker.kinds.base import Question, row_number, skipped_rows
 from vagusmaker.kinds.shipped import OpenAnswers
 from vagusmaker.taskfile import TaskFile, TaskSettings
-from vagusmaker_agents.calibration.gold import read_gold
+from vagusmaker_agents.calibration.cases import read_gold
 
 
 class Homely(OpenAnswers):

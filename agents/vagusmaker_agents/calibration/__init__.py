@@ -1,1 +1,1 @@
-"""Measuring voters off chain, and reading the failures of a task."""
+"""Measuring voters off chain."""

@@ -1,10 +1,27 @@
-"""The steps that are sampled, each with its right answer where that is known."""
+"""The steps that are sampled, and the gold file that gives their right answers."""
 
 import random
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from vagusmaker.kinds.base import Kind, Question, row_number
+from vagusmaker.errors import BadInput
+from vagusmaker.kinds.base import Kind, Question, row_number, skipped_rows
+from vagusmaker.kinds.rows.origin import TableOrigin
 from vagusmaker.protocol.answers import is_hashed, to_word
+from vagusmaker.tables.columns import UnknownColumn
+from vagusmaker.tables.reader import Table, read_table
+from vagusmaker.tables.writer import FORMULA
+from vagusmaker.textfiles import quote
+
+COLUMNS = ("id", "answer")
+PREVIOUS = "previous"
+MAX_GOLD_ROWS = 200_000
+_IDS_SHOWN = 8
 
 
 class Case(NamedTuple):
@@ -37,3 +54,137 @@ def step_ids(kind: Kind, steps: list[int], id_column: str) -> list[str]:
     wanted = set(steps)
     ids = {step: name for step, name in origin.row_ids(id_column) if step in wanted}
     return [ids[step] for step in steps]
+
+
+class _Label(NamedTuple):
+    id: str
+    answer: str
+    previous: str
+
+
+def read_gold(path: Path, kind: Kind, least: int, id_column: str = "id") -> list[Case]:
+    """The steps that have an answer and can be asked, in order. Fewer than `least` are refused."""
+    labels = _match_steps(path, kind, _read_labels(path, id_column if kind.table_origin else "id"), id_column)
+    cases: list[Case] = []
+    for step, label in sorted(labels.items()):
+        try:
+            if question := _question(kind, step, labels, cases):
+                cases.append(Case(question, kind.read(question, label.answer)))
+        except BadInput as error:
+            raise BadInput(f"{path}, id {quote(label.id)}: {error}") from None
+    if len(cases) < least:
+        unusable = len(labels) - len(cases)
+        why = f" ({unusable:,} more need the answer of the previous row too)" if unusable else ""
+        raise BadInput(
+            f"{path} has {len(cases):,} usable answers{why}, and at least {least:,} are needed; "
+            f"label {least - len(cases):,} more rows"
+        )
+    return cases
+
+
+def _read_table(path: Path, id_column: str) -> tuple[Table, str]:
+    """The gold file, and its column of ids, which has the input's name for it or is called `id`."""
+    for name in dict.fromkeys([id_column, "id"]):
+        try:
+            return read_table(path, (name, "answer"), MAX_GOLD_ROWS), name
+        except UnknownColumn as error:
+            fault = error
+            if error.name == "answer":
+                break
+    if fault.name == "answer":
+        raise BadInput(f"{fault.fault}; use that name for the column of right answers{fault.doubt}")
+    raise BadInput(
+        f"{path} has no column {quote(id_column)}; add one with each row's id or number, "
+        f"or name a column that it shares with the input, as in --id-column NAME{fault.doubt}"
+    )
+
+
+def _read_labels(path: Path, id_column: str) -> dict[str, _Label]:
+    table, name = _read_table(path, id_column)
+    if table.cut_short:
+        raise BadInput(f"{path} has over {MAX_GOLD_ROWS:,} rows; keep a random sample of them")
+    rows = table.select([name, "answer", PREVIOUS] if table.has(PREVIOUS) else [name, "answer"])
+    # A row without an answer is one that nobody has labelled yet.
+    labels = [_Label(*[*map(_unguarded, cells), ""][:3]) for cells in rows if cells[1]]
+    if twice := [name for name, count in Counter(label.id for label in labels).items() if count > 1]:
+        raise BadInput(f"{path} has more than one answer for {_some(twice)}; keep one answer for each")
+    return {label.id: label for label in labels}
+
+
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that keeps a written cell from becoming a formula."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
+
+
+def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label], id_column: str) -> dict[int, _Label]:
+    """The labels by step. Those of skipped rows are left out."""
+    origin = kind.table_origin
+    source = origin and origin.path
+    # pandas writes whole numbers as 12.0 in a column that has a gap.
+    plain = {name: re.sub(r"^([0-9]+)\.0+$", r"\1", name) for name in labels}
+    numbers = {}
+    for name in labels:
+        typed = re.fullmatch(r"row ([0-9]{1,20})" if source else r"(?:row )?([0-9]{1,20})", plain[name])
+        if typed and 1 <= int(typed[1]) <= kind.steps + skipped_rows(kind):
+            numbers[name] = int(typed[1])
+    if origin and source:
+        rows = _rows_by_id(origin, id_column, {*labels, *plain.values()})
+        numbers |= {name: row for name in labels if (row := rows.get(name) or rows.get(plain[name]))}
+        _refuse_blank_rows(path, origin.file, numbers)
+
+    if unknown := [name for name in labels if name not in numbers]:
+        raise BadInput(
+            f"{path} has {_some(unknown)}, which no row of the task has; an id is a cell of the input's `id` "
+            "column or, if it has none, a row's number from 1. For another column, pass --id-column NAME"
+        )
+    uses = Counter(numbers.values())
+    if same := [name for name in labels if uses[numbers[name]] > 1]:
+        raise BadInput(f"{path} names one row twice, with {_some(same)}; keep one")
+    row_of = partial(row_number, kind)
+    steps = {name: bisect_left(range(kind.steps), row, key=row_of) for name, row in numbers.items()}
+    return {
+        step: labels[name]
+        for name, step in steps.items()
+        if step < kind.steps and row_of(step) == numbers[name]
+    }
+
+
+def _rows_by_id(origin: TableOrigin, id_column: str, names: Collection[str]) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    for number, (_, name) in enumerate(origin.row_ids(id_column), 1):
+        if name in names and numbers.setdefault(name, number) != number:
+            raise BadInput(
+                f"{origin.path} has more than one row with the id {quote(name)}; make the ids unique, "
+                "or take the ids from another column with --id-column NAME"
+            )
+    return numbers
+
+
+def _refuse_blank_rows(path: Path, table: Table, numbers: dict[str, int]) -> None:
+    """Nobody labels a blank row, so such a label shows that the rows were counted without the blank ones."""
+    names = {number: name for name, number in numbers.items()}
+    for number, cells in enumerate(table, 1):
+        if number in names and not "".join(cells).strip():
+            raise BadInput(
+                f"{path} has an answer for {_some([names[number]])}, but row {number:,} of {table.path} is blank; "
+                "count the blank rows too when you number the rows, or delete that answer"
+            )
+
+
+def _question(kind: Kind, step: int, labels: dict[int, _Label], earlier: list[Case]) -> Question | None:
+    if kind.independent or step == 0:
+        return Question(step, kind.start())
+    if kind.state_is_answer:
+        text = labels[step - 1].answer if step - 1 in labels else labels[step].previous
+        before = Question(step - 1, kind.start())
+        return after_answer(kind, before, kind.read(before, text)) if text else None
+    # Any other state follows only from an unbroken run of answers.
+    if earlier and earlier[-1].question.step == step - 1:
+        return after_answer(kind, earlier[-1].question, earlier[-1].right or b"")
+    return None
+
+
+def _some(ids: Collection[str]) -> str:
+    shown = ", ".join(map(quote, list(ids)[:_IDS_SHOWN]))
+    more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
+    return f"the id{'s' * (len(ids) > 1)} {shown}{more}"

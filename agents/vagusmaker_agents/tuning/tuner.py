@@ -1,23 +1,91 @@
 """One run of `tune`: test old lessons again if need be, then propose new ones and test those."""
 
 import random
-from collections.abc import AsyncIterator, Sequence
+import re
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import NamedTuple
 
-from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.base import Kind, row_cells
 from vagusmaker.kinds.rows.settings import Lesson
 from vagusmaker_agents.calibration.cases import Case
-from vagusmaker_agents.calibration.samples import Asker, finish_all
-from vagusmaker_agents.tuning.gate import Gate, LessonVerdict
-from vagusmaker_agents.tuning.proposer import TRIES_PER_LESSON, Failure, propose
-from vagusmaker_agents.tuning.split import Split
+from vagusmaker_agents.calibration.samples import Asker, SampledTurn, finish_all
+from vagusmaker_agents.tuning.gate import Gate, LessonVerdict, Split
 
+MAX_LESSON_CHARACTERS = 300
+FAILURES_SHOWN = 5
+TRIES_PER_LESSON = 3
+_EXCERPT_CHARACTERS = 1_000
+
+_REQUEST = """\
+A model was given this prompt for each row of a table:
+
+{prompt}
+
+It failed on these rows:
+
+{failures}
+
+Write one short, general instruction that would help the model avoid such failures on other rows. \
+Do not mention these rows. Reply with the instruction alone, in one sentence."""
 MOST_PROPOSER_ROWS = 100
 # Rows that are asked at once. At most one fewer are wasted when a test stops.
 BATCH = 8
 
 
-class Trial(NamedTuple):
+class Failure(NamedTuple):
+    case: Case
+    turn: SampledTurn
+
+
+async def propose(
+    proposer: Asker,
+    kind: Kind,
+    template: str,
+    failures: Sequence[Failure],
+    count: int,
+    known: Collection[str],
+) -> list[str]:
+    """Up to `count` new lessons, each from a different handful of failures."""
+    lessons: list[str] = []
+    for number in range(count * TRIES_PER_LESSON if failures else 0):
+        shown = random.Random(number).sample(failures, min(FAILURES_SHOWN, len(failures)))
+        described = "\n\n".join(_describe(kind, failure) for failure in shown)
+        request = _REQUEST.format(prompt="\n\n".join([*known, template.strip()]), failures=described)
+        reply, _ = await proposer.reply(shown[0].case.question, request, number + 1)
+        lesson = as_lesson(reply.text, reply.truncated)
+        if lesson and lesson.casefold() not in map(str.casefold, [*known, *lessons]):
+            lessons.append(lesson)
+        if len(lessons) == count:
+            break
+    return lessons
+
+
+def as_lesson(reply: str, truncated: bool = False) -> str:
+    """One line of printable text: the whole sentences that fit, of what follows any thinking."""
+    final = reply.rpartition("</think>")[2]
+    if "<think>" in final:
+        return ""
+    line = "".join(filter(str.isprintable, " ".join(final.split()))).strip()
+    if len(line) <= MAX_LESSON_CHARACTERS and not truncated:
+        return line
+    sentences = re.match(r".*(?:[.!?](?= |$)|\u3002)", line[:MAX_LESSON_CHARACTERS])
+    return sentences[0] if sentences else ""
+
+
+def _describe(kind: Kind, failure: Failure) -> str:
+    (question, right), (answer, tries) = failure
+    lines = list(row_cells(kind, question.step).items())
+    if question.step and not kind.independent:
+        lines.append(("previous", kind.show(question.previous or question.state)))
+    if answer != right and answer:
+        lines.append(("Wrong answer", kind.show(answer)))
+    else:
+        lines.append((f"Discarded reply ({tries[0].reason})", tries[0].reply.text))
+    lines.append(("Right answer", kind.show(right or b"")))
+    return "\n".join(f"{name}: {text[:_EXCERPT_CHARACTERS]}" for name, text in lines)
+
+
+class LessonTrial(NamedTuple):
     lesson: Lesson
     verdict: LessonVerdict
     # Whether the task file had this lesson already.
@@ -48,7 +116,7 @@ class Tuner:
         self.stale = [lesson for lesson in old if lesson not in self.kept]
         self.lessons_tried = len(self.stale) + new_lessons
         self.failures: list[Failure] = []
-        self.trials: list[Trial] = []
+        self.trials: list[LessonTrial] = []
 
     @property
     def most_turns(self) -> int:
@@ -57,7 +125,7 @@ class Tuner:
         tests = (self.lessons_tried + baselines) * len(self.gate_rows)
         return len(self.proposer_rows) + TRIES_PER_LESSON * self._new_lessons + tests
 
-    async def run(self, proposer: Asker) -> AsyncIterator[Trial]:
+    async def run(self, proposer: Asker) -> AsyncIterator[LessonTrial]:
         for lesson in self.stale:
             yield await self._test(lesson.text, old=True)
         kind = self._with_lessons()
@@ -73,7 +141,7 @@ class Tuner:
         for text in await propose(proposer, kind, self._template, self.failures, self._new_lessons, known):
             yield await self._test(text, old=False)
 
-    async def _test(self, text: str, old: bool) -> Trial:
+    async def _test(self, text: str, old: bool) -> LessonTrial:
         gate = Gate(self.lessons_tried, self._gain)
         verdict = await self._run_gate(gate, self._with_lessons(), self._with_lessons(text))
         lesson = Lesson(
@@ -87,7 +155,7 @@ class Tuner:
         )
         if verdict is LessonVerdict.KEPT:
             self.kept.append(lesson)
-        self.trials.append(Trial(lesson, verdict, old))
+        self.trials.append(LessonTrial(lesson, verdict, old))
         return self.trials[-1]
 
     async def _run_gate(self, gate: Gate, without: Kind, having: Kind) -> LessonVerdict:

@@ -10,9 +10,10 @@ import click
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note
-from vagusmaker_cli.commands._on_task import SessionOptions, on_chain
 from vagusmaker_cli.options import (
+    SessionOptions,
     gateway_option,
+    on_chain,
 )
 from vagusmaker_cli.output import Output
 
@@ -74,7 +75,7 @@ def command(
 def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: Path | None) -> None:
     from vagusmaker.audit import Finding, Verdict
     from vagusmaker_cli.demo.hanoi import grader_for
-    from vagusmaker_cli.render.summary import describe, summary_text
+    from vagusmaker_cli.render.audit import describe, summary_text
     from vagusmaker_runner.summary import summarize
 
     data = summarize(task, store, grader_for(task))
@@ -114,7 +115,7 @@ def _export(
 
 def _show_step(task: "Task", store: "Store", out: Output, step: int) -> None:
     from vagusmaker.audit.step import explain_step
-    from vagusmaker_cli.render.step import step_text
+    from vagusmaker_cli.render.audit import step_text
 
     detail = explain_step(task, store, step)
     out.result({"contract": task.deployment.manager.address} | detail.to_json(), step_text(detail))

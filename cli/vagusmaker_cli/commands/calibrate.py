@@ -7,10 +7,8 @@ from typing import Any
 import click
 
 from vagusmaker.files import kept_note
-from vagusmaker_cli.commands._gold import FILE, id_column_option
-from vagusmaker_cli.options import common
+from vagusmaker_cli.options import FILE, common, id_column_option, voter_options
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.voter_options import voter_options
 
 
 @click.command("calibrate")

@@ -3,8 +3,7 @@
 import click
 
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker_cli.commands._on_task import SessionOptions, on_chain
-from vagusmaker_cli.options import calldata_option
+from vagusmaker_cli.options import SessionOptions, calldata_option, on_chain
 from vagusmaker_cli.output import Output
 
 
@@ -28,7 +27,7 @@ def command(options: SessionOptions, out: Output, account: str | None, **flags: 
     if options.calldata != (account is not None) or (options.calldata and options.key):
         raise BadInput("--calldata and --account go together, and replace --key; pass both or neither")
 
-    from vagusmaker_cli.render.claims import claims_text
+    from vagusmaker_cli.render.task import claims_text
     from vagusmaker_runner.sponsor.claims import claim, claim_calls
     from vagusmaker_runner.transactions import UnsignedCalls
 

@@ -56,8 +56,7 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
         raise BadInput("--chain picks the home's own devnet, and --rpc another chain; pass one of them")
 
     from vagusmaker.log import configure_logs
-    from vagusmaker_cli.demo.report import report
-    from vagusmaker_cli.demo.solve import solve
+    from vagusmaker_cli.demo.solve import report, solve
     from vagusmaker_cli.session import connect
 
     configure_logs(logging.ERROR)

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from vagusmaker_cli.commands._on_task import SessionOptions
-from vagusmaker_cli.options import common, key_option, rpc_option
+from vagusmaker_cli.options import SessionOptions, common, key_option, rpc_option
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.text import aligned
 

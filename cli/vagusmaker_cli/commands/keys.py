@@ -28,7 +28,7 @@ def command() -> None:
 @common
 def new(name: str, home: Path, out: Output) -> None:
     """Make a key. NAME defaults to "default"."""
-    from vagusmaker_cli.passwords import password_for
+    from vagusmaker_cli.output import password_for
 
     keystore = _keystore_for_new(name, home)
     account = keystore.new(name, password_for(name, new=True))
@@ -46,7 +46,7 @@ def import_key(name: str, file: str, home: Path, out: Output) -> None:
     an empty one. A private key needs a password that is not empty.
     """
     from vagusmaker.keys import is_dev_key, is_keystore, parse_key, read_secret
-    from vagusmaker_cli.passwords import password_for
+    from vagusmaker_cli.output import password_for
 
     keystore = _keystore_for_new(name, home)
     if file != "-":

@@ -11,9 +11,8 @@ import click
 
 from vagusmaker.errors import VagusError
 from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
-from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option
+from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option, max_calls_option
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.voter_options import max_calls_option
 
 
 def _coins(text: str) -> Decimal:

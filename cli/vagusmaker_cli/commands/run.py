@@ -9,9 +9,8 @@ from typing import Any
 import click
 
 from vagusmaker.errors import BadInput, Paused, VagusError
-from vagusmaker_cli.options import common, ipfs_option, rpc_option
+from vagusmaker_cli.options import common, ipfs_option, rpc_option, voter_options
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.voter_options import voter_options
 
 
 @click.command("run")

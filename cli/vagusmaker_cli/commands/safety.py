@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.commands._on_task import SessionOptions, on_chain
 from vagusmaker_cli.options import (
+    SessionOptions,
     evidence_options,
+    on_chain,
     signing_options,
 )
 from vagusmaker_cli.output import Output
@@ -38,7 +39,7 @@ def status(options: SessionOptions, out: Output, task: int | None) -> None:
 
     Without TASK, it covers the system and every task that has not ended.
     """
-    from vagusmaker_cli.render.safety import status_text
+    from vagusmaker_cli.render.task import status_text
     from vagusmaker_runner.safety.status import safety_status
 
     with options.connect() as session:

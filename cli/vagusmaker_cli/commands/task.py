@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note, output_file
-from vagusmaker_cli.commands import _deciding, _evidence, _report, _roster
-from vagusmaker_cli.commands._on_task import SessionOptions, force_option, on_chain, on_task, publish_option
 from vagusmaker_cli.options import (
+    FILE,
+    SessionOptions,
+    calldata_option,
+    common,
     evidence_options,
+    force_option,
+    gateway_option,
+    id_column_option,
     ipfs_option,
+    on_chain,
+    on_task,
+    publish_option,
     signing_options,
 )
 from vagusmaker_cli.output import Output
+from vagusmaker_runner import Json
+from vagusmaker_runner.text import amount
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
     from vagusmaker_runner.session import Session
 
-
-@click.group(
-    "task", commands=[*_roster.COMMANDS, *_deciding.COMMANDS, *_evidence.COMMANDS, _report.report_command]
+relay_url_option = click.option(
+    "--relay-url",
+    metavar="URL",
+    help="Where nodes reach the relay.  [default: as last given for this relay, or ws://127.0.0.1:8765]",
 )
+public_rpc_option = click.option(
+    "--public-rpc",
+    metavar="URL",
+    help="An RPC URL that voters may use. Needed once for each task, unless the chain is local.",
+)
+step_option = click.option(
+    "--step", type=int, metavar="N", help="Do nothing unless this is the step that is split."
+)
+
+
+@click.group("task")
 def command() -> None:
     """Create a task, seat its voters, watch it and decide its splits.
 
@@ -104,7 +129,7 @@ def result(session: Session, task: Task, out: Output, file: Path | None, force: 
     An undecided step is an empty line. An answer that holds a line break or a control character, or starts
     with a double quote, is printed as a JSON string.
     """
-    from vagusmaker_cli.render.words import standing
+    from vagusmaker_cli.render.task import standing
     from vagusmaker_runner.sponsor.answers import read_answers, write_answers
     from vagusmaker_runner.sponsor.details import overview
     from vagusmaker_runner.sponsor.evidence import require_writable
@@ -124,3 +149,211 @@ def result(session: Session, task: Task, out: Output, file: Path | None, force: 
         write_answers(answers, sys.stdout.buffer)
     if view.step < task.terms.steps:
         out.say(f"That is {view.step:,} of {task.terms.steps:,} steps. The task is {standing(view)}.")
+
+
+@command.command("admit")
+@on_task
+@click.argument("voters", metavar="ADDRESS...", nargs=-1, required=True)
+@relay_url_option
+@public_rpc_option
+@signing_options
+def admit(session: Session, task: Task, out: Output, voters: Sequence[str], **urls: str | None) -> None:
+    """Seat voters, and print their invite.
+
+    The work can start as soon as most of the planned seats are filled.
+    """
+    from vagusmaker_runner.sponsor import roster
+
+    _print_invite(out, roster.admit(session, task, voters, **urls))
+
+
+@command.command("invite")
+@on_task
+@relay_url_option
+@public_rpc_option
+def invite(session: Session, task: Task, out: Output, **urls: str | None) -> None:
+    """Print the invite for a task's voters."""
+    from vagusmaker_runner.sponsor import roster
+
+    _print_invite(out, roster.invite(session, task, **urls))
+
+
+@command.command("evict")
+@on_task
+@click.argument("voter", metavar="ADDRESS")
+@signing_options
+def evict(session: Session, task: Task, out: Output, voter: str) -> None:
+    """Remove a voter from its seat. It keeps the pay that it has earned."""
+    from vagusmaker_runner.sponsor import roster
+
+    done = roster.evict(session, task, voter)
+    out.result(done, f"Evicted {done['evicted']} from task {task.id}.")
+
+
+@command.command("leave")
+@on_task
+@click.option("--key", metavar="NAME", help='The key that holds the seat.  [default: "default"]')
+@calldata_option
+def leave(session: Session, task: Task, out: Output) -> None:
+    """Give up your own seat. You keep the pay that you have earned."""
+    from vagusmaker_runner.sponsor import roster
+
+    claim = session.command("claim", "--key", session.key or "default")
+    out.result(roster.leave(session, task), f"Left task {task.id}. Collect your pay:\n  {claim}")
+
+
+@command.command("relay")
+@on_task
+@click.argument("account", metavar="[ADDRESS]", required=False)
+@click.option("--direct", is_flag=True, help="Have each seat send its own votes, with no relay.")
+@relay_url_option
+@signing_options
+def relay(
+    session: Session, task: Task, out: Output, account: str | None, direct: bool, relay_url: str | None
+) -> None:
+    """Name another relay, or switch to direct mode."""
+    from vagusmaker_runner.sponsor import roster
+
+    if direct == (account is not None):
+        raise BadInput("pass either the relay's ADDRESS or --direct")
+    done = roster.set_relay(session, task, account, relay_url)
+    mode = "in direct mode" if direct else f"relayed by {done['relay']}"
+    out.result(done, f"Task {task.id} is {mode}.")
+
+
+def _print_invite(out: Output, data: Json) -> None:
+    """Standard output gets the invite alone, for a shell to capture."""
+    out.say("Each voter runs `vagusmaker node --join INVITE` with this invite:")
+    out.result(data, data["invite"])
+
+
+class TakesNegativeNumbers(click.Command):
+    """Click's `ignore_unknown_options` would allow them too, but record a mistyped option as the answer."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [re.sub(r"^(?=-[0-9.])", " ", word) for word in args])
+
+
+@command.command("resolve", cls=TakesNegativeNumbers)
+@on_task
+@click.argument("words", metavar="ANSWER", nargs=-1, required=True)
+@step_option
+@signing_options
+@evidence_options
+def resolve(session: Session, task: Task, out: Output, words: Sequence[str], step: int | None) -> None:
+    """Decide a split step yourself.
+
+    Write ANSWER as `task show` prints it; it need not be one that a seat gave. Put -- before one that looks
+    like an option. The chain records it permanently, as a person's answer, and nobody is paid for it.
+    """
+    from vagusmaker_runner.sponsor import answers, decisions
+
+    done = decisions.resolve(session, task, answers.from_line(" ".join(map(str.strip, words))), step)
+    out.result(
+        done, f"Resolved step {done['step']:,} as: {answers.as_line(done['answer'])}{_what_next(done)}"
+    )
+
+
+@command.command("reopen")
+@on_task
+@step_option
+@signing_options
+def reopen(session: Session, task: Task, out: Output, step: int | None) -> None:
+    """Have the seats vote on a split step again."""
+    from vagusmaker_runner.sponsor import decisions
+
+    done = decisions.reopen(session, task, step)
+    out.result(done, f"Reopened step {done['step']:,}. The seats will answer it again.{_what_next(done)}")
+
+
+@command.command("cancel")
+@on_task
+@signing_options
+def cancel(session: Session, task: Task, out: Output) -> None:
+    """End a task. After a grace period, `claim` refunds the unspent bounty."""
+    from vagusmaker_cli.render.task import moment
+    from vagusmaker_runner.sponsor import decisions
+
+    done = decisions.cancel(session, task)
+    out.result(
+        done,
+        f"Cancelled task {task.id}. Steps can still be confirmed until its grace period ends "
+        f"{moment(done['closes_at'], session.chain.now())}.\n"
+        f"Then its sponsor can claim up to {amount(task.token, task.view().unspent)}:\n"
+        f"  {session.sponsor_command(task, 'claim')}",
+    )
+
+
+def _what_next(done: Json) -> str:
+    if done["next"]:
+        return f"\nThe task is still paused. Resume it:\n  {done['next'][0]}"
+    return (
+        ""
+        if done["status"] in ("open", "split")
+        else f"\nThat was its last step: the task has {done['status']}."
+    )
+
+
+@command.command("export-evidence")
+@on_task
+@click.argument("file", metavar="FILE.car", type=click.Path(path_type=Path))
+@force_option
+@evidence_options
+def export_evidence(session: Session, task: Task, out: Output, file: Path, force: bool) -> None:
+    """Save a task's evidence as a CAR file.
+
+    That is its spec, proofs, checkpoints and readings.
+    """
+    from vagusmaker_runner.sponsor import evidence
+
+    done = evidence.export_evidence(session, task, file, force)
+    text = (
+        f"Wrote {done['bytes']:,} bytes to {file}. Task {task.id} names {done['roots']:,} pieces of evidence."
+    )
+    out.result(done, text + kept_note(done["kept"]))
+    if missing := done["missing"]:
+        raise VagusError(
+            f"the file lacks {len(missing):,} blocks that are not in this home, such as {missing[0]}; "
+            "pass --gateway URL or --ipfs API to fetch them"
+        )
+
+
+@command.command("import-evidence")
+@click.argument("file", metavar="FILE.car", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@ipfs_option
+@publish_option
+# No chain is needed, but a script may pass the same flags to every `task` command.
+@click.option("--rpc", hidden=True, expose_value=False)
+@click.option("--contract", hidden=True, expose_value=False)
+@common
+def import_evidence(home: Path, out: Output, file: Path, ipfs: str | None, publish: bool) -> None:
+    """Check and keep the evidence in a CAR file."""
+    from vagusmaker_runner.sponsor import evidence
+
+    done = evidence.import_evidence(home, file, ipfs, publish)
+    out.result(done, f"Imported {done['roots']:,} pieces of evidence.")
+
+
+@command.command("report")
+@on_task
+@click.option(
+    "--gold", type=FILE, metavar="FILE", help="Write the steps that a person resolved to this file."
+)
+@click.option(
+    "--input",
+    "source",
+    type=FILE,
+    metavar="FILE",
+    help="The task's input, to take the gold file's ids from.  [default: name rows by their number]",
+)
+@id_column_option
+@force_option
+@ipfs_option
+@gateway_option
+def report(session: Session, task: Task, out: Output, **options: Any) -> None:
+    """Group a task's discards, dissents, splits, stalls and red flags by cause."""
+    from vagusmaker_cli.render.calibration import failures_text
+    from vagusmaker_runner.calibration.report import report_task
+
+    data = report_task(task, session.store, **options)
+    out.result(data, failures_text(data, task.terms.steps))

@@ -7,10 +7,8 @@ from typing import Any
 import click
 
 from vagusmaker_agents.tuning.gate import GAIN
-from vagusmaker_cli.commands._gold import FILE, id_column_option
-from vagusmaker_cli.options import common
+from vagusmaker_cli.options import FILE, common, id_column_option, voter_options
 from vagusmaker_cli.output import Output
-from vagusmaker_cli.voter_options import voter_options
 
 
 @click.command("tune")
@@ -46,7 +44,7 @@ from vagusmaker_cli.voter_options import voter_options
 @common
 def command(home: Path, task: Path, out: Output, **options: Any) -> None:
     """Learn lessons for the prompt, and keep those that improve accuracy on the gold answers."""
-    from vagusmaker_cli.render.lessons import lessons_text
+    from vagusmaker_cli.render.calibration import lessons_text
     from vagusmaker_runner.calibration.tune import tune_task
 
     data = asyncio.run(tune_task(home, task, out.say, **options))

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import SIMULATED_MODEL
-from vagusmaker_agents.calibration.gold import read_gold
+from vagusmaker_agents.calibration.cases import read_gold
 from vagusmaker_runner.calibration.off_chain import off_chain
 
 SEATS = 3

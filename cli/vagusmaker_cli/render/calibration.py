@@ -1,15 +1,18 @@
-"""The findings of `calibrate`, as JSON and as text."""
+"""The findings of `calibrate`, `tune` and `task report`, as they are printed."""
 
 from statistics import fmean
 from typing import Any
 
+from vagusmaker.files import kept_note
 from vagusmaker.kinds.base import Discard
 from vagusmaker.textfiles import quote
-from vagusmaker_agents.calibration.comparison import Comparison
 from vagusmaker_agents.calibration.findings import Advice, Calibration, rule_keys
 from vagusmaker_agents.calibration.intervals import Estimate
-from vagusmaker_agents.calibration.lengths import OFTEN_CUT_OFF
+from vagusmaker_agents.calibration.profiles import OFTEN_CUT_OFF
+from vagusmaker_agents.calibration.replay import Comparison
+from vagusmaker_agents.tuning.gate import LessonVerdict
 from vagusmaker_cli.output import Output
+from vagusmaker_runner.text import one_line
 
 HARD_STEPS_SHOWN = 10
 NO_GOLD = (
@@ -233,3 +236,42 @@ def _duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def lessons_text(data: dict[str, Any]) -> str:
+    lines = []
+    if data["proposer_rows"]:
+        lines += [f"The voters failed on {data['failures']} of the proposer's {data['proposer_rows']} rows."]
+    if data["failures"] and all(trial["old"] for trial in data["trials"]):
+        lines += ["The proposer wrote no usable lesson; try another with --proposer."]
+    for trial in data["trials"]:
+        dropped = "dropped, " if trial["old"] and trial["verdict"] != LessonVerdict.KEPT else ""
+        lines += [
+            f"\n{dropped}{trial['verdict']}: {trial['text']}",
+            f"  right on {trial['right_with']:,} of {trial['rows']:,} rows with it, and on "
+            f"{trial['right_without']:,} without (p = {trial['p_value']:g})",
+        ]
+    lines += [
+        f"\nWrote {data['out']}. Lessons in it: {len(data['lessons'])}. Model calls: {data['calls']:,}."
+    ]
+    return "\n".join(lines).strip() + kept_note(data["kept"])
+
+
+def failures_text(data: dict[str, Any], total_steps: int) -> str:
+    lines = [f"Task {data['task']}: {data['steps']:,} of {total_steps:,} steps are done."]
+    for heading, groups in data["failures"].items():
+        described = [_failure_line(group, data["models"]) for group in groups]
+        lines += ["", heading.capitalize(), *(described or ["  none"])]
+    gold, resolved = data["gold"], data["resolved"]
+    exported = f", written to {gold}" if gold else "; --gold FILE exports them" if resolved else ""
+    lines += ["", f"Steps that a person resolved: {resolved:,}{exported}."]
+    return "\n".join(lines) + kept_note(data["kept"])
+
+
+def _failure_line(group: dict[str, Any], models: dict[str, str]) -> str:
+    steps = ", ".join(map(str, group["steps"]))
+    line = f"  {group['count']:>7,}  {group['failure']}: {one_line(group['cause'])} (first steps: {steps})"
+    if worst := next(iter(group["voters"]), None):
+        model = f" ({one_line(models[worst])})" if worst in models else ""
+        line += f"\n{'':11}{group['voters'][worst]:,} from {worst}{model}"
+    return line

@@ -1,17 +1,22 @@
-"""The text of `task list` and `task show`."""
+"""The text of the commands that manage tasks: `task`, `claim`, `safety status` and --calldata."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from rich.text import Text
 
-from vagusmaker.chain.task import Safety, Task, TaskView
-from vagusmaker_cli.output import Output
-from vagusmaker_cli.render.words import duration, moment, quoted, standing
+from vagusmaker.chain.contract import Call, Token
+from vagusmaker.chain.task import Safety, Status, Task, TaskView
+from vagusmaker.protocol import brake
+from vagusmaker_cli.output import Output, quoted
 from vagusmaker_runner import Json
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.answers import as_line
+from vagusmaker_runner.sponsor.claims import ClaimReport
 from vagusmaker_runner.sponsor.details import TaskDetails
-from vagusmaker_runner.text import aligned, amount
+from vagusmaker_runner.text import aligned, amount, scope_name
+
+SIGNAL_WORDS = {"reflex": "was red-flagged", "seat": "reported trouble"}
 
 
 def task_table(tasks: Sequence[tuple[Task, TaskView]]) -> Text | str:
@@ -130,3 +135,88 @@ def _stall_text(session: Session, task: Task, view: TaskView, stall: Json) -> st
             "its log names the seats that do not answer."
         )
     return "\n".join(lines)
+
+
+def claims_text(session: Session, report: ClaimReport) -> str:
+    lines = []
+    if not (report.claims or report.failures):
+        who = report.accounts[0] if len(report.accounts) == 1 else "this home's accounts"
+        lines.append(f"There is nothing to claim for {who} on {session.chain.label}.")
+    lines += [f"Closed task {task}." for task in report.closed]
+    for task, view in report.waiting:
+        lines.append(
+            f"The grace period of task {task.id} ends {moment(view.closes_at, session.chain.now())}. "
+            f"Claim again then, for up to {amount(task.token, view.unspent)}."
+        )
+    for claim in report.claims:
+        paid = amount(Token(session.chain, claim["token"]), claim["amount"])
+        sent = "" if claim["to"] == claim["account"] else f", sent to {claim['to']}"
+        lines.append(f"Claimed {paid} for {claim['account']}{sent}.")
+    for name, token, owed in report.unclaimed:
+        lines.append(
+            f"The key {name} is owed {amount(token, owed)}: {session.command('claim', '--key', name)}"
+        )
+    return "\n".join(lines) or "Nothing was claimed."
+
+
+def status_text(session: Session, status: Json) -> str:
+    silence = max(session.chain.now() - status["oracle"]["heard_at"], 0)
+    oracle = f"The oracle last posted {silence:,} s ago."
+    if status["oracle"]["silent"] and status["system"]["state"] != "SHUTDOWN":
+        oracle += f" Until it posts again, all work is slowed to {brake.LEAST}%. Start it:"
+        oracle += f"\n  {session.command('oracle')}"
+    return "\n\n".join([*map(_scope, [status["system"], *status["tasks"]]), oracle])
+
+
+def _scope(scope: Json) -> str:
+    name = scope_name(scope["task"]).capitalize() + (f" ({scope['status']})" if scope["status"] else "")
+    lines = [f"{name}: {scope['state']}, VTI {scope['vti']}, brake {scope['allowance']}%", scope["why"]]
+    if 0 < scope["allowance"] < brake.FULL:
+        lines.append(f"Settlements are limited to {scope['max_steps']:,} steps each, {scope['gap']} s apart.")
+    if scope["evidence"]:
+        lines.append(f"Evidence: {scope['evidence']}")
+    for signal in scope["signals"]:
+        what = f"{signal['account']} {SIGNAL_WORDS[signal['source']]}"
+        lines.append(f"Block {signal['block']:,}: {what}, with evidence {signal['evidence']}")
+    if scope["resumed_by"]:
+        first = "Once the split step is settled, the" if scope["status"] == "split" else "The"
+        lines.append(f"{first} {' or the '.join(scope['resumed_by'])} may resume it:")
+    return "\n  ".join([*lines, *(f"  {command}" for command in scope["next"])])
+
+
+def print_calls(out: Output, chain_id: int, calls: Call | Mapping[str, Call]) -> None:
+    """One call, or several for a multisig to make in this order, each under its purpose."""
+    if isinstance(calls, Call):
+        data, text = _fields(calls), aligned(_fields(calls))
+    else:
+        data = {"calls": [{"purpose": purpose} | _fields(call) for purpose, call in calls.items()]}
+        text = "\n\n".join(f"{purpose}:\n{aligned(_fields(call))}" for purpose, call in calls.items())
+    out.result(data | {"chain_id": chain_id}, text or "There is no call to make.")
+
+
+def _fields(call: Call) -> Json:
+    return {"to": call.to, "value": call.value, "data": "0x" + call.data.hex()}
+
+
+def moment(time: int, now: int) -> str:
+    """A chain time that is still to come."""
+    return f"at {datetime.fromtimestamp(time, UTC):%H:%M:%S} UTC, in {duration(time - now)}"
+
+
+def duration(seconds: int) -> str:
+    minutes, seconds = divmod(max(seconds, 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours:,} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def standing(view: TaskView) -> str:
+    """The status, with whatever else holds the task up."""
+    words = [view.status.name.lower()]
+    if view.status is Status.FAILED:
+        words.append("out of steps")
+    if not view.status.ended:
+        words += {Safety.SAFE: [], Safety.DANGER: ["paused"], Safety.SHUTDOWN: ["shut down"]}[view.safety]
+        words += ["being cancelled"] if view.closes_at else []
+    return ", ".join(words)

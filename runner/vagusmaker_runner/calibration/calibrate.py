@@ -11,10 +11,15 @@ from vagusmaker.errors import BadInput, Paused
 from vagusmaker.files import output_file
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.tables.writer import check_writable
-from vagusmaker_agents.calibration.cases import Case, random_steps
-from vagusmaker_agents.calibration.costs import Price, prompt_tokens, read_prices
-from vagusmaker_agents.calibration.findings import Advice, Calibration, calibrate
-from vagusmaker_agents.calibration.gold import read_gold
+from vagusmaker_agents.calibration.cases import Case, random_steps, read_gold
+from vagusmaker_agents.calibration.findings import (
+    Advice,
+    Calibration,
+    Price,
+    calibrate,
+    prompt_tokens,
+    read_prices,
+)
 from vagusmaker_agents.calibration.plot import INSTALL_HINT, can_plot, check_plot, save_plot
 from vagusmaker_agents.calibration.samples import Asker, sample_cases, sample_chain
 from vagusmaker_agents.models.voters import read_roster

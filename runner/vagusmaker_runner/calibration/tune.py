@@ -1,19 +1,22 @@
 """Learning lessons for a task's prompt, and writing a task file with those that improve accuracy."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from vagusmaker.errors import BadInput
 from vagusmaker.files import output_file
 from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
+from vagusmaker.kinds.rows.source import input_path
 from vagusmaker.tables.writer import check_writable
 from vagusmaker.textfiles import load_yaml, quote, suggest
-from vagusmaker_agents.calibration.gold import read_gold
+from vagusmaker_agents.calibration.cases import read_gold
 from vagusmaker_agents.models.voters import VoterSettings, parse_voter, read_roster
-from vagusmaker_agents.tuning.gate import rows_needed
-from vagusmaker_agents.tuning.split import LEAST_GOLD, gold_for, split_gold
-from vagusmaker_agents.tuning.tuned_file import tuned_task, unused_name
+from vagusmaker_agents.tuning.gate import LEAST_GOLD, gold_for, rows_needed, split_gold
 from vagusmaker_agents.tuning.tuner import Tuner
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
@@ -89,3 +92,38 @@ def _proposer(choice: str | None, roster: Sequence[VoterSettings]) -> VoterSetti
         raise BadInput(f"the proposer {quote(choice)} is not one of the voters; {suggest(choice, named)}")
     voter = named[choice] if choice else roster[0]
     return voter.model_copy(update={"max_tokens": max(voter.max_tokens, PROPOSER_TOKENS)})
+
+
+class _Dumper(yaml.SafeDumper):
+    """A task file's values are all text, so `yes` and `25` need no quotes."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+
+def _represent(dumper: _Dumper, value: object) -> yaml.ScalarNode:
+    text = str(value)
+    # YAML reads these as line breaks unless they are escaped.
+    style = '"' if set(text) & set("\x85\u2028\u2029") else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+for _scalar in (str, int, float):
+    _Dumper.add_representer(_scalar, _represent)
+
+
+def unused_name(task: Path) -> Path:
+    """TASK.tuned.yaml, or with a number if that is taken."""
+    stem = task.stem.partition(".tuned")[0]
+    names = (f"{stem}.tuned{f'-{number}' * (number > 1)}.yaml" for number in count(1))
+    return next(path for path in map(task.with_name, names) if not os.path.lexists(path))
+
+
+def tuned_task(keys: Mapping[str, Any], task: Path, out: Path, lessons: Sequence[Lesson]) -> str:
+    """The text of a task file for `out`: the `keys` of `task` with these lessons, and the same input."""
+    keys = {key: value for key, value in keys.items() if key != "lessons"}
+    if not keys["input"].startswith(("/", "~/")):
+        source = input_path(task.parent, keys["input"])
+        keys["input"] = os.path.relpath(source.parent.resolve() / source.name, out.parent.resolve())
+    if lessons:
+        keys["lessons"] = [lesson.model_dump() for lesson in lessons]
+    return yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000)
