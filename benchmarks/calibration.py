@@ -155,7 +155,7 @@ def one_split(recordings: dict[str, Any], gold: dict[str, str], seed: int) -> di
             askers = [
                 Asker(each, Recorded(each.name, recordings[each.name], seed), replies) for each in voters
             ]
-            return asyncio.run(sample_cases(task.kind, askers, cases, ROUNDS, lambda: None))
+            return asyncio.run(sample_cases(task.kind, askers, cases, ROUNDS, lambda _: None))
 
         voters = [
             VoterSettings(model=model, url="http://127.0.0.1/v1", max_tokens=MAX_TOKENS)

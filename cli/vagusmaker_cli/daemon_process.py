@@ -29,7 +29,6 @@ _URL = re.compile(r"\b([a-z]+://)(?:[^\s/]*@)?([^\s/?#]+)\S*", re.IGNORECASE)
 
 T = TypeVar("T")
 
-
 metrics_port_option = click.option(
     "--metrics-port",
     type=click.IntRange(0, 65535),
@@ -61,7 +60,9 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.ensure_future(work)
 
         def stop() -> None:
-            _exit_if_stuck()
+            exit_if_stuck = threading.Timer(STOP_SECONDS, os._exit, [0])
+            exit_if_stuck.daemon = True
+            exit_if_stuck.start()
             if not task.cancelling():
                 task.cancel()
 
@@ -73,12 +74,6 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
         return uvloop.run(until_signalled())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
-
-
-def _exit_if_stuck() -> None:
-    timer = threading.Timer(STOP_SECONDS, os._exit, [0])
-    timer.daemon = True
-    timer.start()
 
 
 def _safe(value: Any) -> Any:

@@ -17,6 +17,7 @@ from vagusmaker_cli.output import Output
 from vagusmaker_runner.signals import termination_unwinds
 
 COMMANDS = Path(__file__).parent / "commands"
+HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True}
 FIXES = {
     errno.ENOSPC: "free some disk space and run the command again",
     errno.EDQUOT: "free some disk space and run the command again",
@@ -44,13 +45,13 @@ class Commands(click.Group):
 
 
 def _summary(name: str) -> str:
-    """The first line of a command's docstring, or else of its module's, read without importing it."""
+    """The first line of a command's docstring, read without importing it."""
     module = ast.parse((COMMANDS / f"{name}.py").read_bytes())
-    functions = (node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == "command")
-    return (ast.get_docstring(next(functions, module)) or "").partition("\n")[0]
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    return (ast.get_docstring(functions["command"]) or "").partition("\n")[0]
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=Commands, context_settings=HELP_SETTINGS)
 @home_option
 @json_option
 @click.version_option(package_name="vagusmaker", message="%(prog)s %(version)s")

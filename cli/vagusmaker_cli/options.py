@@ -16,35 +16,7 @@ if TYPE_CHECKING:
     from vagusmaker_runner.session import Session
 
 HOME_KEY = "vagusmaker.home"
-voter_option = click.option(
-    "--voter",
-    "voters",
-    metavar="MODEL@URL",
-    multiple=True,
-    help="A model behind an OpenAI-compatible API. Repeat it for each seat.",
-)
-voters_file_option = click.option(
-    "--voters",
-    "voters_file",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="A YAML file that lists voters, each with settings of its own.",
-)
-max_calls_option = click.option(
-    "--max-calls",
-    metavar="N",
-    type=click.IntRange(min=0),
-    help="Stop after this many model calls, counted across restarts.",
-)
 FILE = click.Path(path_type=Path)
-
-id_column_option = click.option(
-    "--id-column",
-    default="id",
-    show_default=True,
-    metavar="NAME",
-    help="The input's column that the gold file names rows by.",
-)
 
 
 def _note_home(context: click.Context, _: click.Parameter, value: str | None) -> None:
@@ -114,6 +86,38 @@ gateway_option = click.option(
     multiple=True,
     help="A relay or IPFS gateway to fetch missing evidence from.",
 )
+chain_option = click.option(
+    "--chain", type=click.Choice(["ganache", "anvil"]), help="The devnet for a new home.  [default: ganache]"
+)
+k_option = click.option(
+    "--k",
+    default=4.0,
+    metavar="K",
+    help="How many times the leader must outweigh all other votes; 1 switches it off.",
+)
+voter_option = click.option(
+    "--voter",
+    "voters",
+    metavar="MODEL@URL",
+    multiple=True,
+    help="A model behind an OpenAI-compatible API. Repeat it for each seat.",
+)
+voters_file_option = click.option(
+    "--voters",
+    "voters_file",
+    metavar="FILE",
+    type=FILE,
+    help="A YAML file that lists voters, each with settings of its own.",
+)
+max_calls_option = click.option(
+    "--max-calls",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help="Stop after this many model calls, counted across restarts.",
+)
+id_column_option = click.option(
+    "--id-column", default="id", metavar="NAME", help="The input's column that the gold file names rows by."
+)
 
 
 def signing_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -179,13 +183,3 @@ def on_task(function: Callable[..., None]) -> Callable[..., None]:
             function(session=session, task=session.task(task_id), **flags)
 
     return click.argument("task_id", metavar="TASK", type=int)(on_chain(command))
-
-
-force_option = click.option(
-    "--force",
-    is_flag=True,
-    help="Write the file even if it exists. An old file that differs is kept beside it.",
-)
-publish_option = click.option(
-    "--publish", is_flag=True, help="Allow the task to go to Kubo, or to a chain that is not local."
-)

@@ -23,7 +23,6 @@ from vagusmaker_agents.calibration.samples import Row, SampledTurn, Try
 from vagusmaker_agents.calibration.votes import PLAYS, Votes
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_cli.output import Output
 from vagusmaker_cli.render.calibration import as_json, as_text
 
 
@@ -123,12 +122,12 @@ def test_shared_errors_are_named_and_voting_is_not_worth_it():
     assert sorted(step.step for step in found.hard_steps) == list(range(0, 150, 5))
     assert found.hard_steps[0].wrong_answer == "wrong"
     assert found.advice.prediction.accuracy.high < 0.9
-    assert "Voting is not worth it" in as_text(found, Output())
+    assert "Voting is not worth it" in as_text(found)
 
 
 def test_without_gold_nothing_is_called_accuracy():
     found = findings([fooled_by_every_fifth] * 3, gold=False)
-    text = as_text(found, Output())
+    text = as_text(found)
     assert text.count("accuracy") == text.count("not accuracy") == 1
     assert found.advice.comparison.voting_worth_it is None
 
@@ -173,8 +172,8 @@ def test_a_sequential_task_gets_the_planners_lead_and_a_k_that_it_can_reach():
 def test_hopeless_voters_get_a_reason_in_place_of_settings(voter, reason, seats):
     found = findings([voter] * seats, rows=30)
     assert as_json(found)["settings"] == {}
-    assert reason in as_text(found, Output())
-    assert ("likelier" in as_text(found, Output())) == (found.profiles[0].error_rate is not None)
+    assert reason in as_text(found)
+    assert ("likelier" in as_text(found)) == (found.profiles[0].error_rate is not None)
 
 
 def test_without_gold_an_even_split_calls_nobody_wrong():

@@ -1,7 +1,6 @@
 """All that `calibrate` concludes from a sample, with what the whole task would cost."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -11,7 +10,6 @@ from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.taskfile import TaskFile, TaskSettings
-from vagusmaker.textfiles import quote, suggest
 from vagusmaker_agents.calibration.choice import Choice, Prediction, choose_rule, pick_team, predict
 from vagusmaker_agents.calibration.profiles import HardStep, Pair, Profile, hard_steps, pairs, profile
 from vagusmaker_agents.calibration.replay import Comparison, Method, ReplayResult, compare
@@ -42,23 +40,6 @@ class Costs(NamedTuple):
     pay_per_call: float
     # Waiting for models, without the chain's time.
     seconds: float
-
-
-def read_prices(texts: Sequence[str], names: Sequence[str]) -> dict[str, Price]:
-    """From `[VOTER=]PROMPT/REPLY`. Once any price is given, a voter without one is free."""
-    prices: dict[str | None, Price] = {}
-    for text in texts:
-        parts = re.fullmatch(r"(?:(.+)=)?([0-9]{0,9}\.?[0-9]{1,9})/([0-9]{0,9}\.?[0-9]{1,9})", text.strip())
-        if not parts:
-            raise BadInput(
-                f"{quote(text)} is not a price; write PROMPT/REPLY for a million tokens, as in 0.15/0.6"
-            )
-        if parts[1] and parts[1] not in names:
-            raise BadInput(
-                f"a price is given for {quote(parts[1])}, which is not one of the voters; {suggest(parts[1], names)}"
-            )
-        prices[parts[1]] = Price(float(parts[2]), float(parts[3]))
-    return {name: prices.get(name) or prices.get(None) or Price(0, 0) for name in names} if prices else {}
 
 
 def prompt_tokens(kind: Kind, questions: Sequence[Question]) -> float:

@@ -79,10 +79,10 @@ class Asker:
         await sampler.run([question])
         return sampler.turn
 
-    async def reply(self, question: Question, prompt: str, number: int) -> TimedReply:
+    async def reply(self, question: Question, prompt: str, number: int) -> Reply:
         """The model's own words, unfiltered. They are empty if the server refused or cut the reply."""
-        reply, seconds = await self._reply(question, prompt, number, 0)
-        return TimedReply(reply._replace(text="") if reply.discard else reply, seconds)
+        reply, _ = await self._reply(question, prompt, number, 0)
+        return reply._replace(text="") if reply.discard else reply
 
     async def _reply(self, question: Question, prompt: str, number: int, tries: int) -> TimedReply:
         seed = sample_seed(self._seed, question.step, 0, number, tries)
@@ -126,7 +126,7 @@ async def finish_all(jobs: Iterable[Awaitable[T]]) -> list[T]:
 
 
 async def sample_cases(
-    kind: Kind, askers: Sequence[Asker], cases: Sequence[Case], rounds: int, on_row: Callable[[], None]
+    kind: Kind, askers: Sequence[Asker], cases: Sequence[Case], rounds: int, on_row: Callable[[int], None]
 ) -> list[Row]:
     """A row for each case or, if the calls run out, for the first so many."""
     # Enough rows to keep the voters busy. None starts further ahead of a slow one, whose calls it could use up.
@@ -137,7 +137,7 @@ async def sample_cases(
     try:
         while running:
             rows.append(await running.popleft())
-            on_row()
+            on_row(len(rows))
             running.extend(islice(starts, 1))
     except ModelUnavailable as error:
         # Later rows are paid for, so they may finish. They are left out, since only easy rows would finish.
@@ -151,7 +151,7 @@ async def sample_cases(
 
 
 async def sample_chain(
-    kind: Kind, askers: Sequence[Asker], count: int, rounds: int, on_row: Callable[[], None]
+    kind: Kind, askers: Sequence[Asker], count: int, rounds: int, on_row: Callable[[int], None]
 ) -> list[Row]:
     """The first steps of a sequential task, each continuing from the commonest answer to the one before."""
     rows: list[Row] = []
@@ -159,7 +159,7 @@ async def sample_chain(
     with suppress(OutOfCalls):
         while question and len(rows) < count:
             rows.append(await _sample(kind, askers, Case(question), rounds))
-            on_row()
+            on_row(len(rows))
             answers = Counter(turn.answer for turns in rows[-1].turns for turn in turns if turn.answer)
             if not answers:
                 reply, _, reason = rows[-1].turns[0][0].tries[-1]

@@ -2,7 +2,8 @@
 
 import random
 import re
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from vagusmaker.kinds.base import Kind, row_cells
@@ -37,29 +38,6 @@ class Failure(NamedTuple):
     turn: SampledTurn
 
 
-async def propose(
-    proposer: Asker,
-    kind: Kind,
-    template: str,
-    failures: Sequence[Failure],
-    count: int,
-    known: Collection[str],
-) -> list[str]:
-    """Up to `count` new lessons, each from a different handful of failures."""
-    lessons: list[str] = []
-    for number in range(count * TRIES_PER_LESSON if failures else 0):
-        shown = random.Random(number).sample(failures, min(FAILURES_SHOWN, len(failures)))
-        described = "\n\n".join(_describe(kind, failure) for failure in shown)
-        request = _REQUEST.format(prompt="\n\n".join([*known, template.strip()]), failures=described)
-        reply, _ = await proposer.reply(shown[0].case.question, request, number + 1)
-        lesson = as_lesson(reply.text, reply.truncated)
-        if lesson and lesson.casefold() not in map(str.casefold, [*known, *lessons]):
-            lessons.append(lesson)
-        if len(lessons) == count:
-            break
-    return lessons
-
-
 def as_lesson(reply: str, truncated: bool = False) -> str:
     """One line of printable text: the whole sentences that fit, of what follows any thinking."""
     final = reply.rpartition("</think>")[2]
@@ -92,29 +70,23 @@ class LessonTrial(NamedTuple):
     old: bool
 
 
+@dataclass
 class Tuner:
-    def __init__(
-        self,
-        kind: Kind,
-        template: str,
-        old: Sequence[Lesson],
-        askers: Sequence[Asker],
-        split: Split,
-        new_lessons: int,
-        gain: float,
-        retest: bool = False,
-    ) -> None:
-        self._kind = kind
-        self._template = template
-        self._askers = askers
-        self._new_lessons = new_lessons
-        self._gain = gain
-        self._models = sorted({asker.voter.model for asker in askers})
-        self.proposer_rows = split.proposer[: MOST_PROPOSER_ROWS if new_lessons else 0]
-        self.gate_rows = split.gate
-        self.kept = [lesson for lesson in old if sorted(lesson.models) == self._models and not retest]
-        self.stale = [lesson for lesson in old if lesson not in self.kept]
-        self.lessons_tried = len(self.stale) + new_lessons
+    kind: Kind
+    template: str
+    old: Sequence[Lesson]
+    askers: Sequence[Asker]
+    split: Split
+    new_lessons: int
+    gain: float
+    retest: bool
+
+    def __post_init__(self) -> None:
+        self._models = sorted({asker.voter.model for asker in self.askers})
+        self.proposer_rows = self.split.proposer[: MOST_PROPOSER_ROWS if self.new_lessons else 0]
+        self.kept = [each for each in self.old if sorted(each.models) == self._models and not self.retest]
+        self.stale = [each for each in self.old if each not in self.kept]
+        self.lessons_tried = len(self.stale) + self.new_lessons
         self.failures: list[Failure] = []
         self.trials: list[LessonTrial] = []
 
@@ -122,8 +94,8 @@ class Tuner:
     def most_turns(self) -> int:
         """If every test goes through all the gate's rows. A turn is one call, unless a reply is discarded."""
         baselines = min(self.lessons_tried, 1)
-        tests = (self.lessons_tried + baselines) * len(self.gate_rows)
-        return len(self.proposer_rows) + TRIES_PER_LESSON * self._new_lessons + tests
+        tests = (self.lessons_tried + baselines) * len(self.split.gate)
+        return len(self.proposer_rows) + TRIES_PER_LESSON * self.new_lessons + tests
 
     async def run(self, proposer: Asker) -> AsyncIterator[LessonTrial]:
         for lesson in self.stale:
@@ -137,12 +109,27 @@ class Tuner:
             for case, turn in zip(self.proposer_rows, turns, strict=True)
             if (turn.answer != case.right or len(turn.tries) > 1) and not turn.tries[-1].reply.refused
         ]
-        known = [lesson.text for lesson in self.kept]
-        for text in await propose(proposer, kind, self._template, self.failures, self._new_lessons, known):
+        for text in await self._propose(proposer, kind):
             yield await self._test(text, old=False)
 
+    async def _propose(self, proposer: Asker, kind: Kind) -> list[str]:
+        """New lessons, each from a different handful of failures."""
+        known = [lesson.text for lesson in self.kept]
+        lessons: list[str] = []
+        for number in range(self.new_lessons * TRIES_PER_LESSON if self.failures else 0):
+            shown = random.Random(number).sample(self.failures, min(FAILURES_SHOWN, len(self.failures)))
+            described = "\n\n".join(_describe(kind, failure) for failure in shown)
+            request = _REQUEST.format(prompt="\n\n".join([*known, self.template.strip()]), failures=described)
+            reply = await proposer.reply(shown[0].case.question, request, number + 1)
+            lesson = as_lesson(reply.text, reply.truncated)
+            if lesson and lesson.casefold() not in map(str.casefold, [*known, *lessons]):
+                lessons.append(lesson)
+            if len(lessons) == self.new_lessons:
+                break
+        return lessons
+
     async def _test(self, text: str, old: bool) -> LessonTrial:
-        gate = Gate(self.lessons_tried, self._gain)
+        gate = Gate(self.lessons_tried, self.gain)
         verdict = await self._run_gate(gate, self._with_lessons(), self._with_lessons(text))
         lesson = Lesson(
             text=text,
@@ -159,8 +146,8 @@ class Tuner:
         return self.trials[-1]
 
     async def _run_gate(self, gate: Gate, without: Kind, having: Kind) -> LessonVerdict:
-        for start in range(0, len(self.gate_rows), BATCH):
-            batch = self.gate_rows[start : start + BATCH]
+        for start in range(0, len(self.split.gate), BATCH):
+            batch = self.split.gate[start : start + BATCH]
             right = await finish_all(
                 self._is_right(kind, case) for kind in (without, having) for case in batch
             )
@@ -175,7 +162,7 @@ class Tuner:
 
     def _asker(self, case: Case) -> Asker:
         """Each row goes to one voter at random, so the gain is measured over the whole roster."""
-        return random.Random(case.question.step).choice(self._askers)
+        return random.Random(case.question.step).choice(self.askers)
 
     def _with_lessons(self, *more: str) -> Kind:
-        return self._kind.with_prompt_lessons([*(lesson.text for lesson in self.kept), *more])
+        return self.kind.with_prompt_lessons([*(lesson.text for lesson in self.kept), *more])

@@ -1,5 +1,3 @@
-"""`vagusmaker audit`."""
-
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -10,11 +8,7 @@ import click
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note
-from vagusmaker_cli.options import (
-    SessionOptions,
-    gateway_option,
-    on_chain,
-)
+from vagusmaker_cli.options import FILE, SessionOptions, gateway_option, on_chain
 from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
@@ -26,7 +20,7 @@ if TYPE_CHECKING:
 @click.argument("task_id", metavar="TASK", type=int)
 @click.option("--step", type=int, metavar="N", help="Show this step in full. Steps count from 0.")
 @click.option("--export", type=click.Choice(["votes", "payments", "events"]), help="Write these to --out.")
-@click.option("--out", "path", type=click.Path(path_type=Path), metavar="FILE", help="A .csv or .jsonl file.")
+@click.option("--out", "path", type=FILE, metavar="FILE", help="A .csv or .jsonl file.")
 @click.option("--ipfs", metavar="API", help="A Kubo node to fetch missing evidence from.")
 @gateway_option
 @on_chain
@@ -74,6 +68,8 @@ def command(
 
 def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: Path | None) -> None:
     from vagusmaker.audit import Finding, Verdict
+    from vagusmaker.audit.exports import EXPORTS, Row, audited_events
+    from vagusmaker.tables.writer import write_records
     from vagusmaker_cli.demo.hanoi import grader_for
     from vagusmaker_cli.render.audit import describe, summary_text
     from vagusmaker_runner.summary import summarize
@@ -83,7 +79,15 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
     failed = [name for name, check in data["checks"].items() if check["status"] == Verdict.FAILED]
     # Logs that fail the audit are not exported. Bad evidence does not put the logs in doubt.
     if export and path and set(failed) <= {"evidence", "signals"}:
-        rows, kept = _export(task, store, export, path, data["block"], data["logs_digest"])
+        rows, events = 0, audited_events(task, data["block"], data["logs_digest"])
+
+        def counted() -> Iterator[Row]:
+            nonlocal rows
+            for row in EXPORTS[export].rows(task, store, events):
+                rows += 1
+                yield row
+
+        kept = write_records(path, EXPORTS[export].header, counted())
         data |= {"export": {"what": export, "file": str(path), "rows": rows}, "kept": kept and str(kept)}
         text += f"\n\nWrote {rows:,} rows of {export} to {path}.{kept_note(kept)}"
     out.result(data, text)
@@ -93,24 +97,6 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
         finding = Finding(**data["checks"][name])
         unwritten = f"; {path} was not written" if export and "export" not in data else ""
         raise VagusError(f"the audit did not pass: {name} {finding.status}, {describe(finding)}{unwritten}")
-
-
-def _export(
-    task: "Task", store: "Store", name: str, path: Path, block: int, logs_digest: str
-) -> tuple[int, Path | None]:
-    from vagusmaker.audit.exports import EXPORTS, Row, audited_events
-    from vagusmaker.tables.writer import write_records
-
-    count = 0
-
-    def counted() -> Iterator[Row]:
-        nonlocal count
-        for row in EXPORTS[name].rows(task, store, audited_events(task, block, logs_digest)):
-            count += 1
-            yield row
-
-    kept = write_records(path, EXPORTS[name].header, counted())
-    return count, kept
 
 
 def _show_step(task: "Task", store: "Store", out: Output, step: int) -> None:

@@ -1,5 +1,3 @@
-"""`vagusmaker calibrate`."""
-
 import asyncio
 from pathlib import Path
 from typing import Any
@@ -16,25 +14,15 @@ from vagusmaker_cli.output import Output
 @voter_options
 @click.option("--gold", type=FILE, metavar="FILE", help="A table with `id` and `answer`. Hanoi needs none.")
 @id_column_option
-@click.option(
-    "--rows",
-    type=click.IntRange(20, 2_000),
-    default=200,
-    show_default=True,
-    metavar="N",
-    help="Steps to sample.",
-)
+@click.option("--rows", type=click.IntRange(20, 2_000), default=200, metavar="N", help="Steps to sample.")
 @click.option(
     "--rounds",
     type=click.IntRange(2, 16),
     default=4,
-    show_default=True,
     metavar="N",
     help="How many times each voter answers each step.",
 )
-@click.option(
-    "--seed", default=0, show_default=True, metavar="S", help="The random seed that picks the steps."
-)
+@click.option("--seed", default=0, metavar="S", help="The random seed that picks the steps.")
 @click.option(
     "--price",
     multiple=True,
@@ -57,4 +45,4 @@ def command(home: Path, task: Path, out: Output, **options: Any) -> None:
 
     findings, run = asyncio.run(calibrate_task(home, task, out.say, known_case, **options))
     plot = f"\nPlot: {run['plot']}{kept_note(run['kept'])}" if run["plot"] else ""
-    out.result(as_json(findings) | run, as_text(findings, out) + plot)
+    out.result(as_json(findings) | run, as_text(findings) + plot)

@@ -1,5 +1,3 @@
-"""`vagusmaker claim`."""
-
 import click
 
 from vagusmaker.errors import BadInput, VagusError

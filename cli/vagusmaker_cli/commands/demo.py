@@ -1,5 +1,3 @@
-"""`vagusmaker demo`."""
-
 import gc
 import logging
 from pathlib import Path
@@ -8,35 +6,24 @@ from typing import Any
 import click
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.options import common, rpc_option
+from vagusmaker_cli.options import chain_option, common, k_option, rpc_option
 from vagusmaker_cli.output import Output
 
 
 @click.command("demo")
-@click.option("--disks", default=8, show_default=True, metavar="N", help="The task has 2^N - 1 steps.")
-@click.option("--voters", default=7, show_default=True, metavar="N", help="Simulated voters, 1 to 32.")
-@click.option(
-    "--error-rate", default=0.2, show_default=True, metavar="Q", help="Share of replies that are wrong."
-)
+@click.option("--disks", default=8, metavar="N", help="The task has 2^N - 1 steps.")
+@click.option("--voters", default=7, metavar="N", help="Simulated voters, 1 to 32.")
+@click.option("--error-rate", default=0.2, metavar="Q", help="Share of replies that are wrong.")
 @click.option(
     "--errors",
     type=click.Choice(["random", "colliding"]),
     default="random",
-    show_default=True,
     help="Any wrong move, or always the same legal one.",
 )
-@click.option(
-    "--k",
-    default=4.0,
-    show_default=True,
-    metavar="K",
-    help="How many times the leader must outweigh all other votes; 1 switches it off.",
-)
+@k_option
 @click.option("--lead", type=float, metavar="L", help="Use this lead instead of planning one.")
-@click.option("--seed", default=0, show_default=True, metavar="S", help="Seed of the simulated model.")
-@click.option(
-    "--chain", type=click.Choice(["ganache", "anvil"]), help="The devnet for a new home.  [default: ganache]"
-)
+@click.option("--seed", default=0, metavar="S", help="Seed of the simulated model.")
+@chain_option
 @click.option("--direct", is_flag=True, help="Send a transaction per vote, with no relay.")
 @click.option("--fault", type=click.Choice(["split", "stall", "cheat"]), help="Make one thing go wrong.")
 @rpc_option
@@ -46,7 +33,10 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
 
     The same command again continues a task that was interrupted or paused.
     """
+    from vagusmaker.log import configure_logs
     from vagusmaker_cli.demo.scenario import Scenario
+    from vagusmaker_cli.demo.solve import report, solve
+    from vagusmaker_cli.session import connect
 
     scenario = Scenario(**flags)
     _ = scenario.plan  # rejects bad options, before anything is installed or started
@@ -54,10 +44,6 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
         raise BadInput(f"--fault {fault} needs more voters; pass --voters {fewest} or more")
     if rpc and chain:
         raise BadInput("--chain picks the home's own devnet, and --rpc another chain; pass one of them")
-
-    from vagusmaker.log import configure_logs
-    from vagusmaker_cli.demo.solve import report, solve
-    from vagusmaker_cli.session import connect
 
     configure_logs(logging.ERROR)
     # This process holds every node's unsettled replies, and garbage collection would scan them over and over.

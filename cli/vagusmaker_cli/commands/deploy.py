@@ -1,5 +1,3 @@
-"""`vagusmaker deploy`."""
-
 from pathlib import Path
 
 import click

@@ -1,5 +1,3 @@
-"""`vagusmaker devnet`: the home's private chain."""
-
 from dataclasses import asdict
 from pathlib import Path
 

@@ -1,13 +1,10 @@
-"""`vagusmaker explore`."""
-
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import click
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option, rpc_option
+from vagusmaker_cli.options import SessionOptions, evidence_options, on_chain
 from vagusmaker_cli.output import Output
 
 
@@ -16,36 +13,24 @@ from vagusmaker_cli.output import Output
     "--port",
     type=click.IntRange(0, 65535),
     default=8780,
-    show_default=True,
     metavar="N",
     help="The port on 127.0.0.1; 0 picks a free one.",
 )
-@contract_option
-@rpc_option
-@ipfs_option
-@gateway_option
-@common
-def command(
-    home: Path,
-    out: Output,
-    port: int,
-    contract: str | None,
-    rpc: str | None,
-    ipfs: str | None,
-    gateways: tuple[str, ...],
-) -> None:
+@evidence_options
+@on_chain
+def command(options: SessionOptions, out: Output, port: int) -> None:
     """Serve a read-only page of the tasks, their steps, votes and evidence."""
     from vagusmaker_cli.explorer.pages import Pages, for_browser
     from vagusmaker_cli.explorer.server import serve_explorer
-    from vagusmaker_cli.session import connect
 
-    if rpc is None and not home.exists():  # checked first, so that no empty devnet is installed
+    home, has_rpc = options.home, options.rpc is not None
+    if not (has_rpc or home.exists()):  # checked first, so that no empty devnet is installed
         raise BadInput(
             f"{home} does not exist, so there are no tasks to show; run `vagusmaker demo`, or pass --contract and --rpc"
         )
     with (
-        connect(home, rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session,
-        serve_explorer(Pages(for_browser(session, rpc is not None, contract)), port) as url,
+        options.connect() as session,
+        serve_explorer(Pages(for_browser(session, has_rpc, options.contract)), port) as url,
         suppress(KeyboardInterrupt),
     ):
         out.result({"url": url}, url)

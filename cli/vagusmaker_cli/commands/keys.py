@@ -1,17 +1,12 @@
-"""Make, import and list encrypted keys."""
-
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from vagusmaker.keys import Keystore, is_dev_key, is_keystore, parse_key, read_secret
 from vagusmaker_cli.options import common
-from vagusmaker_cli.output import Output
+from vagusmaker_cli.output import Output, password_for
 from vagusmaker_runner.home import Home
-
-if TYPE_CHECKING:
-    from vagusmaker.keys import Keystore
 
 
 @click.group("keys")
@@ -28,8 +23,6 @@ def command() -> None:
 @common
 def new(name: str, home: Path, out: Output) -> None:
     """Make a key. NAME defaults to "default"."""
-    from vagusmaker_cli.output import password_for
-
     keystore = _keystore_for_new(name, home)
     account = keystore.new(name, password_for(name, new=True))
     _report(keystore, name, account.address, out)
@@ -45,9 +38,6 @@ def import_key(name: str, file: str, home: Path, out: Output) -> None:
     Without FILE, it is read from standard input or a hidden prompt. A keystore keeps its password, even
     an empty one. A private key needs a password that is not empty.
     """
-    from vagusmaker.keys import is_dev_key, is_keystore, parse_key, read_secret
-    from vagusmaker_cli.output import password_for
-
     keystore = _keystore_for_new(name, home)
     if file != "-":
         text = read_secret(Path(file).expanduser(), "the key file")
@@ -73,8 +63,6 @@ def import_key(name: str, file: str, home: Path, out: Output) -> None:
 @common
 def list_keys(home: Path, out: Output) -> None:
     """Show each key's name and address."""
-    from vagusmaker.keys import Keystore
-
     keys = Keystore(Home(home).keys).list()
     table = out.table(("Name", "Address"), [(key.name, key.address or "not stated") for key in keys])
     out.result(
@@ -83,9 +71,7 @@ def list_keys(home: Path, out: Output) -> None:
     )
 
 
-def _keystore_for_new(name: str, path: Path) -> "Keystore":
-    from vagusmaker.keys import Keystore
-
+def _keystore_for_new(name: str, path: Path) -> Keystore:
     home = Home(path)
     keystore = Keystore(home.keys)
     keystore.require_free(name)
@@ -93,7 +79,7 @@ def _keystore_for_new(name: str, path: Path) -> "Keystore":
     return keystore
 
 
-def _report(keystore: "Keystore", name: str, address: str, out: Output) -> None:
+def _report(keystore: Keystore, name: str, address: str, out: Output) -> None:
     file = keystore.path(name)
     out.result(
         {"name": name, "address": address, "file": str(file)},

@@ -1,5 +1,3 @@
-"""`vagusmaker node`."""
-
 import asyncio
 from collections.abc import Callable
 from contextlib import nullcontext

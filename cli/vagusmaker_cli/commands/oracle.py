@@ -1,6 +1,3 @@
-"""`vagusmaker oracle`."""
-
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -8,7 +5,7 @@ import click
 from vagusmaker.errors import VagusError
 from vagusmaker.log import configure_logs
 from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
-from vagusmaker_cli.options import common, contract_option, ipfs_option, key_option, rpc_option
+from vagusmaker_cli.options import SessionOptions, ipfs_option, key_option, on_chain
 from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
@@ -31,27 +28,20 @@ if TYPE_CHECKING:
     # A much longer gap between readings would be mistaken for the machine having been suspended.
     type=click.FloatRange(0.1, 10),
     default=2.0,
-    show_default=True,
     metavar="SECONDS",
     help="The time between readings.",
 )
 @key_option
-@rpc_option
-@contract_option
 @ipfs_option
 @metrics_port_option
-@common
+@on_chain
 def command(
-    home: Path,
+    options: SessionOptions,
     out: Output,
     watched: tuple[int, ...],
     more: tuple[int, ...],
     once: bool,
     interval: float,
-    key: str | None,
-    rpc: str | None,
-    contract: str | None,
-    ipfs: str | None,
     metrics_port: int | None,
 ) -> None:
     """Run the tone oracle, which brakes and pauses tasks that are in trouble.
@@ -70,6 +60,7 @@ def command(
     from vagusmaker_runner.daemons.oracle import run_oracle
     from vagusmaker_runner.devnet import Devnet
 
+    home, rpc, contract = options.home, options.rpc, options.contract
     if once:
         configure_logs()
         with connect(home, rpc, contract, joined=True) as session:
@@ -78,9 +69,9 @@ def command(
     woke = rpc is None and not Devnet(home).status().running
     with (
         daemon("oracle", out, metrics_port) as monitor,
-        connect_daemon(monitor, home, rpc, contract, connect, ipfs=ipfs) as session,
+        connect_daemon(monitor, home, rpc, contract, connect, ipfs=options.ipfs) as session,
     ):
-        sender = session.sender("oracle", key)
+        sender = session.sender("oracle", options.key)
         oracle = Oracle(session.deployment, sender, session.store, watched=watched, woke=woke)
         session.remember_chain()
         run_until_signalled(run_oracle(oracle, monitor, interval))

@@ -1,5 +1,3 @@
-"""`vagusmaker plan`."""
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,7 +5,7 @@ from typing import Any
 import click
 
 from vagusmaker.protocol.planning import ROW_CONFIDENCE, TASK_CONFIDENCE, Plan, plan
-from vagusmaker_cli.options import common
+from vagusmaker_cli.options import common, k_option
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.text import aligned
 
@@ -21,14 +19,8 @@ from vagusmaker_runner.text import aligned
     metavar="Q",
     help="Share of votes that are wrong, after red flags.",
 )
-@click.option("--voters", default=7, show_default=True, metavar="N", help="Seats on the roster.")
-@click.option(
-    "--k",
-    default=4.0,
-    show_default=True,
-    metavar="K",
-    help="How many times the leader must outweigh all other votes; 1 switches it off.",
-)
+@click.option("--voters", default=7, metavar="N", help="Seats on the roster.")
+@k_option
 @click.option(
     "--confidence",
     type=float,
@@ -41,12 +33,11 @@ from vagusmaker_runner.text import aligned
 @click.option(
     "--wrong-answers",
     default=1,
-    show_default=True,
     metavar="N",
     help="How many answers the errors spread over; 1 is the worst case.",
 )
-@click.option("--dishonest", default=0, show_default=True, metavar="N", help="Seats that always lie.")
-@click.option("--absent", default=0, show_default=True, metavar="N", help="Seats that never answer.")
+@click.option("--dishonest", default=0, metavar="N", help="Seats that always lie.")
+@click.option("--absent", default=0, metavar="N", help="Seats that never answer.")
 @common
 def command(home: Path, out: Output, **request: Any) -> None:
     """Work out the lead, rounds, votes and risk for a task."""

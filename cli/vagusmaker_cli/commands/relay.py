@@ -1,5 +1,3 @@
-"""`vagusmaker relay`."""
-
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +14,12 @@ from vagusmaker_cli.output import Output
 @click.option(
     "--host",
     default="127.0.0.1",
-    show_default=True,
     metavar="ADDRESS",
     help="Where to listen. Whoever can reach it can read the task's data and evidence.",
 )
 @click.option(
     "--port",
     default=8765,
-    show_default=True,
     type=click.IntRange(0, 65535),
     metavar="PORT",
     help="The port to listen on; 0 picks a free one.",

@@ -1,5 +1,3 @@
-"""`vagusmaker run`."""
-
 import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -9,8 +7,8 @@ from typing import Any
 import click
 
 from vagusmaker.errors import BadInput, Paused, VagusError
-from vagusmaker_cli.options import common, ipfs_option, rpc_option, voter_options
-from vagusmaker_cli.output import Output
+from vagusmaker_cli.options import FILE, chain_option, common, ipfs_option, rpc_option, voter_options
+from vagusmaker_cli.output import Output, progress_bar
 
 
 @click.command("run")
@@ -20,7 +18,7 @@ from vagusmaker_cli.output import Output
     "--simulate",
     "gold",
     metavar="GOLD",
-    type=click.Path(path_type=Path),
+    type=FILE,
     help="Use three simulated voters, which read the right answers from this gold file.",
 )
 @click.option(
@@ -30,9 +28,7 @@ from vagusmaker_cli.output import Output
     help="Where the answers go: .csv, .tsv or .jsonl.  [default: TASK-answers.csv]",
 )
 @click.option("--limit", metavar="ROWS", type=click.IntRange(min=1), help="Use only the first rows.")
-@click.option(
-    "--chain", type=click.Choice(["ganache", "anvil"]), help="The devnet for a new home.  [default: ganache]"
-)
+@chain_option
 @rpc_option
 @ipfs_option
 @click.option(
@@ -52,7 +48,6 @@ def command(
 
     from vagusmaker_cli import api
     from vagusmaker_cli.demo.table import simulated_voters
-    from vagusmaker_cli.progress import progress_bar
 
     async def run() -> api.RunResult:
         async with (

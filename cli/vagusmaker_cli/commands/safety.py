@@ -1,17 +1,10 @@
-"""Look at the safety layer, pause and resume, and hand its roles over."""
-
 import sys
 from typing import TYPE_CHECKING
 
 import click
 
 from vagusmaker.errors import BadInput
-from vagusmaker_cli.options import (
-    SessionOptions,
-    evidence_options,
-    on_chain,
-    signing_options,
-)
+from vagusmaker_cli.options import SessionOptions, evidence_options, on_chain, signing_options
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.text import scope_name
 

@@ -1,5 +1,3 @@
-"""Create a task, seat its voters, watch it and decide its splits."""
-
 from __future__ import annotations
 
 import re
@@ -18,13 +16,10 @@ from vagusmaker_cli.options import (
     calldata_option,
     common,
     evidence_options,
-    force_option,
-    gateway_option,
     id_column_option,
     ipfs_option,
     on_chain,
     on_task,
-    publish_option,
     signing_options,
 )
 from vagusmaker_cli.output import Output
@@ -35,6 +30,14 @@ if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
     from vagusmaker_runner.session import Session
 
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    help="Write the file even if it exists. An old file that differs is kept beside it.",
+)
+publish_option = click.option(
+    "--publish", is_flag=True, help="Allow the task to go to Kubo, or to a chain that is not local."
+)
 relay_url_option = click.option(
     "--relay-url",
     metavar="URL",
@@ -120,7 +123,7 @@ def show(session: Session, task: Task, out: Output) -> None:
 
 @command.command("result")
 @on_task
-@click.option("--out", "file", metavar="FILE", type=click.Path(path_type=Path), help="Write to this file.")
+@click.option("--out", "file", metavar="FILE", type=FILE, help="Write to this file.")
 @force_option
 @evidence_options
 def result(session: Session, task: Task, out: Output, file: Path | None, force: bool) -> None:
@@ -296,7 +299,7 @@ def _what_next(done: Json) -> str:
 
 @command.command("export-evidence")
 @on_task
-@click.argument("file", metavar="FILE.car", type=click.Path(path_type=Path))
+@click.argument("file", metavar="FILE.car", type=FILE)
 @force_option
 @evidence_options
 def export_evidence(session: Session, task: Task, out: Output, file: Path, force: bool) -> None:
@@ -348,8 +351,7 @@ def import_evidence(home: Path, out: Output, file: Path, ipfs: str | None, publi
 )
 @id_column_option
 @force_option
-@ipfs_option
-@gateway_option
+@evidence_options
 def report(session: Session, task: Task, out: Output, **options: Any) -> None:
     """Group a task's discards, dissents, splits, stalls and red flags by cause."""
     from vagusmaker_cli.render.calibration import failures_text

@@ -1,5 +1,3 @@
-"""`vagusmaker tune`."""
-
 import asyncio
 from pathlib import Path
 from typing import Any
@@ -19,19 +17,11 @@ from vagusmaker_cli.output import Output
 @click.option(
     "--out", "target", type=FILE, metavar="FILE", help="The new task file.  [default: TASK.tuned.yaml]"
 )
-@click.option(
-    "--lessons",
-    type=click.IntRange(0, 20),
-    default=3,
-    show_default=True,
-    metavar="N",
-    help="New lessons to try.",
-)
+@click.option("--lessons", type=click.IntRange(0, 20), default=3, metavar="N", help="New lessons to try.")
 @click.option(
     "--gain",
     type=click.FloatRange(0.01, 0.9),
     default=GAIN,
-    show_default=True,
     metavar="SHARE",
     help="Stop testing a lesson once its gain in accuracy is shown to be less than this.",
 )

@@ -11,11 +11,9 @@ from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Safety, Status, Task
 from vagusmaker.errors import BadInput, Paused, VagusError
 from vagusmaker_agents.grader import best_move
-from vagusmaker_cli.demo.faults import make_seat
 from vagusmaker_cli.demo.hanoi import grader_for
-from vagusmaker_cli.demo.scenario import BOUNTY_USDC, Fault, Scenario
-from vagusmaker_cli.output import Output
-from vagusmaker_cli.progress import progress_bar
+from vagusmaker_cli.demo.scenario import BOUNTY_USDC, Fault, Scenario, make_seat
+from vagusmaker_cli.output import Output, progress_bar
 from vagusmaker_cli.render.audit import summary_text
 from vagusmaker_runner.local_network import LocalNetwork, Stop
 from vagusmaker_runner.run_index import GO_ON, RunIndex, end_with_devnet
@@ -44,9 +42,18 @@ def solve(
             fault = None
             say(f"Going on with task {task.id} from step {task.view().step:,}.")
         else:
-            task = session.create_task(
-                session.sender("sponsor"), _offer(session, scenario, [s.address for s in senders])
+            sponsor = session.sender("sponsor")
+            token = session.token()
+            offer = Offer(
+                kind=scenario.hanoi,
+                rule=scenario.plan.rule,
+                token=token,
+                bounty=token.to_units(Decimal(BOUNTY_USDC)),
+                relay=None if scenario.direct else session.account("relay").address,
+                voters=[sender.address for sender in senders],
+                error_rate=scenario.planned_error_rate,
             )
+            task = session.create_task(sponsor, offer)
             unfinished.note(task, variant=fault)
             say(_describe(task, scenario))
 
@@ -71,19 +78,6 @@ def _run(task: Task, network: LocalNetwork) -> Stop:
         raise VagusError(f"interrupted; {GO_ON}") from None
     except ChainUnavailable as error:
         raise VagusError(f"{error}, and {GO_ON}") from error
-
-
-def _offer(session: Session, scenario: Scenario, voters: list[str]) -> Offer:
-    token = session.token()
-    return Offer(
-        kind=scenario.hanoi,
-        rule=scenario.plan.rule,
-        token=token,
-        bounty=token.to_units(Decimal(BOUNTY_USDC)),
-        relay=None if scenario.direct else session.account("relay").address,
-        voters=voters,
-        error_rate=scenario.planned_error_rate,
-    )
 
 
 def _describe(task: Task, scenario: Scenario) -> str:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any
 
 from vagusmaker.audit.evidence import Sources
 from vagusmaker.audit.rules import installed_kind
@@ -22,7 +21,8 @@ from vagusmaker.kinds.shipped import OpenAnswers, chain_kind
 from vagusmaker.protocol.reputation import START
 from vagusmaker.protocol.rule import ONE
 from vagusmaker_cli.explorer.index import Index
-from vagusmaker_cli.explorer.safety import RETRY_SECONDS, Json, SafetyReport
+from vagusmaker_cli.explorer.safety import RETRY_SECONDS, SafetyReport
+from vagusmaker_runner import Json
 from vagusmaker_runner.session import Session
 
 TASKS_PER_PAGE = 20
@@ -176,7 +176,7 @@ def _amounts(task: Task) -> Callable[[int], str]:
     return task.token.show
 
 
-def step_page(task: Task, store: Store, step: int) -> dict[str, Any]:
+def step_page(task: Task, store: Store, step: int) -> Json:
     page = explain_step(task, store, step).to_json()
     models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
     drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
@@ -203,7 +203,7 @@ def is_simulated(proofs: Sequence[str], store: Store) -> bool:
     return False
 
 
-def _drawing(task: Task, store: Store, question: Question) -> dict[str, Any]:
+def _drawing(task: Task, store: Store, question: Question) -> Json:
     """An empty row if the task's kind or its data is not available."""
     with suppress(EvidenceUnavailable, EvidenceInvalid):
         if kind := installed_kind(task, store) or chain_kind(task):

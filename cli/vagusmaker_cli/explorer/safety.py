@@ -4,19 +4,17 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
 
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.task import Safety
 from vagusmaker.history import Pause, PostedReading
 from vagusmaker_cli.explorer.index import Index
+from vagusmaker_runner import Json
 from vagusmaker_runner.safety.status import read_cause, who_stopped
 from vagusmaker_runner.session import Session
 
 MAX_POINTS = 300
 RETRY_SECONDS = 120
-
-Json = dict[str, Any]
 
 
 class SafetyReport:

@@ -1,7 +1,6 @@
 """The findings of `calibrate`, `tune` and `task report`, as they are printed."""
 
 from statistics import fmean
-from typing import Any
 
 from vagusmaker.files import kept_note
 from vagusmaker.kinds.base import Discard
@@ -12,6 +11,7 @@ from vagusmaker_agents.calibration.profiles import OFTEN_CUT_OFF
 from vagusmaker_agents.calibration.replay import Comparison
 from vagusmaker_agents.tuning.gate import LessonVerdict
 from vagusmaker_cli.output import Output
+from vagusmaker_runner import Json
 from vagusmaker_runner.text import one_line
 
 HARD_STEPS_SHOWN = 10
@@ -21,7 +21,7 @@ NO_GOLD = (
 )
 
 
-def as_json(findings: Calibration) -> dict[str, Any]:
+def as_json(findings: Calibration) -> Json:
     voters = [
         found._asdict()
         | _with_interval("error_rate", found.error_rate)
@@ -64,28 +64,28 @@ def as_json(findings: Calibration) -> dict[str, Any]:
     }
 
 
-def as_text(findings: Calibration, out: Output) -> str:
+def as_text(findings: Calibration) -> str:
     parts = [
         f"{findings.rows:,} steps, {findings.rounds} rounds each. Intervals are 95%.",
         "" if findings.has_gold else NO_GOLD,
-        _voters(findings, out),
-        _lengths(findings, out),
-        _pairs(findings, out),
-        _hard_steps(findings, out),
+        _voters(findings),
+        _lengths(findings),
+        _pairs(findings),
+        _hard_steps(findings),
     ]
     if isinstance(findings.advice, str):
         parts.append(f"No settings can be suggested. {findings.advice}")
     else:
         parts += [
-            _comparison(findings, findings.advice.comparison, out),
+            _comparison(findings, findings.advice.comparison),
             _settings(findings, findings.advice),
         ]
     return "\n\n".join(filter(None, parts))
 
 
-def _voters(findings: Calibration, out: Output) -> str:
+def _voters(findings: Calibration) -> str:
     errors = "error rate" if findings.has_gold else "disagreement"
-    table = out.table(
+    table = Output.table(
         ["", "voter", errors, "tokens", "latency", "contribution", "team", "red flags"],
         (
             [
@@ -106,7 +106,7 @@ def _voters(findings: Calibration, out: Output) -> str:
     return table.plain
 
 
-def _lengths(findings: Calibration, out: Output) -> str:
+def _lengths(findings: Calibration) -> str:
     errors = "errors" if findings.has_gold else "disagreement"
     rows = [
         [
@@ -116,13 +116,13 @@ def _lengths(findings: Calibration, out: Output) -> str:
         ]
         for found in findings.profiles
     ]
-    text = out.table(["voter", "max_tokens", f"{errors} by length in tokens"], rows).plain
+    text = Output.table(["voter", "max_tokens", f"{errors} by length in tokens"], rows).plain
     if any(found.red_flags.get(Discard.TOO_LONG, 0) > OFTEN_CUT_OFF for found in findings.profiles):
         text += "\nMany replies hit the token limit. If you raise it, calibrate again."
     return text
 
 
-def _pairs(findings: Calibration, out: Output) -> str:
+def _pairs(findings: Calibration) -> str:
     kappas = {pair.voters: pair.kappa for pair in findings.pairs if pair.kappa is not None}
     if not kappas:
         return ""
@@ -134,14 +134,14 @@ def _pairs(findings: Calibration, out: Output) -> str:
         ]
         for index, name in enumerate(names)
     ]
-    table = out.table(["", *(f"{number:5}" for number in range(1, len(names)))], rows[1:])
+    table = Output.table(["", *(f"{number:5}" for number in range(1, len(names)))], rows[1:])
     within = [kappa for voters, kappa in kappas.items() if set(voters) <= set(findings.team)]
     mean = f"; the team's mean is {fmean(within):.2f}" if within else ""
     together = "Being wrong" if findings.has_gold else "Dissenting"
     return f"{together} together (Cohen's kappa: 0 is independent, 1 is always together{mean})\n{table.plain}"
 
 
-def _hard_steps(findings: Calibration, out: Output) -> str:
+def _hard_steps(findings: Calibration) -> str:
     steps = findings.hard_steps
     if not (findings.has_gold and any(found.error_rate for found in findings.profiles)):
         return ""
@@ -153,21 +153,21 @@ def _hard_steps(findings: Calibration, out: Output) -> str:
     ]
     lines = [
         f"On {len(steps):,} of {findings.rows:,} steps a wrong answer is the likelier one, which no lead can fix.",
-        out.table(["id", "right answer", "votes", "wrong answer", "votes"], rows).plain,
+        Output.table(["id", "right answer", "votes", "wrong answer", "votes"], rows).plain,
         "--json lists them all." if len(steps) > HARD_STEPS_SHOWN else "",
         "" if findings.independent else "One such step spoils a sequential task, so fix the prompt first.",
     ]
     return "\n".join(filter(None, lines))
 
 
-def _comparison(findings: Calibration, comparison: Comparison, out: Output) -> str:
+def _comparison(findings: Calibration, comparison: Comparison) -> str:
     methods = {
         f"{comparison.best_voter}, asked once": comparison.single,
         f"{comparison.best_voter}, its own plurality": comparison.single_repeated,
         "the team's plurality": comparison.plurality,
         "the confirm rule": comparison.confirm_rule,
     }
-    table = out.table(
+    table = Output.table(
         ["on the sample", "accuracy" if findings.has_gold else "agreement", "undecided", "calls per step"],
         (
             [name, f"{each.accuracy:.1%}", f"{each.undecided:.1%}", f"{each.calls:.1f}"]
@@ -223,7 +223,7 @@ def _settings(findings: Calibration, advice: Advice) -> str:
     return "\n".join(lines)
 
 
-def _with_interval(name: str, estimate: Estimate | None) -> dict[str, Any]:
+def _with_interval(name: str, estimate: Estimate | None) -> Json:
     return {name: estimate and estimate.value, f"{name}_interval": estimate and [estimate.low, estimate.high]}
 
 
@@ -238,7 +238,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def lessons_text(data: dict[str, Any]) -> str:
+def lessons_text(data: Json) -> str:
     lines = []
     if data["proposer_rows"]:
         lines += [f"The voters failed on {data['failures']} of the proposer's {data['proposer_rows']} rows."]
@@ -257,7 +257,7 @@ def lessons_text(data: dict[str, Any]) -> str:
     return "\n".join(lines).strip() + kept_note(data["kept"])
 
 
-def failures_text(data: dict[str, Any], total_steps: int) -> str:
+def failures_text(data: Json, total_steps: int) -> str:
     lines = [f"Task {data['task']}: {data['steps']:,} of {total_steps:,} steps are done."]
     for heading, groups in data["failures"].items():
         described = [_failure_line(group, data["models"]) for group in groups]
@@ -268,7 +268,7 @@ def failures_text(data: dict[str, Any], total_steps: int) -> str:
     return "\n".join(lines) + kept_note(data["kept"])
 
 
-def _failure_line(group: dict[str, Any], models: dict[str, str]) -> str:
+def _failure_line(group: Json, models: dict[str, str]) -> str:
     steps = ", ".join(map(str, group["steps"]))
     line = f"  {group['count']:>7,}  {group['failure']}: {one_line(group['cause'])} (first steps: {steps})"
     if worst := next(iter(group["voters"]), None):

@@ -1,28 +1,21 @@
-"""Sampling a task's steps from each voter, and concluding which team and settings to use."""
+"""Sampling a task's steps from each voter, concluding which team and settings to use, and plotting that."""
 
 import random
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
 from pathlib import Path
-from typing import Any
 
 from vagusmaker.errors import BadInput, Paused
 from vagusmaker.files import output_file
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.tables.writer import check_writable
+from vagusmaker.textfiles import quote, suggest
 from vagusmaker_agents.calibration.cases import Case, random_steps, read_gold
-from vagusmaker_agents.calibration.findings import (
-    Advice,
-    Calibration,
-    Price,
-    calibrate,
-    prompt_tokens,
-    read_prices,
-)
-from vagusmaker_agents.calibration.plot import INSTALL_HINT, can_plot, check_plot, save_plot
+from vagusmaker_agents.calibration.findings import Advice, Calibration, Price, calibrate, prompt_tokens
 from vagusmaker_agents.calibration.samples import Asker, sample_cases, sample_chain
 from vagusmaker_agents.models.voters import read_roster
+from vagusmaker_runner import Json
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
 # With fewer, even a voter with no errors could have an error rate above one in six.
@@ -31,6 +24,8 @@ SECONDS_BETWEEN_NOTES = 10
 
 # A step with its right answer, if that is known without a gold file.
 KnownCase = Callable[[Kind, int], Case | None]
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+INSTALL_HINT = "matplotlib is not installed; run `pip install '.[plot]'` in the VagusMaker folder"
 
 
 async def calibrate_task(
@@ -50,12 +45,12 @@ async def calibrate_task(
     price: Sequence[str],
     plot: Path | None,
     fresh: bool,
-) -> tuple[Calibration, dict[str, Any]]:
+) -> tuple[Calibration, Json]:
     """Return the findings, and the facts of this run: `complete`, `calls`, `plot` and `kept`."""
     with off_chain(task) as file:
         kind = file.kind
         roster = read_roster(voters, voters_file, file.settings)
-        prices = read_prices(price, [voter.name for voter in roster])
+        prices = _prices(price, [voter.name for voter in roster])
         cases = _cases(kind, known_case, gold, id_column, rows, seed)
         wanted = len(cases) or min(rows, kind.steps)
         models = OffChainVoters(home, "calibrate", task, roster, max_calls, fresh)
@@ -81,7 +76,7 @@ async def calibrate_task(
         findings = calibrate(file, roster, sampled, prices, id_column)
 
     calls = sum(asker.calls for asker in askers)
-    run: dict[str, Any] = {"complete": len(sampled) == wanted, "calls": calls, "plot": None, "kept": None}
+    run: Json = {"complete": len(sampled) == wanted, "calls": calls, "plot": None, "kept": None}
     if isinstance(findings.advice, Advice) and plot:
         with output_file(plot) as output:
             save_plot(output.draft, findings, findings.advice)
@@ -89,6 +84,23 @@ async def calibrate_task(
     elif not plot:
         say(f"No plot is drawn, because {INSTALL_HINT}")
     return findings, run
+
+
+def _prices(texts: Sequence[str], names: Sequence[str]) -> dict[str, Price]:
+    """From `[VOTER=]PROMPT/REPLY`. Once any price is given, a voter without one is free."""
+    prices: dict[str | None, Price] = {}
+    for text in texts:
+        parts = re.fullmatch(r"(?:(.+)=)?([0-9]{0,9}\.?[0-9]{1,9})/([0-9]{0,9}\.?[0-9]{1,9})", text.strip())
+        if not parts:
+            raise BadInput(
+                f"{quote(text)} is not a price; write PROMPT/REPLY for a million tokens, as in 0.15/0.6"
+            )
+        if parts[1] and parts[1] not in names:
+            raise BadInput(
+                f"a price is given for {quote(parts[1])}, which is not one of the voters; {suggest(parts[1], names)}"
+            )
+        prices[parts[1]] = Price(float(parts[2]), float(parts[3]))
+    return {name: prices.get(name) or prices.get(None) or Price(0, 0) for name in names} if prices else {}
 
 
 def _cases(
@@ -125,14 +137,69 @@ def _cost(
     return f"{text}."
 
 
-def _progress(say: Callable[[str], None], wanted: int) -> Callable[[], None]:
-    rows, said_at = count(1), time.monotonic()
+def _progress(say: Callable[[str], None], wanted: int) -> Callable[[int], None]:
+    said_at = time.monotonic()
 
-    def on_row() -> None:
+    def on_row(done: int) -> None:
         nonlocal said_at
-        done = next(rows)
         if time.monotonic() - said_at >= SECONDS_BETWEEN_NOTES:
             said_at = time.monotonic()
             say(f"Sampled {done:,} of {wanted:,} steps.")
 
     return on_row
+
+
+def can_plot() -> bool:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        return False
+    return True
+
+
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in PLOT_FORMATS:
+        raise BadInput(f"cannot tell the format of {path}; end its name in .png, .svg or .pdf")
+    if not can_plot():
+        raise BadInput(f"cannot draw {path}, because {INSTALL_HINT}, or leave out --plot")
+
+
+def save_plot(path: Path, findings: Calibration, advice: Advice) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    axes = figure.subplots()
+    rules = advice.frontier.values()
+    axes.plot(
+        [rule.undecided for rule in rules],
+        [rule.accuracy for rule in rules],
+        marker=".",
+        color="tab:blue",
+        label="Best confirm rules on the sample",
+    )
+    accuracy, undecided = advice.prediction
+    axes.errorbar(
+        undecided.value,
+        accuracy.value,
+        xerr=[[undecided.value - undecided.low], [undecided.high - undecided.value]],
+        yerr=[[accuracy.value - accuracy.low], [accuracy.high - accuracy.value]],
+        fmt="o",
+        color="tab:orange",
+        capsize=3,
+        label="Suggested settings on other rows, with 95% intervals",
+    )
+    single, plurality = advice.comparison.single, advice.comparison.plurality
+    axes.axhline(plurality.accuracy, color="tab:green", linestyle="--", label="Plurality")
+    axes.axhline(single.accuracy, color="dimgray", linestyle=":", label="Best single model, asked once")
+
+    axes.set_title(f"A team of {len(findings.team)} on {findings.rows:,} sampled steps")
+    axes.set_xlabel("Undecided share")
+    axes.set_ylabel(
+        "Accuracy of decided steps" if findings.has_gold else "Agreement with the team (not accuracy)"
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.25)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize="small")
+    figure.savefig(path, dpi=130)

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vagusmaker.chain import events
 from vagusmaker.chain.task import Task
@@ -16,6 +16,7 @@ from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import ABSENT, ABSTAINED
 from vagusmaker.tables.writer import check_output, write_records
 from vagusmaker_agents.calibration.cases import COLUMNS, PREVIOUS
+from vagusmaker_runner import Json
 
 DESIGN = "design of the task"
 DISAGREEMENT = "disagreement between agents"
@@ -171,7 +172,7 @@ class FailureReport:
 
 def report_task(
     task: Task, store: Store, *, gold: Path | None, source: Path | None, id_column: str, force: bool
-) -> dict[str, Any]:
+) -> Json:
     """Return what `task report --json` prints. `source` is the task's input, for the ids in `gold`."""
     if id_column != "id" and not source:
         raise BadInput("--id-column names a column of the task's table; pass that table with --input FILE")
@@ -182,7 +183,7 @@ def report_task(
     report = FailureReport(task, store)
     kept = _write_gold(report, task.kind(store), gold, source, id_column) if gold else None
 
-    failures: dict[str, list[dict[str, Any]]] = {heading: [] for heading in HEADINGS}
+    failures: dict[str, list[Json]] = {heading: [] for heading in HEADINGS}
     for (heading, failure, cause), group in sorted(report.groups.items(), key=lambda item: -item[1].count):
         found = {"count": group.count, "voters": dict(group.voters.most_common()), "steps": group.first_steps}
         failures[heading].append({"failure": failure, "cause": cause} | found)

@@ -18,6 +18,7 @@ from vagusmaker_agents.calibration.cases import read_gold
 from vagusmaker_agents.models.voters import VoterSettings, parse_voter, read_roster
 from vagusmaker_agents.tuning.gate import LEAST_GOLD, gold_for, rows_needed, split_gold
 from vagusmaker_agents.tuning.tuner import Tuner
+from vagusmaker_runner import Json
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
 # A task's own limit may fit one word, which leaves no room for a lesson.
@@ -39,7 +40,7 @@ async def tune_task(
     gain: float,
     proposer: str | None,
     fresh: bool,
-) -> dict[str, Any]:
+) -> Json:
     """Write the tuned task file to `target`, and return what `tune --json` prints."""
     with off_chain(task) as file:
         # This refuses a kind that cannot be tuned. The tuner adds the file's own lessons again.
@@ -79,7 +80,7 @@ async def tune_task(
         ],
         "proposer_rows": len(tuner.proposer_rows),
         "failures": len(tuner.failures),
-        "gate_rows": len(tuner.gate_rows),
+        "gate_rows": len(split.gate),
         "calls": sum(asker.calls for asker in askers),
     }
 
