@@ -21,6 +21,7 @@ import psutil
 from timeline import Span, watch
 
 from vagusmaker.audit.step import explain_step
+from vagusmaker.chain.events import Settled, VoteCast
 from vagusmaker_cli.demo.scenario import Scenario
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.session import connect
@@ -96,8 +97,8 @@ def run_demo(scenario: Scenario, chain: str, home: Path) -> Run:
 
         blocks = [session.chain.block(number) for number in range(session.chain.head() + 1)]
         gas = [int(block["gasUsed"], 16) for block in blocks]
-        cast = [gas[event.block] for event in task.events(names=["VoteCast"])]
-        settled = list(task.events(names=["Settled"]))
+        cast = [gas[event.block] for event in task.events_of(VoteCast)]
+        settled = list(task.events_of(Settled))
         early = next((event for event in settled if event.args.step >= EARLY_STEPS), settled[-1])
         start, middle, end = (
             int(blocks[number]["timestamp"], 16)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import click
 import yaml
 
+from vagusmaker.chain.events import ToneRead
 from vagusmaker_runner.session import Session, connect
 
 
@@ -66,7 +67,7 @@ def grade(run: Measured, gold: dict[str, str]) -> dict[str, object]:
         "undecided": run.summary["undecided"],
         "votes per row": f"{run.summary['votes'] / len(run.rows):.1f}",
         "model calls": run.summary["calls"],
-        "highest VTI": max((event.args.vti for event in task.events(names=["ToneRead"])), default=0),
+        "highest VTI": max((event.args.vti for event in task.events_of(ToneRead)), default=0),
         "seats kept": sum(voter["seated"] for voter in run.summary["voters"]),
         "audit passed": run.summary["audit_ok"],
         "seconds": round(run.seconds),

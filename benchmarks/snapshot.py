@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from vagusmaker.chain.artifacts import all_artifacts
+from vagusmaker.chain.events import VoteCast
 from vagusmaker.chain.task import Task
 from vagusmaker.history import decided_steps
 from vagusmaker_cli.demo.scenario import Scenario
@@ -43,7 +44,7 @@ def measure() -> dict[str, dict[str, int]]:
             # The first window pays for new storage, and the last for ending the task.
             settlement, steps = list(decided_steps(small(session, scenario, 12)))[1]
             gas[f"{name}: a window of {steps} steps"] = gas_of(session, settlement.event.tx_hash)
-        votes = list(small(session, SCENARIOS["default"], 6, direct=True).events(names=["VoteCast"]))
+        votes = list(small(session, SCENARIOS["default"], 6, direct=True).events_of(VoteCast))
         gas[f"direct: {len(votes)} votes"] = sum(gas_of(session, vote.tx_hash) for vote in votes)
     return {"gas": gas, "bytes": {each.name: len(each.runtime) for each in all_artifacts() if each.runtime}}
 

@@ -15,9 +15,8 @@ from itertools import groupby
 from typing import Literal, NamedTuple, Self
 
 from vagusmaker.chain import events
-from vagusmaker.chain.events import Event
+from vagusmaker.chain.events import Departure, Event, Safety
 from vagusmaker.chain.task import Task
-from vagusmaker.chain.types import Departure, Safety
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.settlement import first_confirmation
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, Ballot, StepVotes, Turn, Window, unpack_steps
@@ -249,7 +248,11 @@ class History(TaskState):
                 self._tallied = self.begin(event)
                 self._tallied.votes = self.votes
             case events.WindowSubmitted():
-                return self._keep(self._window(event))
+                settlement = self.begin(event)
+                settlement.window, settlement.ballots = event.window, event.ballots
+                settlement.signers = [ballot.seat for ballot in event.ballots]
+                settlement.texts = {to_word(text): text for text in event.texts}
+                return self._keep(settlement)
             case events.EpochAdvanced():
                 self.votes = []
             case events.RedFlagged() if self.latest and self.latest.event.tx_hash == event.tx_hash:
@@ -263,7 +266,12 @@ class History(TaskState):
                 return self._keep(settlement)
             case events.Settled():
                 direct, self._tallied, self.votes = self._tallied, None, []
-                return self._keep(self._direct(direct, event)) if direct else None
+                if direct:
+                    rounds = direct_rounds(direct.votes, len(direct.voters))
+                    count, answer = first_confirmation(self._rule, direct.weights, rounds)
+                    direct.event = event
+                    direct.set_direct_step(rounds[:count], answer)
+                    return self._keep(direct)
         return None
 
     def begin(self, event: Event) -> Settlement:
@@ -274,20 +282,6 @@ class History(TaskState):
 
     def _keep(self, settlement: Settlement) -> Settlement:
         self.latest, self._tallied = settlement, None
-        return settlement
-
-    def _window(self, event: events.WindowSubmitted) -> Settlement:
-        settlement = self.begin(event)
-        settlement.window, settlement.ballots = event.window, event.ballots
-        settlement.signers = [ballot.seat for ballot in settlement.ballots]
-        settlement.texts = {to_word(text): text for text in event.texts}
-        return settlement
-
-    def _direct(self, settlement: Settlement, event: Event) -> Settlement:
-        rounds = direct_rounds(settlement.votes, len(settlement.voters))
-        count, answer = first_confirmation(self._rule, settlement.weights, rounds)
-        settlement.event = event
-        settlement.set_direct_step(rounds[:count], answer)
         return settlement
 
 

@@ -65,14 +65,6 @@ class SafetyRecord(NamedTuple):
         )
 
 
-class TaskCondition(NamedTuple):
-    held: SafetyRecord
-    split: bool
-    cancelled: bool
-    # When the stall clock started. None while it does not run.
-    idle_since: int | None
-
-
 class Follower:
     """One task's tone, folded over its logs, and its current condition."""
 
@@ -84,7 +76,10 @@ class Follower:
         self._cursor = task.cursor()
         self._seated_block: int | None = None
         self._flagged_block: int | None = None
-        self.condition: TaskCondition
+        self.held: SafetyRecord
+        self.cancelled = self._split = False
+        # When the stall clock started. None while it does not run.
+        self._idle_since: int | None = None
 
     def catch_up(self, block: int, between_events: Callable[[], None]) -> bool:
         """Returns False once the task has ended or is shut down. After an outage it resumes where it stopped."""
@@ -110,16 +105,17 @@ class Follower:
             idle_since = parts.manager.read("idleSince", task.id, block=block)
             if not stored.settlements:  # until the work starts, the sponsor may still be gathering voters
                 idle_since = max(idle_since, task.chain.block_time(self._seated_block))
-        self.condition = TaskCondition(held, status is Status.SPLIT, bool(stored.closes_at), idle_since)
+        self.held, self._idle_since = held, idle_since
+        self.cancelled, self._split = bool(stored.closes_at), status is Status.SPLIT
         return True
 
     def reading(self, now: int, clock: Clock, system: SafetyRecord) -> Reading:
-        held, split, _, since = self.condition
+        held, since = self.held, self._idle_since
         # Nothing can settle in a pause, so the stall clock stands still.
         until = min([now, *(each.paused_at for each in (held, system) if each.state is Safety.DANGER)])
         unseen = 0 if since is None else clock.unseen(since, until)
         idle = 0 if since is None else max(until - since - unseen, 0)
-        found = reading(self._tone, now, now - idle, self.task.terms.stall_time, split)
+        found = reading(self._tone, now, now - idle, self.task.terms.stall_time, self._split)
         return found._replace(inputs=found.inputs | {"step": self._history.step, "unseen": unseen})
 
     def _apply(self, event: events.Event) -> None:
@@ -186,7 +182,7 @@ class Survey:
 
     def held(self, scope: int) -> SafetyRecord:
         """What the chain held at `self.block`, for a scope that has a reading."""
-        return self.system if scope == SYSTEM else self._followers[scope].condition.held
+        return self.system if scope == SYSTEM else self._followers[scope].held
 
     def _advance(self, block: int, block_hash: str) -> None:
         if self._cursor and block > self.block and self._chain.block(self.block)["hash"] == self._block_hash:
@@ -235,8 +231,7 @@ class Survey:
         running = [
             task_id
             for task_id in self._watched
-            if task_id in self.unreadable
-            or (task_id in readings and not self._followers[task_id].condition.cancelled)
+            if task_id in self.unreadable or (task_id in readings and not self._followers[task_id].cancelled)
         ]
         troubled = [each for each in running if each in readings and self._in_trouble(each, readings[each])]
         inputs: dict[str, int | str] = {"watched": _listed(running), "troubled": _listed(troubled)}

@@ -1,8 +1,8 @@
 """Making an endpoint lie about one log, and a store about one block."""
 
+from tests.support.shortcuts import read_logs
 from vagusmaker.audit import Verdict
 from vagusmaker.chain.abi import shipped_abi
-from vagusmaker.chain.logs import read_logs
 from vagusmaker.evidence.store import EvidenceUnavailable, verify
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from vagusmaker.audit.bytecode import check_bytecode
 from vagusmaker.audit.findings import Check
+from vagusmaker.audit.snapshot import check_bytecode
 from vagusmaker.chain import deployment
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain

@@ -7,6 +7,7 @@ import pytest
 from tests.audit import world as scenes
 from tests.audit.faults import failed, unavailable
 from vagusmaker.audit import Check, audit_task
+from vagusmaker.chain.events import SeatVacated, Settled
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker_cli.demo.hanoi import grader_for
@@ -49,9 +50,9 @@ def test_every_check_passes(world, tasks, name):
 
 
 def test_the_scenes_reach_the_brake_and_the_floor(tasks):
-    assert [event.args.step for event in tasks.braked.events(names=["Settled"])] == [552, 1576, 2047]
-    assert [event.args.reason for event in tasks.wrecked.events(names=["SeatVacated"])] == [2, 3, 3]
-    assert [event.args.reason for event in tasks.held.events(names=["SeatVacated"])] == [2, 1, 2, 2]
+    assert [event.args.step for event in tasks.braked.events_of(Settled)] == [552, 1576, 2047]
+    assert [event.args.reason for event in tasks.wrecked.events_of(SeatVacated)] == [2, 3, 3]
+    assert [event.args.reason for event in tasks.held.events_of(SeatVacated)] == [2, 1, 2, 2]
 
 
 @pytest.mark.parametrize("name", ["eventful", "direct", "rows"])
@@ -96,7 +97,7 @@ def test_two_seats_that_fall_in_one_settlement_share_an_epoch(tmp_path, anvil_ur
         hanoi = Hanoi(5)
         task = world.create(hanoi, world.voters)
         world.window(task, scenes.moves(hanoi, wrong=[(step, seat) for step in range(31) for seat in (1, 4)]))
-        fallen = list(task.events(names=["SeatVacated"]))
+        fallen = list(task.events_of(SeatVacated))
         assert [(event.args.seat, event.block) for event in fallen] == [
             (1, fallen[0].block),
             (4, fallen[0].block),

@@ -7,12 +7,12 @@ import pytest
 
 from tests.audit.faults import alter, drop, events_of, failed, find, rewrite, unavailable
 from tests.support.chains import take_back
+from tests.support.shortcuts import read_logs
 from vagusmaker.audit import Check, Verdict, audit_task
 from vagusmaker.audit.findings import Derailed, Findings, Totals
 from vagusmaker.audit.manager import ManagerReplay
 from vagusmaker.audit.replay import Replay
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.logs import read_logs
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import VagusError
 from vagusmaker.keys import dev_account

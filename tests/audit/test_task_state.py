@@ -1,7 +1,6 @@
 """The fold of a task's events, held against what the contracts store. It shares the audit's eventful tasks."""
 
-from vagusmaker.chain.events import SeatVacated
-from vagusmaker.chain.types import Departure, Safety, Status
+from vagusmaker.chain.events import Departure, Safety, SeatVacated, Status
 from vagusmaker.history import History, TaskState
 
 

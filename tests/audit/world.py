@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from itertools import product
 
 from tests.support.models import Scripted
+from tests.support.shortcuts import next_address
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Call, Token
@@ -93,7 +94,7 @@ class World:
 
     def create(self, kind, voters, direct=False, runtime=None):
         runtime = runtime or kind.rules().runtime
-        rules = self.sponsor.next_address()
+        rules = next_address(self.sponsor)
         # Creation code that returns the bytes after its own ten.
         loader = b"\x61" + len(runtime).to_bytes(2) + bytes.fromhex("80600a5f395ff3")
         self.sponsor.send(Call(None, loader + runtime))

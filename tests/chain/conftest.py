@@ -2,6 +2,7 @@ import pytest
 from eth_account import Account
 
 from tests.support.proxy import FaultyProxy
+from tests.support.shortcuts import transfer
 from tools.build import mock_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.sender import Sender
@@ -27,7 +28,7 @@ def funder(chain):
 @pytest.fixture
 def sender(chain, funder):
     account = Account.create()
-    funder.transfer(account.address, 10**18)
+    transfer(funder, account.address, 10**18)
     return Sender(chain, account)
 
 

@@ -36,7 +36,7 @@ def test_a_past_block_can_be_read(chain, funder, probe):
 def test_reverts_are_named_on_every_path(chain, funder, probe):
     paths = [
         lambda how: probe.read("fail", how),
-        lambda how: funder.simulate(probe.call("fail", how)),
+        lambda how: funder.estimate(probe.call("fail", how)),
         lambda how: funder.send(probe.call("fail", how)),
         lambda how: funder.send(probe.call("fail", how), gas=100_000),
     ]

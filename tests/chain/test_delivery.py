@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.chains import take_back
 from tests.support.proxy import FaultyProxy, HangUp
+from tests.support.shortcuts import transfer
 from tools.build import mock_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.delivery import next_nonce
@@ -19,9 +20,17 @@ SEND = "eth_sendRawTransaction"
 every_program = pytest.mark.parametrize("program", ["anvil", "ganache", "hardhat"])
 
 
+def timed_sender(chain, account, **waits):
+    sender = Sender(chain, account)
+    vars(sender).update(waits)
+    return sender
+
+
 @pytest.fixture
 def unlucky(proxy, sender):
-    return Sender(Chain(proxy.url, attempts=2, timeout=10), sender.account, stuck_after=0.3, patience=20)
+    return timed_sender(
+        Chain(proxy.url, attempts=2, timeout=10), sender.account, stuck_after=0.3, patience=20
+    )
 
 
 def add_once(sender, probe):
@@ -29,7 +38,7 @@ def add_once(sender, probe):
     receipt = sender.send(probe.call("add", 1))
     assert probe.read("count") == receipt.events[0].args.new_count == before + 1
     # A copy left waiting under a later nonce would run with the key's next transaction.
-    Sender(probe.chain, sender.account).transfer(sender.address, 0)
+    transfer(Sender(probe.chain, sender.account), sender.address, 0)
     assert probe.read("count") == before + 1
     return receipt
 
@@ -177,12 +186,12 @@ def test_ganache_is_killed_just_after_accepting_and_comes_back(tmp_path):
 
 
 def test_a_call_sent_again_after_a_long_outage_takes_up_its_transaction(proxy, sender, probe):
-    hasty = Sender(Chain(proxy.url, attempts=1), sender.account, patience=0.2)
+    hasty = timed_sender(Chain(proxy.url, attempts=1), sender.account, patience=0.2)
     proxy.hang_up("eth_getTransactionReceipt")
     with pytest.raises(ChainUnavailable, match="may still go through"):
         hasty.send(probe.call("add", 1))
     proxy.heal()
-    hasty._patience = 60
+    hasty.patience = 60
     hasty.send(probe.call("add", 1))
     assert probe.read("count") == 1
     add_once(hasty, probe)
@@ -192,7 +201,7 @@ def test_a_call_sent_again_after_a_long_outage_takes_up_its_transaction(proxy, s
 def test_a_chain_that_comes_back_without_our_earlier_transactions(chain, proxy, unlucky, probe):
     snapshot = chain.request("evm_snapshot")
     for _ in range(2):
-        unlucky.transfer(unlucky.address, 0)
+        transfer(unlucky, unlucky.address, 0)
     before_first_send(proxy, lambda: take_back(chain, snapshot))
     proxy.drop_transactions()
     add_once(unlucky, probe)
@@ -214,12 +223,14 @@ def test_a_reorg_before_the_confirmation_depth(chain, proxy, sender, probe, nonc
         return receipt
 
     proxy.rewrite_result("eth_getTransactionReceipt", reorg_once_then_mine)
-    receipt = add_once(Sender(Chain(proxy.url, confirmations=2), sender.account, stuck_after=0.3), probe)
+    receipt = add_once(
+        timed_sender(Chain(proxy.url, confirmations=2), sender.account, stuck_after=0.3), probe
+    )
     assert receipt.block > int(undone[0]["blockNumber"], 16)
     assert chain.head() >= receipt.block + 2
 
 
 def test_an_account_that_may_have_one_transaction_in_flight_waits_and_sends_again(proxy, sender, probe):
     proxy.refuse("in-flight transaction limit reached for delegated accounts", SEND, times=3)
-    add_once(Sender(Chain(proxy.url), sender.account, stuck_after=1000), probe)
+    add_once(timed_sender(Chain(proxy.url), sender.account, stuck_after=1000), probe)
     assert proxy.calls[SEND] == 4

@@ -11,9 +11,8 @@ from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain import events
 from vagusmaker.chain.abi import Abi, EventType, _snake_case, shipped_abi
 from vagusmaker.chain.artifacts import all_artifacts
-from vagusmaker.chain.events import Event, SeatVacated
+from vagusmaker.chain.events import Departure, Event, Safety, SeatVacated, SignalSource, Status
 from vagusmaker.chain.logs import decode_log
-from vagusmaker.chain.types import Departure, Safety, SignalSource, Status
 
 # From the token and access-control standards. Nothing reads their fields.
 STANDARD = {

@@ -1,10 +1,11 @@
 import pytest
 
 from tests.support.chains import take_back
+from tests.support.shortcuts import read_logs
 from vagusmaker.chain import endpoint, logs
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import ChainUnavailable, Refused
-from vagusmaker.chain.logs import LogCursor, read_logs
+from vagusmaker.chain.logs import LogCursor
 from vagusmaker.errors import VagusError
 
 

@@ -4,6 +4,7 @@ import pytest
 from eth_account import Account
 
 from tests.support.proxy import error, result
+from tests.support.shortcuts import next_address, transfer
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import OutOfGasMoney, Refused, Reverted
@@ -17,7 +18,7 @@ every_program = pytest.mark.parametrize("program", ["anvil", "ganache", "hardhat
 
 @every_program
 def test_deploying_sending_and_paying(chain, sender, probe):
-    addresses = [sender.next_address(), sender.next_address(1)]
+    addresses = [next_address(sender), next_address(sender, 1)]
     first, second = sender.deploy(probe.artifact, 0), sender.deploy(probe.artifact, 5)
     assert [first.address, second.address] == addresses
 
@@ -29,7 +30,7 @@ def test_deploying_sending_and_paying(chain, sender, probe):
     assert chain.receipt(receipt.tx_hash)["type"] == "0x2"
 
     payee = Account.create().address
-    sender.transfer(payee, 123)
+    transfer(sender, payee, 123)
     assert chain.balance(payee) == 123
 
 
@@ -55,12 +56,12 @@ def test_an_account_without_money_is_told_so(proxy, funder, probe):
     for attempt in (
         lambda: poor.send(call),
         lambda: poor.send(call, 90_000),
-        lambda: poor.transfer(call.to, 1),
+        lambda: transfer(poor, call.to, 1),
     ):
         with pytest.raises(OutOfGasMoney, match=poor.address):
             attempt()
 
-    funder.transfer(poor.address, 10**15)  # enough for this call, and not for a whole block's gas
+    transfer(funder, poor.address, 10**15)  # enough for this call, and not for a whole block's gas
     with pytest.raises(Reverted, match="TooLarge"):
         poor.send(probe.call("fail", 0))
     poor.send(call)

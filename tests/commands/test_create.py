@@ -6,6 +6,7 @@ import pytest
 
 from tests.commands.desk import HANOI, THREE
 from tests.support.command import invoke
+from tests.support.shortcuts import transfer
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.keys import dev_account
 from vagusmaker_runner.invites import Invite
@@ -106,7 +107,7 @@ def test_kubo_gets_nothing_without_publish(desk, proxy):
 
 def test_off_a_devnet_nothing_is_assumed_and_the_api_key_stays_home(public, desk):
     sponsor, funder = public.new_key("default"), desk.session().sender("sponsor")
-    funder.transfer(sponsor, 10**18)
+    transfer(funder, sponsor, 10**18)
     usdc = funder.deploy(load_artifact("TestUSDC"))
     roles = ("--governor", A, "--guardian", B, "--oracle")
     public.refuses("deploy", "--governor", A, cause="pass --guardian, --oracle")

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.models import Scripted
+from vagusmaker.chain.events import Settled, WindowSubmitted
 from vagusmaker.evidence.remote import KuboStore
 from vagusmaker.evidence.store import RAW, from_digest
 
@@ -80,7 +81,7 @@ def test_exported_evidence_is_all_that_another_home_needs(desk, solved, new_desk
     assert other.json("task", "import-evidence", file)["roots"] == exported["roots"]
     store = other.session().store
     assert solved.kind(store).disks == 3
-    for event in solved.events(names=["WindowSubmitted"]):
+    for event in solved.events_of(WindowSubmitted):
         assert all(store.get(from_digest(ballot.proof)) for ballot in event.args.ballots)
     assert other.json("task", "export-evidence", 1, other.folder / "all.car", *contract)["missing"] == []
 
@@ -93,6 +94,6 @@ def test_evidence_goes_into_kubo_and_out_again(desk, solved, kubo_api):
     desk.json("task", "export-evidence", 1, file)
     desk.json("task", "import-evidence", file, "--ipfs", kubo_api, "--publish")
     with closing(KuboStore(kubo_api)) as kubo:
-        assert kubo.get(from_digest(next(solved.events(names=["Settled"])).args.checkpoint, RAW))
+        assert kubo.get(from_digest(next(solved.events_of(Settled)).args.checkpoint, RAW))
     desk.json("task", "export-evidence", 1, again, "--ipfs", kubo_api)
     assert again.read_bytes() == file.read_bytes()

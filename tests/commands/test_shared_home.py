@@ -8,6 +8,7 @@ import pytest
 from tests.commands.desk import HANOI, THREE
 from tests.support.command import cli, invoke
 from tests.support.daemon import Daemon
+from tests.support.shortcuts import transfer
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.sender import Sender
 from vagusmaker_runner.home import Home
@@ -64,7 +65,7 @@ def test_a_deployment_that_cannot_go_on_starts_again(desk, monkeypatch, change):
     interrupt(monkeypatch, desk, [], "ANSState")
     session, guardian = desk.session(), "voter7" if change == "another role" else "guardian"
     if change == "another transaction":
-        session.sender("governor").transfer(session.address("governor"), 0)
+        transfer(session.sender("governor"), session.address("governor"), 0)
     desk.json("deploy", "--guardian", guardian)
     parts = session.deployment
     assert parts.ans.read("hasRole", parts.ans.read("GUARDIAN_ROLE"), session.address(guardian))

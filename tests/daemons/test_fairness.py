@@ -8,6 +8,7 @@ import pytest
 from tests.daemons.network import in_event_loop
 from tests.support.models import Breakable
 from tests.support.waits import until
+from vagusmaker.chain.events import Signalled
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import from_digest
 from vagusmaker.kinds.base import Question
@@ -66,7 +67,7 @@ async def test_a_censored_node_stops_signing_keeps_its_seat_and_reports(network)
     await settle(15)
     assert (victim.client.ballots, victim.node.replies) == (ballots, replies)
     assert task.view().voters[0] == victim.node.address
-    [report] = await until(lambda: [e for e in task.events(names=["Signalled"]) if e.args.source == 2])
+    [report] = await until(lambda: [e for e in task.events_of(Signalled) if e.args.source == 2])
     assert report.args.account == victim.node.address
     assert (
         get_document(victim.node.store, from_digest(report.args.evidence))["reason"] == victim.node.distrust

@@ -8,6 +8,7 @@ from tests.support.chains import free_port
 from tests.support.daemon import Daemon
 from tests.support.ollama import MODEL
 from tests.support.waits import wait_for
+from vagusmaker.chain.events import CapabilityRevoked
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
@@ -50,7 +51,7 @@ def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(
     view, summary = task.view(), summarize(task, session.store)
     assert (view.status, view.safety, view.step, view.voters) == (Status.SPLIT, Safety.DANGER, 0, voters)
     assert (summary["discarded_replies"], summary["red_flags"], summary["simulated"]) == (16, 0, False)
-    assert not list(task.events(names=["CapabilityRevoked"]))
+    assert not list(task.events_of(CapabilityRevoked))
     assert "split" in json.dumps(
         cli("safety", "status", task.id, "--rpc", url, "--json", home=session.home.path).json()
     )

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tests.support.models import Recorded
+from vagusmaker.chain.events import RedFlagged, WindowSubmitted
 from vagusmaker.history import results
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker_agents.grader import best_move
@@ -57,7 +58,7 @@ class Crew(ExitStack):
 
     def signers(self):
         """Those of each window that landed."""
-        windows = self.task.events(names=["WindowSubmitted"])
+        windows = self.task.events_of(WindowSubmitted)
         return [[ballot.seat for ballot in event.args.ballots] for event in windows]
 
 
@@ -66,4 +67,4 @@ def assert_sound(task, steps):
     decided = list(results(task))
     assert [each.step for each in decided] == list(range(steps))
     assert wrong_steps(Hanoi(task.terms.steps.bit_length()), (each.answer for each in decided)) == []
-    assert not list(task.events(names=["RedFlagged"]))
+    assert not list(task.events_of(RedFlagged))

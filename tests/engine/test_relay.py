@@ -8,6 +8,7 @@ from tests.support.world import ILLEGAL
 from tools.build import mock_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce
+from vagusmaker.chain.events import RedFlagged, WindowSubmitted
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Bundle, put_bundle
 from vagusmaker.evidence.documents import walk
@@ -134,7 +135,7 @@ def test_an_illegal_answer_ends_the_window_and_only_its_seat_is_flagged(hire, il
     cheat.judge = lambda question, reply: illegal if question.step == 2 else honest(question, reply)
     assert (crew.settle(15), crew.task.view().step) == (Result.SETTLED, 3)
     assert (crew.settle(15), crew.task.view().step) == (Result.SETTLED, 15)
-    assert [event.args.voter for event in crew.task.events(names=["RedFlagged"])] == [cheat.address]
+    assert [event.args.voter for event in crew.task.events_of(RedFlagged)] == [cheat.address]
 
 
 def test_a_red_flagged_vote_is_no_vote_against(world):
@@ -145,7 +146,7 @@ def test_a_red_flagged_vote_is_no_vote_against(world):
 
     task = world.task(seats=7, rule=Rule(lead=5 * ONE, k=ONE, max_rounds=3))
     world.settle(task, 2, script)
-    assert len(list(task.events(names=["RedFlagged"]))) == 1
+    assert len(list(task.events_of(RedFlagged))) == 1
     assert [(each.votes_for, each.votes_against) for each in results(task)] == [(6, 1), (10, 3)]
 
 
@@ -232,7 +233,7 @@ def test_rules_that_need_more_gas_than_guessed_cost_one_failed_transaction(world
     # The guess comes down again, and with it the gas that a window is sent with.
     world.chain.request("anvil_setCode", [crew.task.terms.rules, f"0x{world.chain.code(sound).hex()}"])
     assert [crew.settle(), crew.settle()] == [Result.SETTLED] * 2
-    *_, last = crew.task.events(names=["WindowSubmitted"])
+    *_, last = crew.task.events_of(WindowSubmitted)
     assert int(world.chain.request("eth_getTransactionByHash", [last.tx_hash])["gas"], 16) < 1_500_000
 
 

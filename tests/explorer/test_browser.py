@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.explorer.world import LONG_WORD, MARKUP, create_reviews, exploring, label
 from tests.support.needs import need
 from tests.support.proxy import FaultyProxy
+from vagusmaker.chain.events import WindowSubmitted
 from vagusmaker_cli.main import vagusmaker
 
 QUIET = [
@@ -88,7 +89,7 @@ def test_a_hanoi_step_is_drawn_with_its_votes_evidence_and_proof(world, page):
     expect(page.get_by_role("img", name="The VTI over time").locator("canvas")).to_be_visible()
     expect(page.get_by_role("region", name="Voters").locator("tbody tr")).to_have_count(5)
     unfold(page)
-    window = next(world.solved.events(names=["WindowSubmitted"]))
+    window = next(world.solved.events_of(WindowSubmitted))
     for words in ("5 found", "move = [5, 0, 2]", "accepted by the contract", window.tx_hash):
         expect(page.get_by_role("region", name="Step view")).to_contain_text(words)
 

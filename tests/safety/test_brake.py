@@ -10,6 +10,7 @@ import pytest
 from tests.support.world import ILLEGAL, PROOF, STALL, cheat, divide
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.events import StateChanged
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.history import decided_steps
 from vagusmaker.protocol import brake
@@ -85,7 +86,7 @@ def test_danger_holds_whatever_the_later_readings(world):
     task = world.task()
     for vti in (70, 69, 71, 0):
         world.post(task.id, vti)
-    assert [event.args.state for event in task.events(names=["StateChanged"])] == [Safety.DANGER]
+    assert [event.args.state for event in task.events_of(StateChanged)] == [Safety.DANGER]
 
 
 @pytest.mark.parametrize("direct", [False, True])

@@ -11,6 +11,7 @@ from tests.support.command import command_line
 from tests.support.waits import wait_for_text
 from tests.support.world import PROOF, STALL, cheat, divide
 from vagusmaker.chain.deployment import SYSTEM
+from vagusmaker.chain.events import StateChanged
 from vagusmaker.chain.task import Safety
 from vagusmaker.evidence.documents import put_document
 from vagusmaker.evidence.store import to_digest
@@ -54,7 +55,7 @@ def test_status_says_why_and_its_commands_work(world, run, call, waits):
     resumed = call(*shlex.split(command)[1:])
     assert (resumed.returncode, world.state(stalled)) == (0, Safety.SAFE)
     assert "Waiting" in resumed.stderr and waits
-    *_, change = stalled.events(names=["StateChanged"])
+    *_, change = stalled.events_of(StateChanged)
     assert change.args.by == stalled.sponsor
 
 

@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from vagusmaker.chain.logs import read_logs
+from tests.support.shortcuts import read_logs
+from vagusmaker.chain.events import RedFlagged
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.session import connect
 
@@ -39,7 +40,7 @@ def test_a_cheat_loses_its_seat_and_the_others_finish(cli, home):
 
     with connect(home, None) as session:
         task, parts = session.task(report["task"]), session.deployment
-        [flag] = task.events(names=["RedFlagged"])
+        [flag] = task.events_of(RedFlagged)
         cheat = session.account("voter0").address
         assert flag.args.voter == cheat and cheat not in task.view().voters
         assert not parts.capabilities.read("capabilityOf", task.id, cheat).held

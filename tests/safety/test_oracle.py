@@ -10,6 +10,7 @@ from tests.support.world import PROOF, STALL, cheat, divide
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.events import Signalled
 from vagusmaker.chain.task import Safety
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.documents import get_document
@@ -54,7 +55,7 @@ def test_a_split_pauses_the_task_with_evidence_in_the_inbox(world):
     assert {reading.cause for reading in readings} == {"split"}
     assert world.state(task) is Safety.DANGER
     [posted] = world.readings(task)
-    [signal] = task.events(names=["Signalled"])
+    [signal] = task.events_of(Signalled)
     assert signal.args.evidence == posted.args.evidence
     evidence = get_document(world.session.store, from_digest(posted.args.evidence))
     assert (evidence["vti"], evidence["block"]) == (100, posted.args.observed_block)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.shortcuts import next_address
 from tools.build import mock_artifact
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Safety
@@ -55,7 +56,7 @@ def test_no_role_can_take_escrow_or_pay(world):
 
 def test_a_dao_resumes_the_system_with_the_printed_calldata(world, run):
     task, member = world.task(), world.sender("voter10")
-    timelock = member.deploy(mock_artifact("DaoTimelock"), [member.next_address(1)])
+    timelock = member.deploy(mock_artifact("DaoTimelock"), [next_address(member, 1)])
     dao = member.deploy(mock_artifact("Dao"), timelock.address, member.address)
     run("safety", "grant", "governor", timelock.address)
     run("safety", "revoke", "governor", world.address("governor"))

@@ -1,8 +1,8 @@
 """A deployment with the real oracle, and tasks whose every vote a test chooses."""
 
+from tests.support.shortcuts import read_logs
 from tests.support.tasks import create_task
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.logs import read_logs
 from vagusmaker.chain.task import Safety
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import NO_ANSWER, to_word

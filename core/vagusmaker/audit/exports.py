@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vagusmaker.audit.polls import polls
-from vagusmaker.audit.rules import find_rules, installed_kind
+from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain.events import Event, Paid, TaskEnded
 from vagusmaker.chain.task import Task
@@ -37,11 +37,9 @@ def audited_events(task: Task, block: int, logs_digest: str) -> Iterator[Event]:
 def _votes(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
     """A row per turn. `counted` says what it counted as, and is empty where nothing confirmed."""
     kind = installed_kind(task, store) or chain_kind(task)
-    for poll in polls(task, find_rules(task, kind), events):
+    for poll in polls(task, kind, events):
         settlement = poll.settlement
-        seats = [
-            (seat, voter, settlement.weights[seat]) for seat, voter in enumerate(settlement.voters) if voter
-        ]
+        seats = [(seat, voter) for seat, voter in enumerate(settlement.voters) if voter]
         where = (settlement.event.block, settlement.event.tx_hash)
         ballots = {ballot.seat: (from_digest(ballot.proof), *where) for ballot in settlement.ballots}
         sent = {
@@ -52,8 +50,8 @@ def _votes(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
         for index, step in enumerate(poll.steps):
             about = (poll.first_step + index, settlement.attempt, poll.ending(index))
             for number, turns in enumerate(poll.rounds(index), 1):
-                for seat, voter, weight in seats:
-                    turn, counted = turns[seat], None
+                for seat, voter in seats:
+                    weight, turn, counted = settlement.weights[seat], turns[seat], None
                     if turn and turn not in shown:
                         text = settlement.text(turn)
                         readable = kind and (turn in settlement.texts or not is_hashed(turn))
@@ -64,17 +62,8 @@ def _votes(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
                             "late" if number > step.rounds else "right" if turn == step.answer else "wrong"
                         )
                     source = ballots.get(seat) or sent.get((number, seat)) or (None, *where)
-                    yield (
-                        *about,
-                        number,
-                        seat,
-                        voter,
-                        weight,
-                        what,
-                        shown[turn] if turn else None,
-                        counted,
-                        *source,
-                    )
+                    answer = shown[turn] if turn else None
+                    yield *about, number, seat, voter, weight, what, answer, counted, *source
 
 
 def _payments(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
@@ -88,14 +77,8 @@ def _payments(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row
 
 def _events(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
     for event in events:
-        yield (
-            event.block,
-            event.index,
-            event.tx_hash,
-            event.address,
-            event.name,
-            json.dumps(_plain(event.args)),
-        )
+        arguments = json.dumps(_plain(event.args))
+        yield event.block, event.index, event.tx_hash, event.address, event.name, arguments
 
 
 def _plain(value: Any) -> Any:

@@ -10,18 +10,12 @@ from vagusmaker.audit.safety import SafetyReplay
 from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain import events
 from vagusmaker.chain.deployment import NOBODY
+from vagusmaker.chain.events import Departure, SignalSource
 from vagusmaker.chain.task import Status, Task
-from vagusmaker.chain.types import Departure, SignalSource
+from vagusmaker.protocol import reputation
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.merkle import BRANCH_SIZE, StepTree, checkpoint_block
-from vagusmaker.protocol.reputation import (
-    HELD_STEPS,
-    Standing,
-    after_red_flag,
-    after_votes,
-    loses_seat,
-    roster_weights,
-)
+from vagusmaker.protocol.reputation import Standing
 from vagusmaker.protocol.settlement import Outcome, divide_pay
 from vagusmaker.protocol.window import StepVotes
 
@@ -192,7 +186,7 @@ class RosterReplay:
     def reward(self, right: Sequence[int], wrong: Sequence[int], direct: bool, now: int) -> None:
         """Add a settlement's votes. When they are counted, voters with too low a reputation lose their seats."""
         self._held.append((right, wrong))
-        if direct and len(self._held) < HELD_STEPS:
+        if direct and len(self._held) < reputation.HELD_STEPS:
             return
         fallen = self.count_held(now)
         if fallen:
@@ -219,7 +213,7 @@ class RosterReplay:
     def record(self, task_id: int, voter: str, right: int, wrong: int, now: int) -> bool:
         """Count a voter's votes on any task. Returns whether it loses its seat on that task."""
         before = self.standings[voter]
-        after = self.standings[voter] = after_votes(before, right, wrong, now)
+        after = self.standings[voter] = reputation.after_votes(before, right, wrong, now)
         self._expected.add(
             events.ReputationUpdated,
             voter=voter,
@@ -228,10 +222,10 @@ class RosterReplay:
             wrong=wrong,
             points=after.points,
         )
-        return loses_seat(before.points, after.points, wrong)
+        return reputation.loses_seat(before.points, after.points, wrong)
 
     def slash(self, task_id: int, voter: str) -> None:
-        after = self.standings[voter] = after_red_flag(self.standings[voter])
+        after = self.standings[voter] = reputation.after_red_flag(self.standings[voter])
         self._expected.add(events.ReputationSlashed, voter=voter, task_id=task_id, points=after.points)
 
     def check(self, snapshot: Snapshot, findings: Findings) -> None:
@@ -243,5 +237,5 @@ class RosterReplay:
 
     def _refresh_weights(self) -> None:
         points = [self.standings[voter].points if voter else None for voter in self.voters]
-        self.weights = tuple(roster_weights(points))
+        self.weights = tuple(reputation.roster_weights(points))
         self._expected.add(events.WeightsSet, weights=self.weights)

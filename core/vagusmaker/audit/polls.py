@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
-from vagusmaker.audit.rules import Rules, play
+from vagusmaker.audit.rules import Rules, find_rules, play
+from vagusmaker.chain.connection import Json
 from vagusmaker.chain.events import Event, StepResolved, VoteCast
 from vagusmaker.chain.task import Task
 from vagusmaker.history import History, Settlement, direct_rounds
+from vagusmaker.kinds.base import Kind
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.reputation import WEIGHT_UNIT
-from vagusmaker.protocol.rule import ONE, Rule, Tally
+from vagusmaker.protocol.rule import ONE, Tally
 from vagusmaker.protocol.window import ABSENT, Turn
 
 Ending = Literal["confirmed", "resolved", "undecided", "split", "open"]
 TurnKind = Literal["vote", "illegal", "abstained", "absent"]
-Json = dict[str, Any]
 
 
 class Poll:
@@ -55,6 +56,62 @@ class Poll:
                 state = self._rules.next_state(number, state, step.answer) or state
         return state
 
+    def race(self, index: int, show: Callable[[bytes], str]) -> list[Json]:
+        """Each round that was tallied, with the running totals after it."""
+        weights, rounds = self.settlement.weights, []
+        tallied = self.rounds(index)[: self.steps[index].rounds]
+        tally = Tally(self._task.rule, weights)
+        for number, turns in enumerate(tallied, 1):
+            kinds = [self.turn_kind(index, number, seat, turn) for seat, turn in enumerate(turns)]
+            winner = tally.add_round(
+                turn if kind == "vote" else None for turn, kind in zip(turns, kinds, strict=True)
+            )
+            ranking = sorted(tally.votes.items(), key=lambda item: -item[1])
+            leader, runner_up, *_ = [weight for _, weight in ranking] + [0, 0]
+            missing = number * sum(weights) - sum(tally.votes.values())
+            rounds.append(
+                {
+                    "round": number,
+                    "turns": [
+                        {"seat": seat, "turn": kinds[seat], "answer": show(turn) if turn else None}
+                        for seat, turn in enumerate(turns)
+                        if weights[seat]
+                    ],
+                    "totals": [{"answer": show(word), "weight": weight} for word, weight in ranking],
+                    "missing": missing,
+                    "margin": leader - runner_up - missing,
+                    "confirmed": winner is not None,
+                }
+            )
+        return rounds
+
+    def needed_margin(self) -> int:
+        return -(-self._task.rule.lead * max(self.settlement.weights) // ONE)
+
+    def why(self, index: int, rounds: list[Json]) -> str:
+        rule, ending = self._task.rule, self.ending(index)
+        if isinstance(event := self.settlement.event, StepResolved):
+            return f"The seats were split, and {event.by} decided it. Nobody was paid for it."
+        if ending == "open":
+            flagged = any(turn["turn"] == "illegal" for each in rounds for turn in each["turns"])
+            if flagged:
+                return "A seat was red-flagged before anything confirmed, so the step stayed open for the others."
+            return "These votes confirm no answer, and there are too few of them to declare a split."
+
+        last = rounds[-1]
+        leader, *others = [total["weight"] for total in last["totals"]] or [0]
+        figures = (
+            f"leader - runner-up - missing is {show_weight(last['margin'])}, "
+            f"and must be at least {show_weight(self.needed_margin())}"
+        )
+        if rule.k != ONE and others:
+            ratio = leader * 100 // sum(others) / 100
+            figures += f"; the leader has {ratio:g} times all other votes, and needs {rule.k / ONE:g}"
+        if ending == "confirmed":
+            return f"Confirmed in round {last['round']}, the first to meet the rule: {figures}."
+        outcome = "Left undecided" if ending == "undecided" else "Split, for a person to decide"
+        return f"{outcome}: after all {last['round']} rounds, {figures}."
+
     @cached_property
     def _illegal(self) -> set[tuple[int, int]]:
         """The round and seat of each red flag. Only the last step of a window, or the last vote, can have one."""
@@ -68,90 +125,28 @@ class Poll:
         return set()
 
 
-def polls(task: Task, rules: Rules, events: Iterable[Event]) -> Iterator[Poll]:
-    return (Poll(task, rules, settlement) for settlement in _settlements(History(task), events))
-
-
-def _settlements(history: History, events: Iterable[Event]) -> Iterator[Settlement]:
+def polls(task: Task, kind: Kind | None, events: Iterable[Event]) -> Iterator[Poll]:
+    history, rules = History(task), find_rules(task, kind)
     # Direct votes, until they settle or a new epoch makes them stale.
     waiting: Settlement | None = None
     for event in events:
         settlement = history.apply(event)
         if waiting and (settlement or isinstance(event, VoteCast)):
             if waiting.votes is not (settlement or history).votes:
-                yield _unsettled(waiting)
+                yield Poll(task, rules, _unsettled(waiting))
             waiting = None
         if settlement:
-            yield settlement
+            yield Poll(task, rules, settlement)
         elif isinstance(event, VoteCast):
             waiting = history.begin(event)
             waiting.votes = history.votes
     if waiting:
-        yield _unsettled(waiting)
+        yield Poll(task, rules, _unsettled(waiting))
 
 
 def _unsettled(settlement: Settlement) -> Settlement:
     settlement.set_direct_step(direct_rounds(settlement.votes, len(settlement.voters)), NO_ANSWER)
     return settlement
-
-
-def race(rule: Rule, poll: Poll, index: int, show: Callable[[bytes], str]) -> list[Json]:
-    """Each round that was tallied, with the running totals after it."""
-    weights, rounds = poll.settlement.weights, []
-    tallied = poll.rounds(index)[: poll.steps[index].rounds]
-    tally = Tally(rule, weights)
-    for number, turns in enumerate(tallied, 1):
-        kinds = [poll.turn_kind(index, number, seat, turn) for seat, turn in enumerate(turns)]
-        winner = tally.add_round(
-            turn if kind == "vote" else None for turn, kind in zip(turns, kinds, strict=True)
-        )
-        ranking = sorted(tally.votes.items(), key=lambda item: -item[1])
-        leader, runner_up, *_ = [weight for _, weight in ranking] + [0, 0]
-        missing = number * sum(weights) - sum(tally.votes.values())
-        rounds.append(
-            {
-                "round": number,
-                "turns": [
-                    {"seat": seat, "turn": kinds[seat], "answer": show(turn) if turn else None}
-                    for seat, turn in enumerate(turns)
-                    if weights[seat]
-                ],
-                "totals": [{"answer": show(word), "weight": weight} for word, weight in ranking],
-                "missing": missing,
-                "margin": leader - runner_up - missing,
-                "confirmed": winner is not None,
-            }
-        )
-    return rounds
-
-
-def needed_margin(rule: Rule, poll: Poll) -> int:
-    return -(-rule.lead * max(poll.settlement.weights) // ONE)
-
-
-def why(rule: Rule, poll: Poll, index: int, rounds: list[Json]) -> str:
-    ending = poll.ending(index)
-    if isinstance(event := poll.settlement.event, StepResolved):
-        return f"The seats were split, and {event.by} decided it. Nobody was paid for it."
-    if ending == "open":
-        flagged = any(turn["turn"] == "illegal" for each in rounds for turn in each["turns"])
-        if flagged:
-            return "A seat was red-flagged before anything confirmed, so the step stayed open for the others."
-        return "These votes confirm no answer, and there are too few of them to declare a split."
-
-    last = rounds[-1]
-    leader, *others = [total["weight"] for total in last["totals"]] or [0]
-    figures = (
-        f"leader - runner-up - missing is {show_weight(last['margin'])}, "
-        f"and must be at least {show_weight(needed_margin(rule, poll))}"
-    )
-    if rule.k != ONE and others:
-        ratio = leader * 100 // sum(others) / 100
-        figures += f"; the leader has {ratio:g} times all other votes, and needs {rule.k / ONE:g}"
-    if ending == "confirmed":
-        return f"Confirmed in round {last['round']}, the first to meet the rule: {figures}."
-    outcome = "Left undecided" if ending == "undecided" else "Split, for a person to decide"
-    return f"{outcome}: after all {last['round']} rounds, {figures}."
 
 
 def show_weight(weight: int) -> str:

@@ -1,6 +1,7 @@
 """The replay. Each log either records somebody's action, or must be an expected consequence of one."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from vagusmaker.audit.findings import Check, Derailed, VoterTotals
@@ -10,9 +11,8 @@ from vagusmaker.chain import events
 from vagusmaker.chain.abi import Undecodable
 from vagusmaker.chain.connection import from_hex
 from vagusmaker.chain.deployment import NOBODY
-from vagusmaker.chain.events import Event
+from vagusmaker.chain.events import Departure, Event, SignalSource
 from vagusmaker.chain.task import Safety, Status
-from vagusmaker.chain.types import Departure, SignalSource
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.settlement import Outcome, count_votes, first_confirmation, is_split, tally_steps
@@ -54,19 +54,27 @@ class Cast(NamedTuple):
 
 
 class Replay:
+    """It also stands for `ReputationWeightedVoter`: every ballot and direct vote is tallied again."""
+
     def __init__(self, manager: ManagerReplay) -> None:
         self._manager = manager
         self._task = manager.task
         self._expected = manager.expected
-        self._voting = VotingReplay(manager)
+        self._roster = manager.roster
+        self._findings = manager.findings
         self._roster_changed = False
+        # The direct votes on the open step, and the step and epoch that they are for.
+        self._rounds: list[list[Turn]] = []
+        self._rounds_for = (-1, -1)
+        self._texts: dict[bytes, bytes] = {}
+        self._heard_at = 0
 
     def apply(self, event: Event, now: int) -> Cast | None:
         """Replay the next log, given its block's time. Returns the turns that it holds, if any."""
         if isinstance(event, events.WindowSubmitted):
-            return self._voting.submit_window(event, now)
+            return self._submit_window(event, now)
         if isinstance(event, events.VoteCast):
-            return self._voting.vote(event, now)
+            return self._vote(event, now)
         if not self._expected.expects(event):
             self._act(event, now)
         if self._expected.expects(event):
@@ -100,7 +108,7 @@ class Replay:
                 roster.advance_epoch()
                 self._roster_changed = False
             case events.SplitDeclared():
-                self._voting.declare_split(event.seat, now)
+                self._declare_split(event.seat, now)
             case events.StepResolved():
                 self._resolve(event.step, event.answer, now)
             case events.StepReopened():
@@ -136,7 +144,7 @@ class Replay:
         after = manager.rules.next_state(step, manager.state, word)
         if after is None:
             raise Derailed(Check.MOVES, "the answer that a person gave to resolve the split is illegal")
-        self._voting.note_texts([answer])
+        self._note_texts([answer])
         manager.totals.resolved += 1
         manager.advance([word], Played([manager.state], after), now)
 
@@ -155,28 +163,13 @@ class Replay:
         call = task.deployment.manager.call("admit", task.id, [])
         return sent is not None and call.data in from_hex(sent["input"])
 
-
-class VotingReplay:
-    """`ReputationWeightedVoter`, replayed: every ballot and direct vote, tallied again."""
-
-    def __init__(self, manager: ManagerReplay) -> None:
-        self._manager = manager
-        self._task = manager.task
-        self._roster = manager.roster
-        self._findings = manager.findings
-        # The direct votes on the open step, and the step and epoch that they are for.
-        self._rounds: list[list[Turn]] = []
-        self._rounds_for = (-1, -1)
-        self._texts: dict[bytes, bytes] = {}
-        self._heard_at = 0
-
-    def note_texts(self, texts: Sequence[bytes]) -> None:
+    def _note_texts(self, texts: Sequence[bytes]) -> None:
         """Keep these, and of the earlier ones only the text that the current state may stand for."""
         state = self._manager.state
         kept = {state: self._texts[state]} if state in self._texts else {}
         self._texts = kept | {to_word(text): text for text in texts}
 
-    def submit_window(self, event: events.WindowSubmitted, now: int) -> Cast:
+    def _submit_window(self, event: events.WindowSubmitted, now: int) -> Cast:
         manager, task = self._manager, self._task
         window, ballots = event.window, event.ballots
         self._require_open(direct=False)
@@ -194,7 +187,7 @@ class VotingReplay:
             outcome = tally_steps(task.rule, task.independent, weights, signers, steps, played.illegal)
         except InvalidWindow as error:
             raise Derailed(check, str(error), window.first_step + error.step) from None
-        self.note_texts(event.texts)
+        self._note_texts(event.texts)
         for number, step in enumerate(steps, window.first_step):
             if is_hashed(step.answer) and step.answer not in self._texts:
                 self._findings.fail(Check.TALLIES, "the confirmed answer's text is not in the log", number)
@@ -211,7 +204,7 @@ class VotingReplay:
                 total -= weights[seat]
         return Cast(window.first_step, window.attempt, steps, played, self._texts, proofs, True, finished)
 
-    def vote(self, event: events.VoteCast, now: int) -> Cast:
+    def _vote(self, event: events.VoteCast, now: int) -> Cast:
         manager = self._manager
         self._require_open(direct=True)
         step, state, weights = manager.step, manager.state, self._roster.weights
@@ -234,7 +227,7 @@ class VotingReplay:
             self._tally_votes(now)
         return cast
 
-    def declare_split(self, seat: int, now: int) -> None:
+    def _declare_split(self, seat: int, now: int) -> None:
         self._require_open(direct=True)
         self._manager.safety.require_vote(self._roster.voter_in(seat), now)
         split = is_split(self._task.rule, self._roster.weights, self._open_rounds())
@@ -270,20 +263,17 @@ class VotingReplay:
         """A direct vote is signed by being sent, so its transaction must say what its log does."""
         manager, contract = self._manager, self._task.deployment.voter
         sent = self._task.chain.request("eth_getTransactionByHash", [event.tx_hash])
+        unverified = partial(self._findings.unavailable, [Check.SIGNATURES])
         if sent is None:
-            self._findings.unavailable([Check.SIGNATURES], "the endpoint no longer has a vote's transaction")
+            unverified("the endpoint no longer has a vote's transaction")
             return
         if str(sent["to"]).lower() != contract.address.lower():
-            self._findings.unavailable(
-                [Check.SIGNATURES], f"{voter} voted through a contract, so its vote cannot be verified"
-            )
+            unverified(f"{voter} voted through a contract, so its vote cannot be verified")
             return
         try:
             [turn] = contract.abi.function("vote", 1).inputs.unpack(from_hex(sent["input"])[4:])
         except Undecodable:
-            self._findings.unavailable(
-                [Check.SIGNATURES], f"the vote of {voter} is not ABI-encoded in the standard way"
-            )
+            unverified(f"the vote of {voter} is not ABI-encoded in the standard way")
             return
         vote = (event.round, event.answer, event.next_state, event.proof)
         logged = (self._task.id, self._roster.epoch, manager.step, manager.state, *vote)
@@ -294,7 +284,7 @@ class VotingReplay:
     def _open_rounds(self) -> list[list[Turn]]:
         if self._rounds_for != (current := (self._manager.step, self._roster.epoch)):
             self._rounds, self._rounds_for = [], current
-            self.note_texts(())
+            self._note_texts(())
         return self._rounds
 
     def _take_turn(self, seat: int, number: int, turn: Turn, now: int) -> None:

@@ -1,7 +1,7 @@
 """A task's rules as the audit replays them: with their Python implementation, if there is one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
@@ -12,14 +12,6 @@ from vagusmaker.kinds.base import Kind
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import InvalidWindow, StepVotes, Window
-
-
-class Rules(Protocol):
-    def start(self) -> bytes: ...
-
-    def next_state(self, step: int, state: bytes, answer: bytes) -> bytes | None: ...
-
-    def is_goal(self, steps_done: int, state: bytes) -> bool: ...
 
 
 class Played(NamedTuple):
@@ -56,6 +48,9 @@ class UnknownRules:
         records = (window.rivals[start : start + size] for start in range(0, len(window.rivals), size))
         rivals = [record[2:].ljust(len(NO_ANSWER), b"\0") for record in records if record[:2] == last]
         return Played((), end, frozenset(word for bit, word in enumerate(rivals, 1) if illegal >> bit & 1))
+
+
+Rules = Kind | UnknownRules
 
 
 def find_rules(task: Task, kind: Kind | None) -> Rules:

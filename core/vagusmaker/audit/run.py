@@ -1,32 +1,31 @@
 """One audit, from start to end."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
-from vagusmaker.audit.bytecode import check_bytecode
 from vagusmaker.audit.evidence import EvidenceCheck, Sources
 from vagusmaker.audit.findings import OFF_CHAIN, REPLAYED, Check, Derailed, Finding, Findings, Totals, Verdict
 from vagusmaker.audit.manager import ManagerReplay, OnDecided
 from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.rules import UnknownRules, find_rules
-from vagusmaker.audit.snapshot import LogCounts, LogDigest, Snapshot, check_escrow, take_snapshot
+from vagusmaker.audit.snapshot import (
+    LogDigest,
+    Snapshot,
+    check_bytecode,
+    check_escrow,
+    counter_of,
+    take_snapshot,
+)
+from vagusmaker.chain import events
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import ChainUnavailable, Refused
-from vagusmaker.chain.events import (
-    Event,
-    ReputationSlashed,
-    ReputationUpdated,
-    RoleGranted,
-    Signalled,
-    StateChanged,
-    ToneRead,
-)
+from vagusmaker.chain.events import Event
 from vagusmaker.chain.logs import shared_pages
 from vagusmaker.chain.task import Task
-from vagusmaker.chain.types import SignalSource
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import Store
 
@@ -60,7 +59,7 @@ class _Audit:
         self._on_decided = on_decided
         self._findings = Findings()
         self._totals = Totals()
-        self._counts = LogCounts()
+        self._counts: Counter[str] = Counter()
         self._digest = LogDigest()
         self._evidence = EvidenceCheck(task, store, self._findings, self._totals)
         self._time: Callable[[int], int] = lru_cache(1)(task.chain.block_time)
@@ -89,19 +88,20 @@ class _Audit:
     def _follow(self, snapshot: Snapshot) -> None:
         """The one pass over the task's logs. If the replay stops, the rest are still counted."""
         findings = self._findings
-        events = self._events(snapshot)
+        logs = self._events(snapshot)
         manager = None
         with self._untrusted():
-            manager = self._replay(events)
+            manager = self._replay(logs)
         with self._untrusted():
-            for _ in events:
+            for _ in logs:
                 pass
         findings.step, findings.block = None, snapshot.view.block
-        self._counts.check(snapshot, findings)
+        for what, count in snapshot.log_counts.items():
+            findings.compare(Check.LOGS, f"the number of {what} logs", self._counts[what], count)
         if manager:
             manager.check(snapshot)
 
-    def _replay(self, events: Iterator[Event]) -> ManagerReplay:
+    def _replay(self, logs: Iterator[Event]) -> ManagerReplay:
         task, findings = self._task, self._findings
         rules = find_rules(task, self._evidence.kind)
         if isinstance(rules, UnknownRules):
@@ -112,14 +112,14 @@ class _Audit:
             )
         manager = ManagerReplay(task, rules, findings, self._totals, self._on_decided)
         replay, transaction = Replay(manager), ""
-        for event in events:
+        for event in logs:
             if event.tx_hash != transaction:
                 manager.expected.end_transaction()
                 transaction, findings.block = event.tx_hash, event.block
                 findings.step = manager.step if event.block >= task.created_block else None
             if cast := replay.apply(event, self._time(event.block)):
                 self._evidence.check_cast(cast)
-            elif isinstance(event, Signalled) and event.source != SignalSource.REFLEX:
+            elif isinstance(event, events.Signalled) and event.source != events.SignalSource.REFLEX:
                 self._evidence.check_signal(event.evidence)
         manager.expected.end_transaction()
         return manager
@@ -130,11 +130,13 @@ class _Audit:
         last, voters = snapshot.view.block, list(snapshot.standings)
         for event in heapq.merge(
             map(self._add_gas, map(self._digest.add, task.events(last=last))),
-            parts.events_of(RoleGranted, ToneRead, StateChanged, last=last, topic1=SYSTEM),
-            parts.events_of(ReputationUpdated, ReputationSlashed, last=last, topic1=voters),
+            parts.events_of(
+                events.RoleGranted, events.ToneRead, events.StateChanged, last=last, topic1=SYSTEM
+            ),
+            parts.events_of(events.ReputationUpdated, events.ReputationSlashed, last=last, topic1=voters),
             key=lambda event: (event.block, event.index),
         ):
-            self._counts.add(event)
+            self._counts[counter_of(event)] += 1
             yield event
 
     def _add_gas(self, event: Event) -> Event:
@@ -167,7 +169,7 @@ class _Audit:
         surplus = f"; the escrow also holds {self._surplus:,} units that nobody is owed"
         return {
             Check.BYTECODE: "the nine contracts are this release's, and the rules are known",
-            Check.LOGS: f"{self._counts.total:,} logs match the contracts' counters and root",
+            Check.LOGS: f"{self._counts.total():,} logs match the contracts' counters and root",
             Check.SIGNATURES: f"{totals.ballots:,} ballots and {totals.direct_votes:,} direct votes verified",
             Check.TALLIES: f"{totals.steps:,} steps tallied again, with their roots and checkpoints",
             Check.MOVES: "every answer is legal, or was red-flagged",

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from vagusmaker.audit.findings import Check, Derailed, ExpectedLogs, Findings
-from vagusmaker.audit.snapshot import Snapshot
+from vagusmaker.audit.snapshot import Snapshot, owner
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.events import Signalled, StateChanged
+from vagusmaker.chain.events import Signalled, SignalSource, StateChanged
 from vagusmaker.chain.task import Safety
-from vagusmaker.chain.types import SignalSource
 from vagusmaker.protocol import brake
 
 DWELL = 60
@@ -96,19 +95,10 @@ class SafetyReplay:
         for scope, tone in self._tones.items():
             for field in ("state", "vti", "peak"):
                 stored = getattr(snapshot.tones[scope], field)
-                compare(
-                    Check.SAFETY,
-                    f"the {'system' if scope == SYSTEM else 'task'}'s safety {field}",
-                    getattr(tone, field),
-                    stored,
-                )
+                compare(Check.SAFETY, f"{owner(scope)} safety {field}", getattr(tone, field), stored)
         for voter, held in snapshot.capabilities.items():
-            compare(
-                Check.SAFETY,
-                f"the expiry of {voter}'s capability",
-                self.expiries.get(voter, 0),
-                held.expires_at,
-            )
+            replayed = self.expiries.get(voter, 0)
+            compare(Check.SAFETY, f"the expiry of {voter}'s capability", replayed, held.expires_at)
 
     def _allowance(self, now: int) -> int:
         if self.state is not Safety.SAFE:

@@ -1,4 +1,4 @@
-"""What the contracts store, read at one block before anything else. The logs must add up to exactly this."""
+"""What the chain holds: the contracts' code, and their state at one block, which the logs must add up to."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,13 +8,18 @@ from typing import Any, TypeVar
 
 from vagusmaker.audit.findings import Check, Findings
 from vagusmaker.chain import events
-from vagusmaker.chain.deployment import NOBODY, SYSTEM
+from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.deployment import NOBODY, PARTS, SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput
+from vagusmaker.protocol.answers import WORD, keccak
 
 _T = TypeVar("_T")
+_CAPABILITY = "{}'s capability"
+_REPUTATION = "{}'s reputation"
+_NAME, _VERSION = b"VagusMaker", b"1"
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,8 @@ class Snapshot:
     block_hash: str
     root: bytes
     tasks: int
-    windows: int
-    direct_votes: int
-    signals: int
-    red_flags: int
+    # How many logs there must be, by `counter_of`. The contracts keep counters for the purpose.
+    log_counts: dict[str, int]
     # The contracts' structs: by scope, and by each voter that has ever had a seat on the task.
     tones: dict[int, Any]
     capabilities: dict[str, Any]
@@ -44,51 +47,49 @@ def at_one_block(task: Task, read: Callable[[int], _T]) -> _T:
 
 def take_snapshot(task: Task) -> Snapshot:
     cursor = task.deployment.cursor((events.SeatFilled, events.RelaySet), task.created_block, task.id)
-    voters: set[str] = set()
-    relays: set[str] = set()
-
-    def catch_up(block: int) -> None:
-        for event in cursor.poll(block):
-            if isinstance(event, events.SeatFilled):
-                voters.add(event.voter)
-            elif isinstance(event, events.RelaySet):
-                relays.add(event.relay)
+    # The long read comes first, so that the block is still recent when its state is asked for.
+    joined = list(cursor.poll(task.chain.safe_head()))
 
     def read(block: int) -> Snapshot:
-        catch_up(block)
-        return _read(task, block, voters, (voters | relays | {task.sponsor}) - {NOBODY})
+        joined.extend(cursor.poll(block))
+        return _read(task, block, joined)
 
-    # The long read comes first, so that the block is still recent when its state is asked for.
-    catch_up(task.chain.safe_head())
     return at_one_block(task, read)
 
 
-def _read(task: Task, block: int, voters: set[str], accounts: set[str]) -> Snapshot:
+def _read(task: Task, block: int, joined: list[Event]) -> Snapshot:
     parts, token = task.deployment, task.token
+    voters = {event.voter for event in joined if isinstance(event, events.SeatFilled)}
+    relays = {event.relay for event in joined if isinstance(event, events.RelaySet)}
     try:
         balance = token.read("balanceOf", parts.manager.address, block=block)
     except (Reverted, BadInput):
         balance = None
-    return Snapshot(
-        view=task.view(block),
-        block_hash=task.chain.block(block)["hash"],
-        root=parts.manager.read("rootOf", task.id, block=block),
-        tasks=parts.manager.read("taskCount", block=block),
-        windows=parts.voter.read("windowCount", task.id, block=block),
-        direct_votes=parts.voter.read("directVotes", task.id, block=block).votes_cast,
-        signals=parts.inbox.read("signalCount", task.id, block=block),
-        red_flags=parts.reflex.read("damageOf", task.id, block=block).red_flags,
-        tones={scope: parts.ans.read("toneOf", scope, block=block) for scope in (task.id, SYSTEM)},
-        capabilities={
-            voter: parts.capabilities.read("capabilityOf", task.id, voter, block=block) for voter in voters
-        },
-        standings={voter: parts.reputation.read("standingOf", voter, block=block) for voter in voters},
-        claimable={
-            account: parts.manager.read("claimable", token.address, account, block=block)
-            for account in accounts
-        },
-        balance=balance,
-    )
+    view = task.view(block)
+    block_hash = task.chain.block(block)["hash"]
+    tones = {scope: parts.ans.read("toneOf", scope, block=block) for scope in (task.id, SYSTEM)}
+    held = {voter: parts.capabilities.read("capabilityOf", task.id, voter, block=block) for voter in voters}
+    standings = {voter: parts.reputation.read("standingOf", voter, block=block) for voter in voters}
+    counts = {
+        "TaskCreated": 1,
+        "WindowSubmitted": parts.voter.read("windowCount", task.id, block=block),
+        "VoteCast": parts.voter.read("directVotes", task.id, block=block).votes_cast,
+        "Settled": view.settlements,
+        "EpochAdvanced": view.epoch,
+        "StepReopened": view.attempt,
+        "RedFlagged": parts.reflex.read("damageOf", task.id, block=block).red_flags,
+        "Signalled": parts.inbox.read("signalCount", task.id, block=block),
+        "TaskCancelled": int(view.closes_at > 0),
+        "TaskEnded": int(view.status.ended),
+    }
+    counts |= {f"{owner(scope)} tone": tone.changes for scope, tone in tones.items()}
+    counts |= {_CAPABILITY.format(voter): capability.changes for voter, capability in held.items()}
+    counts |= {_REPUTATION.format(voter): standing.changes for voter, standing in standings.items()}
+    accounts = (voters | relays | {task.sponsor}) - {NOBODY}
+    claimable = {each: parts.manager.read("claimable", token.address, each, block=block) for each in accounts}
+    root = parts.manager.read("rootOf", task.id, block=block)
+    tasks = parts.manager.read("taskCount", block=block)
+    return Snapshot(view, block_hash, root, tasks, counts, tones, held, standings, claimable, balance)
 
 
 class LogDigest:
@@ -109,54 +110,20 @@ class LogDigest:
         return f"0x{self._hash.hexdigest()}"
 
 
-class LogCounts:
-    def __init__(self) -> None:
-        self.total = 0
-        self._counts: Counter[str] = Counter()
-
-    def add(self, event: Event) -> None:
-        self.total += 1
-        match event:
-            case events.ToneRead() | events.StateChanged():
-                self._counts[_tone(event.scope)] += 1
-            case events.CapabilityGranted() | events.CapabilityRevoked():
-                self._counts[_capability(event.holder)] += 1
-            case events.ReputationUpdated() | events.ReputationSlashed():
-                self._counts[_reputation(event.voter)] += 1
-            case _:
-                self._counts[event.name] += 1
-
-    def check(self, snapshot: Snapshot, findings: Findings) -> None:
-        view = snapshot.view
-        stored = {
-            "TaskCreated": 1,
-            "WindowSubmitted": snapshot.windows,
-            "VoteCast": snapshot.direct_votes,
-            "Settled": view.settlements,
-            "EpochAdvanced": view.epoch,
-            "StepReopened": view.attempt,
-            "RedFlagged": snapshot.red_flags,
-            "Signalled": snapshot.signals,
-            "TaskCancelled": int(view.closes_at > 0),
-            "TaskEnded": int(view.status.ended),
-        }
-        stored |= {_tone(scope): tone.changes for scope, tone in snapshot.tones.items()}
-        stored |= {_capability(voter): held.changes for voter, held in snapshot.capabilities.items()}
-        stored |= {_reputation(voter): standing.changes for voter, standing in snapshot.standings.items()}
-        for what, count in stored.items():
-            findings.compare(Check.LOGS, f"the number of {what} logs", self._counts[what], count)
+def counter_of(event: Event) -> str:
+    """The name of the counter that the log adds to."""
+    match event:
+        case events.ToneRead() | events.StateChanged():
+            return f"{owner(event.scope)} tone"
+        case events.CapabilityGranted() | events.CapabilityRevoked():
+            return _CAPABILITY.format(event.holder)
+        case events.ReputationUpdated() | events.ReputationSlashed():
+            return _REPUTATION.format(event.voter)
+    return event.name
 
 
-def _tone(scope: int) -> str:
-    return f"the {'system' if scope == SYSTEM else 'task'}'s tone"
-
-
-def _capability(holder: str) -> str:
-    return f"{holder}'s capability"
-
-
-def _reputation(voter: str) -> str:
-    return f"{voter}'s reputation"
+def owner(scope: int) -> str:
+    return "the system's" if scope == SYSTEM else "the task's"
 
 
 def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
@@ -168,9 +135,8 @@ def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
     sponsors: dict[int, str] = {}
     owed: Counter[str] = Counter()
     tasks = held = 0
-    for event in task.deployment.events_of(
-        events.TaskCreated, events.Paid, events.TaskEnded, events.Claimed, last=snapshot.view.block
-    ):
+    money = (events.TaskCreated, events.Paid, events.TaskEnded, events.Claimed)
+    for event in task.deployment.events_of(*money, last=snapshot.view.block):
         match event:
             case events.TaskCreated():
                 tasks += 1
@@ -199,3 +165,60 @@ def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
     if snapshot.balance < held:
         findings.fail(Check.MONEY, f"the escrow owes {held:,} units, but holds only {snapshot.balance:,}")
     return snapshot.balance - held
+
+
+def check_bytecode(deployment: Deployment, findings: Findings) -> None:
+    """Whether the deployment is this release's code, with its contracts linked only to each other."""
+    immutables = _immutables(deployment)
+    for contract in deployment.contracts:
+        if fault := _difference(contract, immutables):
+            findings.fail(Check.BYTECODE, f"the {contract.artifact.name} at {contract.address} {fault}")
+    if not _has_known_creation_code(deployment.manager, deployment.first_block):
+        findings.fail(
+            Check.BYTECODE,
+            f"block {deployment.first_block} does not create the manager contract from this release's code",
+        )
+
+
+def _has_known_creation_code(manager: Contract, block: int) -> bool:
+    """Other creation code could leave the same contract behind, with a claim on the escrow already in its storage."""
+    chain, creation = manager.chain, "0x" + manager.artifact.bytecode.hex()
+    for transaction in chain.block(block, in_full=True)["transactions"] if block <= chain.head() else ():
+        if not transaction.get("to") and transaction["input"].startswith(creation):
+            receipt = chain.receipt(transaction["hash"]) or {}
+            if (receipt.get("contractAddress") or "").lower() == manager.address.lower():
+                return True
+    return False
+
+
+def _difference(contract: Contract, immutables: dict[str, bytes]) -> str | None:
+    code, artifact = contract.chain.code(contract.address), contract.artifact
+    filled = bytearray(artifact.runtime)
+    for offsets in artifact.immutables.values():
+        for offset in offsets:
+            filled[offset : offset + WORD] = code[offset : offset + WORD]
+    if code != filled:
+        return "is not this release's code"
+    for name, offsets in artifact.immutables.items():
+        if any(code[offset : offset + WORD] != immutables[name] for offset in offsets):
+            return f"was deployed with the wrong value for {name}"
+    return None
+
+
+def _immutables(deployment: Deployment) -> dict[str, bytes]:
+    """The value of each immutable variable, by its name in the source."""
+    wiring = {part.upper(): int(getattr(deployment, part).address, 16).to_bytes(WORD) for part in PARTS}
+    # The rest are those of OpenZeppelin's EIP712.
+    return wiring | {
+        "_cachedChainId": deployment.chain.chain_id.to_bytes(WORD),
+        "_cachedDomainSeparator": deployment.domain,
+        "_cachedThis": wiring["VOTER"],
+        "_hashedName": keccak(_NAME),
+        "_hashedVersion": keccak(_VERSION),
+        "_name": _short_string(_NAME),
+        "_version": _short_string(_VERSION),
+    }
+
+
+def _short_string(text: bytes) -> bytes:
+    return text.ljust(WORD - 1, b"\0") + bytes([len(text)])

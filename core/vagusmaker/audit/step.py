@@ -5,13 +5,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from vagusmaker.audit.evidence import Sources
-from vagusmaker.audit.polls import Ending, Json, Poll, needed_margin, polls, race, why
-from vagusmaker.audit.rules import find_rules, installed_kind
+from vagusmaker.audit.polls import Ending, Poll, polls
+from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.snapshot import at_one_block
 from vagusmaker.chain import events
+from vagusmaker.chain.connection import Json
 from vagusmaker.chain.events import Event
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
@@ -52,7 +52,7 @@ class StepDetail:
     # None until the step is decided.
     proof: Json | None
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return asdict(self)
 
 
@@ -63,15 +63,16 @@ def explain_step(task: Task, store: Store, step: int) -> StepDetail:
     try:
         return at_one_block(task, lambda block: _explain(task, store, kind, step, block))
     except (ValueError, LookupError) as error:
-        raise _broken(task) from error
+        raise VagusError(
+            f"the logs of task {task.id} are inconsistent; run `vagusmaker audit {task.id}` to see where"
+        ) from error
 
 
 def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int) -> StepDetail:
     manager = task.deployment.manager
     progress, state = manager.read("progressOf", task.id, block=block)
-    size = progress.step
-    if not 0 <= step <= min(size, task.terms.steps - 1):
-        last = min(size, task.terms.steps - 1)
+    size, last = progress.step, min(progress.step, task.terms.steps - 1)
+    if not 0 <= step <= last:
         raise BadInput(f"task {task.id} has no step {step} so far; choose one from 0 to {last}")
 
     small = list(task.events_of(*_SMALL, last=block))
@@ -129,7 +130,7 @@ def _polls_between(
     stop = _position(settled[after]) if after < len(settled) else (block + 1, 0)
     votes = task.events_of(*_VOTES, first=start[0], last=min(stop[0], block))
     merged = heapq.merge(small, (vote for vote in votes if start < _position(vote) < stop), key=_position)
-    return list(polls(task, find_rules(task, kind), merged))
+    return list(polls(task, kind, merged))
 
 
 def _leaves(found: Sequence[Poll], first: int) -> list[bytes]:
@@ -144,7 +145,7 @@ def _leaves(found: Sequence[Poll], first: int) -> list[bytes]:
 
 def _show_poll(task: Task, store: Store, poll: Poll, step: int, show: Callable[[bytes], str]) -> Json:
     settlement, index = poll.settlement, step - poll.first_step
-    rounds = [] if settlement.resolved else race(task.rule, poll, index, show)
+    rounds = [] if settlement.resolved else poll.race(index, show)
     proofs = [(ballot.seat, ballot.proof) for ballot in settlement.ballots]
     proofs += [(vote.seat, vote.proof) for vote in settlement.votes]
     seats: list[Json] = []
@@ -161,10 +162,10 @@ def _show_poll(task: Task, store: Store, poll: Poll, step: int, show: Callable[[
         "attempt": settlement.attempt,
         "epoch": settlement.epoch,
         "outcome": poll.ending(index),
-        "why": why(task.rule, poll, index, rounds),
+        "why": poll.why(index, rounds),
         "block": settlement.event.block,
         "transaction": settlement.event.tx_hash,
-        "needed": needed_margin(task.rule, poll),
+        "needed": poll.needed_margin(),
         "seats": seats,
         "rounds": rounds,
         "replies": sorted(replies, key=lambda reply: reply["round"]),
@@ -190,18 +191,9 @@ def _read_evidence(
             {"round": number, "text": text, "discarded": reason}
             for _, number, text, reason in bundle.samples(step)
         ]
-    return (
-        model,
-        next((each for each in ("invalid", "unavailable", "found") if each in states), "none"),
-        replies,
-    )
+    worst = next((each for each in ("invalid", "unavailable", "found") if each in states), "none")
+    return model, worst, replies
 
 
 def _position(event: Event) -> tuple[int, int]:
     return event.block, event.index
-
-
-def _broken(task: Task) -> VagusError:
-    return VagusError(
-        f"the logs of task {task.id} are inconsistent; run `vagusmaker audit {task.id}` to see where"
-    )

@@ -28,27 +28,15 @@ class Artifact:
         try:
             fields = json.loads(path.read_bytes())
             require_format(path, fields["format"], FORMAT)
-            return cls(
-                name=fields["name"],
-                abi=fields["abi"],
-                bytecode=bytes.fromhex(fields["bytecode"]),
-                runtime=bytes.fromhex(fields["runtime"]),
-                immutables=fields["immutables"],
-            )
+            bytecode, runtime = bytes.fromhex(fields["bytecode"]), bytes.fromhex(fields["runtime"])
+            return cls(fields["name"], fields["abi"], bytecode, runtime, fields["immutables"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BadInput(f"{path} is not a compiled contract ({error}); rebuild or reinstall it") from error
 
     def to_json(self) -> str:
         """The text that `from_file` reads."""
-        fields = {
-            "format": FORMAT,
-            "name": self.name,
-            "abi": self.abi,
-            "bytecode": self.bytecode.hex(),
-            "runtime": self.runtime.hex(),
-            "immutables": self.immutables,
-        }
-        return json.dumps(fields, indent=1) + "\n"
+        code = {"bytecode": self.bytecode.hex(), "runtime": self.runtime.hex()}
+        return json.dumps({"format": FORMAT} | vars(self) | code, indent=1) + "\n"
 
 
 @cache

@@ -77,9 +77,6 @@ class Chain:
         self._head = 0
         self._head_lock = threading.Lock()
 
-    def __repr__(self) -> str:
-        return f"Chain({self.label})"
-
     def request(self, method: str, params: Sequence[Any] = (), *, attempts: int | None = None) -> Any:
         """The result of a JSON-RPC request. Raises Refused, or ChainUnavailable after its retries."""
         return self._endpoint.request(method, params, attempts or self._attempts)

@@ -37,9 +37,6 @@ class Contract:
         self.address = parse_address(address)
         self.abi = Abi(artifact.abi)
 
-    def __repr__(self) -> str:
-        return f"{self.artifact.name}({self.address})"
-
     def read(self, function: str, *args: Any, block: int | None = None) -> Any:
         """Call a view function. Structs and multiple outputs are returned as namedtuples with snake_case fields.
 

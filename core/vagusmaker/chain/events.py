@@ -1,4 +1,4 @@
-"""The contracts' events, one class for each. The Solidity source says what their fields mean.
+"""The contracts' events, and the enums and structs in them. The Solidity source says what their fields mean.
 
 Every event that is read from the chain is an instance of its class. Match on the class, then read its fields:
 
@@ -15,17 +15,74 @@ To read only some classes, name them. With one class, the result has that type:
     deployment.events_of(ToneRead, topic1=SYSTEM)  # any task's, the system's or an account's
     receipt.events_of(Claimed, manager)            # what one contract logged in a transaction
 
-The enums are in `chain.types`. An event with no class here, such as a token's Transfer, is a plain `Event`.
+An event with no class here, such as a token's Transfer, is a plain `Event`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from inspect import get_annotations
 from operator import attrgetter
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from vagusmaker.chain.types import Departure, Safety, SignalSource, Status, Terms
 from vagusmaker.protocol.window import Ballot, Window
+
+
+class Status(IntEnum):
+    OPEN = 1
+    SPLIT = 2
+    COMPLETED = 3
+    FAILED = 4
+    CANCELLED = 5
+
+    @property
+    def ended(self) -> bool:
+        return self > Status.SPLIT
+
+
+class Safety(IntEnum):
+    SAFE = 0
+    DANGER = 1
+    SHUTDOWN = 2
+
+
+class Departure(IntEnum):
+    """Why a voter lost its seat."""
+
+    LEFT = 0
+    EVICTED = 1
+    LOW_REPUTATION = 2
+    RED_FLAG = 3
+
+    @property
+    def label(self) -> str:
+        """The wording that users see, in text and in JSON."""
+        return ("left", "evicted", "low reputation", "red-flagged")[self]
+
+
+class SignalSource(IntEnum):
+    """Who sent a signal to the inbox."""
+
+    ORACLE = 0
+    REFLEX = 1
+    SEAT = 2
+
+
+class Terms(NamedTuple):
+    """As in `Types.sol`. Shares are in ten-thousandths, and the error rate in millionths."""
+
+    token: str
+    steps: int
+    relay_share: int
+    bounty: int
+    stall_time: int
+    error_rate: int
+    max_undecided: int
+    rules: str
+    params: bytes
+    spec: bytes
+    min_seats: int = 1
+
 
 # Fields of these types are converted when they are read. The others are decoded in their final form.
 _CONVERTERS: dict[object, Callable[[Any], object]] = {

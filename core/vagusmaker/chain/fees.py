@@ -8,7 +8,6 @@ from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import Refused
 from vagusmaker.errors import BadInput
 
-FRESH_SECONDS = 2.0
 SALT_WEI = 1 << 20
 # The first five accounts play the roles, and a person is likeliest to use them too, so they pay last.
 FIRST_SOURCE = 5
@@ -43,10 +42,6 @@ class Market(NamedTuple):
         number, gas_limit, base_fee = (int(block[key], 16) for key in ("number", "gasLimit", "baseFeePerGas"))
         tip = int(chain.request("eth_maxPriorityFeePerGas"), 16)
         return cls(number, gas_limit, base_fee, tip, time.monotonic())
-
-    @property
-    def is_fresh(self) -> bool:
-        return time.monotonic() - self.read_at < FRESH_SECONDS
 
     @property
     def max_cost(self) -> int:

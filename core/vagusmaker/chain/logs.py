@@ -120,7 +120,7 @@ class LogCursor:
         if shared and not shared.covers(self):
             shared = None
         while True:
-            if shared and (shared.in_use or self._span.is_narrow):
+            if shared and (shared.pages or self._span.is_narrow):
                 logs, end = shared.page(self.next_block)
                 end = min(end, last)
                 return [log for log in logs if self._wants(log, end)], end
@@ -176,11 +176,7 @@ class _SharedPages:
         self._file = file
         self._blocks = range(source.next_block, source._chain.safe_head() + 1)
         # Each page's last block, and where it starts in the file.
-        self._pages: list[tuple[int, int]] = []
-
-    @property
-    def in_use(self) -> bool:
-        return bool(self._pages)
+        self.pages: list[tuple[int, int]] = []
 
     def covers(self, cursor: LogCursor) -> bool:
         source = self._source
@@ -195,10 +191,10 @@ class _SharedPages:
         """The logs of the page that holds this block, and its last block."""
         while self._source.next_block <= block:
             logs, end = self._source._page(self._blocks[-1])
-            self._pages.append((end, self._file.seek(0, os.SEEK_END)))
+            self.pages.append((end, self._file.seek(0, os.SEEK_END)))
             self._file.write(json.dumps(logs).encode() + b"\n")
             self._source.next_block = end + 1
-        end, offset = self._pages[bisect_left(self._pages, (block, 0))]
+        end, offset = self.pages[bisect_left(self.pages, (block, 0))]
         self._file.seek(offset)
         return json.loads(self._file.readline()), end
 
@@ -215,19 +211,6 @@ def shared_pages(chain: Chain, contracts: Sequence[Contract], first: int) -> Ite
             yield
         finally:
             _shared.reset(outer)
-
-
-def read_logs(
-    chain: Chain,
-    contracts: Sequence[Contract],
-    first: int,
-    last: int,
-    *,
-    names: Sequence[str] | None = None,
-    topic1: Topics = None,
-) -> Iterator[Event]:
-    """The contracts' events in blocks `first` to `last`, both included."""
-    return LogCursor(chain, contracts, first, names=names, topic1=topic1).poll(last)
 
 
 def _position(log: Json) -> tuple[int, int]:

@@ -11,8 +11,8 @@ from eth_account.signers.local import LocalAccount
 from vagusmaker.chain.abi import Abi, Undecodable, checksummed, shipped_abi
 from vagusmaker.chain.artifacts import Artifact
 from vagusmaker.chain.connection import Chain, Json, from_hex
-from vagusmaker.chain.contract import Call, Contract, execute, parse_address
-from vagusmaker.chain.delivery import NO_MONEY, Delivery, next_nonce, no_money, nonce_at
+from vagusmaker.chain.contract import Call, Contract, execute
+from vagusmaker.chain.delivery import NO_MONEY, Delivery, no_money, nonce_at
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Refused, Reverted
 from vagusmaker.chain.events import E, Event
 from vagusmaker.chain.fees import Market, top_up
@@ -23,6 +23,7 @@ from vagusmaker.protocol.answers import keccak
 
 TRANSACTION_GAS_CAP = 1 << 24  # EIP-7825
 ESTIMATES = 3
+FRESH_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,7 @@ class Sender:
     progress `send` raises ChainUnavailable; sending the same call again resumes that transaction.
     """
 
-    def __init__(
-        self,
-        chain: Chain,
-        account: LocalAccount,
-        *,
-        stuck_after: float | None = None,
-        patience: float | None = None,
-    ) -> None:
+    def __init__(self, chain: Chain, account: LocalAccount) -> None:
         if not chain.is_devnet and is_dev_key(account.address):
             raise BadInput(
                 f"{account.address} is a publicly known development key, and {chain.label} is not a "
@@ -62,14 +56,10 @@ class Sender:
         self.chain = chain
         self.account = account
         self.address: str = account.address
-        self._stuck_after = stuck_after or (2.0 if chain.is_devnet else 45.0)
-        self._patience = patience or (60.0 if chain.is_devnet else 900.0)
+        self.stuck_after = 2.0 if chain.is_devnet else 45.0
+        self.patience = 60.0 if chain.is_devnet else 900.0
         self._market: Market | None = None
         self._unfinished: Delivery | None = None
-
-    def simulate(self, call: Call, gas: int | None = None) -> bytes:
-        """Runs the call without sending it, and returns its output. Raises Reverted."""
-        return from_hex(self._dry_run("eth_call", call, gas))
 
     def estimate(self, call: Call, extra_gas: int = 0) -> int:
         """The gas to send the call with: the chain's estimate, and a margin. Raises Reverted."""
@@ -95,28 +85,14 @@ class Sender:
     def send(self, call: Call, gas: int | None = None, *, extra_gas: int = 0) -> Receipt:
         """Raises Reverted: before anything is sent, unless `gas` is given, which skips the trial run."""
         receipt = self._transact(call, gas, extra_gas)
-        return Receipt(
-            receipt["transactionHash"],
-            int(receipt["blockNumber"], 16),
-            int(receipt["gasUsed"], 16),
-            tuple(filter(None, (_event(log, call) for log in receipt["logs"]))),
-        )
+        events = tuple(filter(None, (_event(log, call) for log in receipt["logs"])))
+        block, gas_used = int(receipt["blockNumber"], 16), int(receipt["gasUsed"], 16)
+        return Receipt(receipt["transactionHash"], block, gas_used, events)
 
     def deploy(self, artifact: Artifact, *args: Any) -> Contract:
         abi = Abi(artifact.abi)
         receipt = self._transact(Call(None, artifact.bytecode + abi.constructor.encode(args), abi=abi))
         return Contract(self.chain, artifact, receipt["contractAddress"])
-
-    def transfer(self, to: str, wei: int) -> Receipt:
-        call = Call(parse_address(to), b"", wei)
-        if self.chain.balance(self.address) < wei:  # some nodes report this as a bare revert
-            raise no_money(self.chain, self.address)
-        return self.send(call)
-
-    def next_address(self, offset: int = 0) -> str:
-        """Where a contract will be if this key deploys it after `offset` other transactions."""
-        with self.chain.turn(self.address):
-            return self.address_at(next_nonce(self.chain, self.address) + offset)
 
     def address_at(self, nonce: int) -> str:
         """The address of the contract that this key deploys with that nonce."""
@@ -124,7 +100,7 @@ class Sender:
 
     def settled_nonce(self) -> int:
         """The next nonce, once this key has no pending transactions. A killed command may have left some."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self.patience
         while nonce_at(self.chain, self.address, "pending") > (
             mined := nonce_at(self.chain, self.address, "latest")
         ):
@@ -160,12 +136,12 @@ class Sender:
             return self._unfinished
         market = self._read_market()
         gas = min(gas, market.gas_limit) if gas else self.estimate(call, extra_gas)
-        return Delivery(self.chain, self.account, call, gas, market, self._stuck_after)
+        return Delivery(self.chain, self.account, call, gas, market, self.stuck_after)
 
     def _finish(self, delivery: Delivery) -> Json:
         self._unfinished = None
         try:
-            receipt = delivery.finish(self._patience)
+            receipt = delivery.finish(self.patience)
         except ChainUnavailable:
             self._unfinished = delivery
             raise
@@ -174,12 +150,12 @@ class Sender:
         return receipt
 
     def _read_market(self) -> Market:
-        if self._market is None or not self._market.is_fresh:
+        if self._market is None or time.monotonic() - self._market.read_at >= FRESH_SECONDS:
             self._market = Market.read(self.chain)
         return self._market
 
     def _dry_run(self, method: str, call: Call, gas: int | None = None) -> str:
-        params = [self._request(call) | ({"gas": hex(gas)} if gas else {}), "latest"]
+        params = [self._request(call, gas), "latest"]
         try:
             return execute(self.chain, method, params, call.abi)
         except Reverted:
@@ -192,7 +168,7 @@ class Sender:
 
     def _replay(self, delivery: Delivery, receipt: Json) -> Reverted:
         """Why a transaction failed. Receipts do not say, so run it again."""
-        request = {**self._request(delivery.call), "gas": hex(delivery.gas)}
+        request = self._request(delivery.call, delivery.gas)
         cause = Reverted("Unknown")
         for block in (receipt["blockNumber"], "latest"):  # a node may have pruned the older state
             try:
@@ -207,9 +183,9 @@ class Sender:
             return Reverted("OutOfGas")
         return cause
 
-    def _request(self, call: Call) -> Json:
+    def _request(self, call: Call, gas: int | None) -> Json:
         request = {"from": self.address, "data": "0x" + call.data.hex(), "value": hex(call.value)}
-        return {**request, "to": call.to} if call.to else request
+        return request | ({"to": call.to} if call.to else {}) | ({"gas": hex(gas)} if gas else {})
 
 
 def _event(log: Json, call: Call) -> Event | None:

@@ -11,9 +11,8 @@ from vagusmaker.chain.connection import Reads, reading
 from vagusmaker.chain.contract import Contract, Token
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Reverted, StateGone
-from vagusmaker.chain.events import E, Event, StepResolved, VoteCast, WindowSubmitted
+from vagusmaker.chain.events import E, Event, Safety, Status, StepResolved, Terms, VoteCast, WindowSubmitted
 from vagusmaker.chain.logs import LogCursor
-from vagusmaker.chain.types import Safety, Status, Terms
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import EvidenceInvalid, Store, from_digest
 from vagusmaker.kinds.base import Kind, Question
@@ -144,12 +143,11 @@ class Task:
         stored = parts.manager.read("getTask", self.id, block=block)
         voters = parts.manager.read("votersOf", self.id, block=block)
         limits = parts.brake.read("limitsOf", self.id, block=block)
+        safety = Safety.SAFE if limits.allowance else Safety(parts.ans.read("stateOf", self.id, block=block))
         return TaskView(
             block=block,
             status=Status(stored.progress.status),
-            safety=Safety.SAFE
-            if limits.allowance
-            else Safety(parts.ans.read("stateOf", self.id, block=block)),
+            safety=safety,
             step=stored.progress.step,
             state=stored.state,
             epoch=stored.progress.epoch,
@@ -168,20 +166,17 @@ class Task:
             gap=limits.gap,
         )
 
-    def cursor(self, first: int | None = None, names: Sequence[str] | None = None) -> LogCursor:
-        """Follows the task's events, from its creation unless told otherwise.
+    def cursor(self) -> LogCursor:
+        """Follows the task's events, from its creation.
 
         Reputation and claims are not among them: they are indexed by account.
         """
         parts = self.deployment
         contracts = [parts.manager, parts.voter, parts.capabilities, parts.reflex, parts.ans, parts.inbox]
-        first = self.created_block if first is None else first
-        return LogCursor(self.chain, contracts, first, names=names, topic1=self.id)
+        return LogCursor(self.chain, contracts, self.created_block, topic1=self.id)
 
-    def events(
-        self, first: int | None = None, last: int | None = None, names: Sequence[str] | None = None
-    ) -> Iterator[Event]:
-        return self.cursor(first, names).poll(self.chain.head() if last is None else last)
+    def events(self, last: int | None = None) -> Iterator[Event]:
+        return self.cursor().poll(self.chain.head() if last is None else last)
 
     def events_of(self, *classes: type[E], first: int | None = None, last: int | None = None) -> Iterator[E]:
         """Like `events`, but only those of these classes."""

@@ -11,10 +11,9 @@ from itertools import islice
 
 from eth_account.signers.local import LocalAccount
 
-from vagusmaker.chain.events import SeatFilled, SeatVacated
+from vagusmaker.chain.events import Departure, SeatFilled, SeatVacated
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
-from vagusmaker.chain.types import Departure
 from vagusmaker.errors import BadInput
 from vagusmaker.history import TaskState
 from vagusmaker.keys import parse_key

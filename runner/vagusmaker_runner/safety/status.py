@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from vagusmaker.chain.deployment import SYSTEM, Deployment
-from vagusmaker.chain.events import Signalled, StateChanged, ToneRead
+from vagusmaker.chain.events import Signalled, SignalSource, StateChanged, ToneRead
 from vagusmaker.chain.task import Safety, Status, Task
-from vagusmaker.chain.types import SignalSource
 from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.protocol import brake
