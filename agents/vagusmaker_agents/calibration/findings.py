@@ -118,7 +118,11 @@ def calibrate(
     try:
         choice = choose_rule(task, team)
         prediction = predict(task, capped, choice.outcome)
-        settings = _settings(task, choice, prediction) | {"max_tokens": max_tokens}
+        # `error_rate` and `max_undecided` are upper bounds, so that chance alone does not alarm the oracle.
+        settings = {"error_rate": choice.error_rate, **rule_keys(choice.rule)}
+        if task.kind.independent:
+            settings["max_undecided"] = math.ceil(prediction.undecided.high * 100) / 100
+        settings["max_tokens"] = max_tokens
         revised = TaskSettings.model_validate(task.settings.model_dump() | settings)
         seats = [(voters[seat], profiles[seat]) for seat in members]
         prompt = prompt_tokens(task.kind, [row.case.question for row in rows])
@@ -148,14 +152,6 @@ def calibrate(
 
 def rule_keys(rule: Rule) -> dict[str, Any]:
     return {"lead": rule.lead / ONE, "k": rule.k / ONE, "max_rounds": rule.max_rounds}
-
-
-def _settings(task: TaskFile, choice: Choice, prediction: Prediction) -> dict[str, float]:
-    """`error_rate` and `max_undecided` are upper bounds, so that chance alone does not alarm the oracle."""
-    settings = {"error_rate": choice.error_rate, **rule_keys(choice.rule)}
-    if task.kind.independent:
-        settings["max_undecided"] = math.ceil(prediction.undecided.high * 100) / 100
-    return settings
 
 
 def _frontier(choice: Choice) -> dict[Rule, Method]:

@@ -33,11 +33,6 @@ MOST_PROPOSER_ROWS = 100
 BATCH = 8
 
 
-class Failure(NamedTuple):
-    case: Case
-    turn: SampledTurn
-
-
 def as_lesson(reply: str, truncated: bool = False) -> str:
     """One line of printable text: the whole sentences that fit, of what follows any thinking."""
     final = reply.rpartition("</think>")[2]
@@ -50,8 +45,8 @@ def as_lesson(reply: str, truncated: bool = False) -> str:
     return sentences[0] if sentences else ""
 
 
-def _describe(kind: Kind, failure: Failure) -> str:
-    (question, right), (answer, tries) = failure
+def _describe(kind: Kind, case: Case, turn: SampledTurn) -> str:
+    (question, right), (answer, tries) = case, turn
     lines = list(row_cells(kind, question.step).items())
     if question.step and not kind.independent:
         lines.append(("previous", kind.show(question.previous or question.state)))
@@ -87,7 +82,7 @@ class Tuner:
         self.kept = [each for each in self.old if sorted(each.models) == self._models and not self.retest]
         self.stale = [each for each in self.old if each not in self.kept]
         self.lessons_tried = len(self.stale) + self.new_lessons
-        self.failures: list[Failure] = []
+        self.failures: list[tuple[Case, SampledTurn]] = []
         self.trials: list[LessonTrial] = []
 
     @property
@@ -105,7 +100,7 @@ class Tuner:
             self._asker(case).turn(kind, case.question, 1) for case in self.proposer_rows
         )
         self.failures = [
-            Failure(case, turn)
+            (case, turn)
             for case, turn in zip(self.proposer_rows, turns, strict=True)
             if (turn.answer != case.right or len(turn.tries) > 1) and not turn.tries[-1].reply.refused
         ]
@@ -118,9 +113,10 @@ class Tuner:
         lessons: list[str] = []
         for number in range(self.new_lessons * TRIES_PER_LESSON if self.failures else 0):
             shown = random.Random(number).sample(self.failures, min(FAILURES_SHOWN, len(self.failures)))
-            described = "\n\n".join(_describe(kind, failure) for failure in shown)
+            described = "\n\n".join(_describe(kind, case, turn) for case, turn in shown)
             request = _REQUEST.format(prompt="\n\n".join([*known, self.template.strip()]), failures=described)
-            reply = await proposer.reply(shown[0].case.question, request, number + 1)
+            first_case, _ = shown[0]
+            reply = await proposer.reply(first_case.question, request, number + 1)
             lesson = as_lesson(reply.text, reply.truncated)
             if lesson and lesson.casefold() not in map(str.casefold, [*known, *lessons]):
                 lessons.append(lesson)

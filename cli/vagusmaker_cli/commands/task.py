@@ -89,10 +89,8 @@ def create(options: SessionOptions, out: Output, **flags: Any) -> None:
             )
             then = session.sponsor_command(task, "task", "admit", task.id, "ADDRESS...")
         else:
-            advice, then = (
-                "Print the invite to send to the voters:",
-                session.command("task", "invite", task.id),
-            )
+            advice = "Print the invite to send to the voters:"
+            then = session.command("task", "invite", task.id)
         out.result(created, f"Created task {task.id} at {created['contract']}.\n{advice}\n  {then}")
 
 
@@ -290,11 +288,9 @@ def cancel(session: Session, task: Task, out: Output) -> None:
 def _what_next(done: Json) -> str:
     if done["next"]:
         return f"\nThe task is still paused. Resume it:\n  {done['next'][0]}"
-    return (
-        ""
-        if done["status"] in ("open", "split")
-        else f"\nThat was its last step: the task has {done['status']}."
-    )
+    if done["status"] in ("open", "split"):
+        return ""
+    return f"\nThat was its last step: the task has {done['status']}."
 
 
 @command.command("export-evidence")

@@ -84,7 +84,11 @@ class Pages:
 
     def step(self, task_id: int, step: int) -> Json:
         # Without the lock, so that a slow gateway holds up nothing else.
-        return step_page(self._task(task_id), self._session.store, step)
+        task, store = self._task(task_id), self._session.store
+        page = explain_step(task, store, step).to_json()
+        models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
+        drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
+        return page | {"simulated": any(map(is_simulated_model, models))} | drawing
 
     def words(self, error: VagusError) -> str:
         return str(error).replace(self._chain.label, "the RPC URL")
@@ -174,13 +178,6 @@ def _amounts(task: Task) -> Callable[[int], str]:
     except BadInput:
         return "{:,} units".format
     return task.token.show
-
-
-def step_page(task: Task, store: Store, step: int) -> Json:
-    page = explain_step(task, store, step).to_json()
-    models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
-    drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
-    return page | {"simulated": any(map(is_simulated_model, models))} | drawing
 
 
 def first_proofs(task: Task) -> list[str]:

@@ -1,5 +1,6 @@
 """The findings of `calibrate`, `tune` and `task report`, as they are printed."""
 
+from itertools import count
 from statistics import fmean
 
 from vagusmaker.files import kept_note
@@ -85,25 +86,21 @@ def as_text(findings: Calibration) -> str:
 
 def _voters(findings: Calibration) -> str:
     errors = "error rate" if findings.has_gold else "disagreement"
-    table = Output.table(
-        ["", "voter", errors, "tokens", "latency", "contribution", "team", "red flags"],
-        (
-            [
-                number,
-                found.name,
-                _range(found.error_rate) if found.error_rate else "no votes",
-                f"{found.tokens:,.0f}",
-                f"{found.latency:.2f} s",
-                f"{contribution:+.2f}",
-                "in" if found.name in findings.team else "out",
-                ", ".join(f"{reason} {rate:.1%}" for reason, rate in found.red_flags.items()) or "none",
-            ]
-            for number, (found, contribution) in enumerate(
-                zip(findings.profiles, findings.contributions, strict=True), 1
-            )
-        ),
-    )
-    return table.plain
+    rows = [
+        [
+            number,
+            found.name,
+            _range(found.error_rate) if found.error_rate else "no votes",
+            f"{found.tokens:,.0f}",
+            f"{found.latency:.2f} s",
+            f"{contribution:+.2f}",
+            "in" if found.name in findings.team else "out",
+            ", ".join(f"{reason} {rate:.1%}" for reason, rate in found.red_flags.items()) or "none",
+        ]
+        for number, found, contribution in zip(count(1), findings.profiles, findings.contributions)
+    ]
+    headers = ["", "voter", errors, "tokens", "latency", "contribution", "team", "red flags"]
+    return Output.table(headers, rows).plain
 
 
 def _lengths(findings: Calibration) -> str:
@@ -251,9 +248,8 @@ def lessons_text(data: Json) -> str:
             f"  right on {trial['right_with']:,} of {trial['rows']:,} rows with it, and on "
             f"{trial['right_without']:,} without (p = {trial['p_value']:g})",
         ]
-    lines += [
-        f"\nWrote {data['out']}. Lessons in it: {len(data['lessons'])}. Model calls: {data['calls']:,}."
-    ]
+    lessons, calls = len(data["lessons"]), data["calls"]
+    lines += [f"\nWrote {data['out']}. Lessons in it: {lessons}. Model calls: {calls:,}."]
     return "\n".join(lines).strip() + kept_note(data["kept"])
 
 

@@ -54,8 +54,11 @@ async def calibrate_task(
         cases = _cases(kind, known_case, gold, id_column, rows, seed)
         wanted = len(cases) or min(rows, kind.steps)
         models = OffChainVoters(home, "calibrate", task, roster, max_calls, fresh)
-        if plot := plot or (models.folder / f"{task.stem}.png" if can_plot() else None):
-            check_plot(plot)
+        if plot := plot or (models.folder / f"{task.stem}.png" if _can_plot() else None):
+            if plot.suffix.lower() not in PLOT_FORMATS:
+                raise BadInput(f"cannot tell the format of {plot}; end its name in .png, .svg or .pdf")
+            if not _can_plot():
+                raise BadInput(f"cannot draw {plot}, because {INSTALL_HINT}, or leave out --plot")
             check_writable(plot, [*file.inputs, gold, voters_file])
 
         async with models.askers() as askers:
@@ -79,7 +82,7 @@ async def calibrate_task(
     run: Json = {"complete": len(sampled) == wanted, "calls": calls, "plot": None, "kept": None}
     if isinstance(findings.advice, Advice) and plot:
         with output_file(plot) as output:
-            save_plot(output.draft, findings, findings.advice)
+            _save_plot(output.draft, findings, findings.advice)
         run |= {"plot": str(plot), "kept": output.kept and str(output.kept)}
     elif not plot:
         say(f"No plot is drawn, because {INSTALL_HINT}")
@@ -149,7 +152,7 @@ def _progress(say: Callable[[str], None], wanted: int) -> Callable[[int], None]:
     return on_row
 
 
-def can_plot() -> bool:
+def _can_plot() -> bool:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
@@ -157,14 +160,7 @@ def can_plot() -> bool:
     return True
 
 
-def check_plot(path: Path) -> None:
-    if path.suffix.lower() not in PLOT_FORMATS:
-        raise BadInput(f"cannot tell the format of {path}; end its name in .png, .svg or .pdf")
-    if not can_plot():
-        raise BadInput(f"cannot draw {path}, because {INSTALL_HINT}, or leave out --plot")
-
-
-def save_plot(path: Path, findings: Calibration, advice: Advice) -> None:
+def _save_plot(path: Path, findings: Calibration, advice: Advice) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
