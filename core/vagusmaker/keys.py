@@ -137,15 +137,11 @@ class Keystore:
         # eth-keyfile drops the IV's leading zero bytes, and geth cannot read the result.
         cipher = keystore["crypto"]["cipherparams"]
         cipher["iv"] = cipher["iv"].zfill(32)
-        self._write(name, json.dumps(keystore))
-        return account
-
-    def _write(self, name: str, text: str) -> None:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # The draft is owner-only. A hard link publishes it atomically, and never replaces a key.
             with tempfile.NamedTemporaryFile("w", dir=self.folder) as draft:
-                draft.write(text)
+                json.dump(keystore, draft)
                 draft.flush()
                 os.fsync(draft.fileno())
                 try:
@@ -160,6 +156,7 @@ class Keystore:
                 os.close(folder)
         except OSError as error:
             raise VagusError(f"cannot save the key in {self.folder}: {error.strerror}") from None
+        return account
 
 
 def is_keystore(text: str) -> bool:
@@ -201,7 +198,9 @@ def _decrypt(text: str, password: str, name: str) -> bytes:
         keystore: Any = json.loads(text)
         if (version := keystore["version"]) != 3:
             raise BadInput(f"the keystore for {name} has version {version!r}; only version 3 can be read")
-        if not _work(keystore) <= MAX_KDF_WORK:
+        # The cost of scrypt (n, r, p) or PBKDF2 (c).
+        settings = (keystore.get("crypto") or keystore["Crypto"])["kdfparams"]
+        if not math.prod(abs(float(settings.get(factor, 1))) for factor in "nrpc") <= MAX_KDF_WORK:
             raise BadInput(f"the keystore for {name} would take too long to open; use a backup")
         return bytes(Account.decrypt(keystore, password))
     except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError) as error:
@@ -209,12 +208,6 @@ def _decrypt(text: str, password: str, name: str) -> bytes:
             empty = "" if password else "; the one given was empty"
             raise BadInput(f"wrong password for the key {name}{empty}") from None
         raise BadInput(f"the keystore for {name} is damaged, or is not a keystore; use a backup") from None
-
-
-def _work(keystore: Any) -> float:
-    """The cost of the keystore's scrypt (n, r, p) or PBKDF2 (c)."""
-    settings = (keystore.get("crypto") or keystore["Crypto"])["kdfparams"]
-    return math.prod(abs(float(settings.get(factor, 1))) for factor in "nrpc")
 
 
 def _stated_address(file: Path) -> str | None:

@@ -5,18 +5,21 @@ structlog imports rich, so it is imported at the first log line and not before.
 
 import logging
 import sys
-from typing import Any
+from functools import partialmethod
 
 
 class _Log:
-    def info(self, event: str, **fields: object) -> None:
-        _logger().info(event, **fields)
+    def _write(self, level: str, /, event: str, **fields: object) -> None:
+        import structlog
 
-    def warning(self, event: str, **fields: object) -> None:
-        _logger().warning(event, **fields)
+        # structlog's default writes every line to standard output. A program's own configuration is kept.
+        if not structlog.is_configured():
+            configure_logs(logging.ERROR)
+        getattr(structlog.get_logger(), level)(event, **fields)
 
-    def error(self, event: str, **fields: object) -> None:
-        _logger().error(event, **fields)
+    info = partialmethod(_write, "info")
+    warning = partialmethod(_write, "warning")
+    error = partialmethod(_write, "error")
 
 
 log = _Log()
@@ -39,12 +42,3 @@ def configure_logs(level: int = logging.INFO, json: bool = False) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )
-
-
-def _logger() -> Any:
-    import structlog
-
-    # structlog's default writes every line to standard output. A program's own configuration is kept.
-    if not structlog.is_configured():
-        configure_logs(logging.ERROR)
-    return structlog.get_logger()

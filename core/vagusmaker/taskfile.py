@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
@@ -17,10 +17,8 @@ from vagusmaker.textfiles import YamlFile, load_yaml, nearest, quote
 LONGEST_STALL = 30 * 24 * 60 * 60
 
 
-class TaskSettings(BaseModel):
+class TaskSettings(BaseModel, frozen=True, allow_inf_nan=False):
     """The planner chooses a value for any setting that is None."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     bounty: Decimal = Field(gt=0, lt=10**30, decimal_places=36)
     error_rate: float = Field(0.1, ge=0, lt=0.5)
@@ -53,17 +51,8 @@ class TaskFile:
 
     def plan(self, voters: int) -> Plan:
         """The confirm rule for a roster of this many seats."""
-        settings = self.settings
-        return plan(
-            steps=self.kind.steps,
-            error_rate=settings.error_rate,
-            voters=voters,
-            k=settings.k,
-            confidence=settings.confidence,
-            lead=settings.lead,
-            max_rounds=settings.max_rounds,
-            independent=self.kind.independent,
-        )
+        chosen = self.settings.model_dump(include={"error_rate", "k", "confidence", "lead", "max_rounds"})
+        return plan(self.kind.steps, voters=voters, independent=self.kind.independent, **chosen)
 
 
 def load_task(path: Path, store: Store, limit: int | None = None) -> TaskFile:
@@ -77,8 +66,9 @@ def load_task(path: Path, store: Store, limit: int | None = None) -> TaskFile:
     for key in own:
         if kind_class.keys and key not in known:
             raise file.unknown_key((key,), known)
+    _require(file, "bounty", "25")
     try:
-        settings = _common_settings(file)
+        settings = TaskSettings.model_validate(file.data)
         if limit is None:
             kind = kind_class.from_settings(own, path.parent, store)
         else:
@@ -97,11 +87,6 @@ def _kind_class(file: YamlFile) -> type[Kind]:
         return find_kind(installed_name(name) if isinstance(name, str) else repr(name))
     except BadInput as error:
         raise file.error(("kind",), str(error)) from None
-
-
-def _common_settings(file: YamlFile) -> TaskSettings:
-    _require(file, "bounty", "25")
-    return TaskSettings.model_validate(file.data)
 
 
 def _require(file: YamlFile, key: str, example: str) -> None:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import Link, document_blocks, get_document, join, split
@@ -59,20 +59,13 @@ class Columns:
     def samples(self, step: int | None = None) -> list[Sample]:
         """All of them, or those of one step."""
         chosen = slice(None) if step is None else self.steps == step
-        return list(
-            zip(
-                self.steps[chosen].tolist(),
-                self.rounds[chosen].tolist(),
-                map(self.reply_table.__getitem__, self.replies[chosen].tolist()),
-                map(self.reason_table.__getitem__, self.reasons[chosen].tolist()),
-                strict=True,
-            )
-        )
+        replies = map(self.reply_table.__getitem__, self.replies[chosen].tolist())
+        reasons = map(self.reason_table.__getitem__, self.reasons[chosen].tolist())
+        steps, rounds = self.steps[chosen].tolist(), self.rounds[chosen].tolist()
+        return list(zip(steps, rounds, replies, reasons, strict=True))
 
 
-class _Header(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
-
+class _Header(BaseModel, strict=True, extra="forbid"):
     task: Annotated[int, Field(ge=0)]
     voter: str
     attempt: Annotated[int, Field(ge=0)]
@@ -137,20 +130,16 @@ def get_columns(store: Store, cid: str) -> Columns:
         raise EvidenceInvalid(f"document {cid} is not the header of a bundle") from error
     compressed = join(store, header.parts, MAX_BUNDLE_BYTES, f"bundle {cid}")
     try:
-        return _read_columns(header, _inflate(compressed))
+        return _read_columns(header, compressed)
     except (ValueError, zlib.error) as error:
         raise EvidenceInvalid(f"the samples of bundle {cid} are malformed or too large") from error
 
 
-def _inflate(compressed: bytes) -> memoryview:
+def _read_columns(header: _Header, compressed: bytes) -> Columns:
     stream = zlib.decompressobj()
-    payload = stream.decompress(compressed, MAX_BUNDLE_BYTES + 1)
+    payload = memoryview(stream.decompress(compressed, MAX_BUNDLE_BYTES + 1))
     if not stream.eof or stream.unused_data or len(payload) > MAX_BUNDLE_BYTES:
         raise ValueError("the data is not a single zlib stream within the size limit")
-    return memoryview(payload)
-
-
-def _read_columns(header: _Header, payload: memoryview) -> Columns:
     differences, payload = _unpack(payload, _COLUMNS * header.samples)
     lengths, payload = _unpack(payload, header.replies)
     columns = differences.reshape(_COLUMNS, -1).cumsum(axis=1, dtype=_WORD)

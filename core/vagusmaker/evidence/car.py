@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,6 @@ from vagusmaker.evidence.documents import Link, decode, encode, walk
 from vagusmaker.evidence.store import (
     CID_BYTES,
     MAX_BLOCK_BYTES,
-    Block,
     EvidenceInvalid,
     Store,
     from_binary,
@@ -59,7 +58,14 @@ def import_car(store: Store, path: Path) -> list[str]:
     try:
         with path.open("rb") as file:
             roots = _read_roots(file)
-            for batch in _read_batches(file):
+            batch, size = [], 0
+            while (section := _read_section(file, CID_BYTES + MAX_BLOCK_BYTES)) is not None:
+                batch.append((from_binary(section[:CID_BYTES]), section[CID_BYTES:]))
+                size += len(section)
+                if size >= _BATCH_BYTES:
+                    store.put(batch)
+                    batch, size = [], 0
+            if batch:
                 store.put(batch)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from error
@@ -107,16 +113,3 @@ def _read_roots(file: BinaryIO) -> list[str]:
         case {"version": 1, "roots": list(roots)} if all(isinstance(root, Link) for root in roots):
             return [root.cid for root in roots]
     raise EvidenceInvalid("it is not a version 1 CAR file")
-
-
-def _read_batches(file: BinaryIO) -> Iterator[list[Block]]:
-    batch: list[Block] = []
-    size = 0
-    while (section := _read_section(file, CID_BYTES + MAX_BLOCK_BYTES)) is not None:
-        batch.append((from_binary(section[:CID_BYTES]), section[CID_BYTES:]))
-        size += len(section)
-        if size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -41,9 +41,7 @@ class EmbeddedStore:
 
     def put(self, blocks: Iterable[Block]) -> None:
         # Gathered before locking, since `blocks` may be reading from this store or a slow one.
-        blocks = list(blocks)
-        for cid, data in blocks:
-            verify(cid, data)
+        blocks = [(cid, verify(cid, data)) for cid, data in blocks]
         with self._connection() as database, database:
             database.executemany(_PUT, blocks)
 
@@ -55,9 +53,7 @@ class EmbeddedStore:
                 row = database.execute(_GET, (cid,)).fetchone()
         if row is None:
             raise EvidenceUnavailable(f"block {cid} is not in the local evidence store")
-        data: bytes = row[0]
-        verify(cid, data)
-        return data
+        return verify(cid, row[0])
 
     def close(self) -> None:
         with self._lock:

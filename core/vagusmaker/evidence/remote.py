@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 MOST_REDIRECTS = 5
 _RETRIES = RetryPolicy((0.25, 1))
+_tls = cache(ssl.create_default_context)
 
 _WRITE_SECONDS = 120
 # CIDs travel in the URL, which has a limited length.
@@ -62,9 +63,7 @@ class GatewayStore:
     def get(self, cid: str) -> bytes:
         # Only async httpx can cut off a very slow response, and the caller's thread may already run a loop.
         with ThreadPoolExecutor(1) as thread:
-            data = thread.submit(asyncio.run, self._fetch(checked(cid))).result()
-        verify(cid, data)
-        return data
+            return verify(cid, thread.submit(asyncio.run, self._fetch(checked(cid))).result())
 
     def close(self) -> None:
         """Nothing is held open between reads."""
@@ -131,11 +130,6 @@ async def _publicness(host: str) -> int:
     )
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
-
-
 class Layered:
     """A read tries `private`, `public` and then each source. Writes go to `public`, if there is one.
 
@@ -188,10 +182,7 @@ class KuboStore:
 
     def put(self, blocks: Iterable[Block]) -> None:
         """If this fails midway, Kubo garbage-collects the blocks that were not pinned."""
-        by_cid = {}
-        for cid, data in blocks:
-            verify(cid, data)
-            by_cid[cid] = data
+        by_cid = {cid: verify(cid, data) for cid, data in blocks}
         if not (cids := list(by_cid)):
             return
         # A CAR file carries our own CIDs, so that none of Kubo's defaults can change them.
@@ -205,13 +196,11 @@ class KuboStore:
 
     def get(self, cid: str) -> bytes:
         try:
-            data: bytes = self._client.block.get(checked(cid), timeout=self._timeout)
+            return verify(cid, self._client.block.get(checked(cid), timeout=self._timeout))
         except _FAILURES as error:
             raise EvidenceUnavailable(
                 f"block {cid} is not available from Kubo at {self._address}: {_cause(error)}"
             ) from error
-        verify(cid, data)
-        return data
 
     def close(self) -> None:
         self._client.close()

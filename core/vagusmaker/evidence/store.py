@@ -87,10 +87,11 @@ def checked(cid: str) -> str:
     return cid
 
 
-def verify(cid: str, data: bytes) -> None:
-    """Raise `EvidenceInvalid` unless `data` is the block that `cid` names."""
+def verify(cid: str, data: bytes) -> bytes:
+    """Return `data` if it is the block that `cid` names, and otherwise raise `EvidenceInvalid`."""
     digest = to_digest(cid)
     if len(data) > MAX_BLOCK_BYTES:
         raise EvidenceInvalid(f"block {cid} is too large: blocks stay under 1 MiB")
     if sha256(data).digest() != digest:
         raise EvidenceInvalid(f"block {cid} does not match its CID")
+    return data

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from vagusmaker.chain.artifacts import Artifact, load_artifact
 from vagusmaker.errors import BadInput
@@ -44,9 +44,7 @@ _ENDING = re.compile(
 _symbols = re.compile(r"[0-9]+|\S").findall
 
 
-class _Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Settings(BaseModel, extra="forbid"):
     disks: int = Field(ge=1, le=MAX_DISKS)
 
 

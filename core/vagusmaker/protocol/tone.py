@@ -180,7 +180,19 @@ def reading(tone: Tone, now: int, last_progress: int, stall_time: int, split: bo
         "last_red_flag": tone.last_red_flag or 0,
         **{f"{name}_vti": term for name, term in terms.items()},
     }
-    return Reading(vti, cause, _words(cause, tone, idle, stall_time), inputs)
+    words = {
+        "healthy": "No sign of trouble.",
+        "split": "The voters are split on a step, which waits for a person to resolve or reopen it.",
+        "stall": f"Nothing has settled for {idle:,} s, and the task's stall time is {stall_time:,} s.",
+        "errors": f"The voters disagree far more often than the planned error rate of {_percent(error_rate)} explains.",
+        "undecided": (
+            f"Too many rows are undecided: {tone.undecided:,} of the last {tone.undecided + tone.drift.steps:,}, "
+            f"where max_undecided is {_percent(tone.expected.undecided_share)}."
+        ),
+        "missing": f"{_percent(tone.missing)} of the roster's weight gave no vote in the last window.",
+        "red_flag": f"A seat was red-flagged for an illegal answer in the last {RED_FLAG_SECONDS} s.",
+    }
+    return Reading(vti, cause, words[cause], inputs)
 
 
 def _missing_share(settled: SettledTurns) -> int:
@@ -205,29 +217,6 @@ def _undecided_term(tone: Tone) -> int:
 def _ramp(value: int, span: int, height: int) -> int:
     """A line from 0 that reaches `height` at `span`, kept within the VTI's range."""
     return min(max(height * value // span, 0), HIGHEST)
-
-
-def _words(cause: str, tone: Tone, idle: int, stall_time: int) -> str:
-    match cause:
-        case "split":
-            return "The voters are split on a step, which waits for a person to resolve or reopen it."
-        case "stall":
-            return f"Nothing has settled for {idle:,} s, and the task's stall time is {stall_time:,} s."
-        case "errors":
-            planned = _percent(tone.expected.error_rate)
-            return f"The voters disagree far more often than the planned error rate of {planned} explains."
-        case "undecided":
-            return (
-                f"Too many rows are undecided: {tone.undecided:,} of the last "
-                f"{tone.undecided + tone.drift.steps:,}, where max_undecided is "
-                f"{_percent(tone.expected.undecided_share)}."
-            )
-        case "missing":
-            return f"{_percent(tone.missing)} of the roster's weight gave no vote in the last window."
-        case "red_flag":
-            return f"A seat was red-flagged for an illegal answer in the last {RED_FLAG_SECONDS} s."
-        case _:
-            return "No sign of trouble."
 
 
 def _percent(share: int) -> str:

@@ -5,15 +5,15 @@ In the evidence store, the spec links to pages, a page links to chunks, and a ch
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import lru_cache
 from itertools import accumulate, count, islice
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
-from pydantic import StrictStr, TypeAdapter, ValidationError
+from pydantic import Field, StrictStr, TypeAdapter, ValidationError
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.documents import Link, get_document, put_document
@@ -30,9 +30,7 @@ PAGE_CHUNKS = 256
 CACHED_CHUNKS = 8
 
 Content = TypeVar("Content")
-
 _PARTS = TypeAdapter(list[Part])
-_ROWS = TypeAdapter(list[list[StrictStr]])
 
 
 class TableOrigin:
@@ -125,41 +123,31 @@ def put_rows(store: Store, rows: Iterable[list[str]]) -> list[Part]:
 class StoredRows:
     """Fetches a row when it is asked for. The sponsor wrote the blocks, so each is checked."""
 
-    def __init__(self, store: Store, pages: Sequence[Part], width: int) -> None:
+    def __init__(self, store: Store, pages: list[Part], width: int) -> None:
         self._store = store
         self._pages = _Index(pages)
-        self._width = width
-        self._page = lru_cache(2)(self._fetch_page)
-        self._chunk = lru_cache(CACHED_CHUNKS)(self._fetch_chunk)
+        rows = TypeAdapter(list[Annotated[list[StrictStr], Field(min_length=width, max_length=width)]])
+        self._page = lru_cache(2)(lambda page: _Index(self._fetch(page, "chunks", _PARTS, count_rows)))
+        self._chunk = lru_cache(CACHED_CHUNKS)(lambda chunk: self._fetch(chunk, "rows", rows, len))
 
     def __getitem__(self, row: int) -> list[str]:
         page, row = self._pages.find(row)
         chunk, row = self._page(page).find(row)
         return self._chunk(chunk)[row]
 
-    def _fetch_page(self, page: Part) -> "_Index":
-        count, link = page
-        chunks = self._fetch(link, "chunks", _PARTS)
-        if count_rows(chunks) != count:
-            raise _invalid(link)
-        return _Index(chunks)
-
-    def _fetch_chunk(self, chunk: Part) -> list[list[str]]:
-        count, link = chunk
-        rows = self._fetch(link, "rows", _ROWS)
-        if len(rows) != count or any(len(row) != self._width for row in rows):
-            raise _invalid(link)
-        return rows
-
-    def _fetch(self, link: Link, key: str, shape: TypeAdapter[Content]) -> Content:
-        try:
-            return shape.validate_python(get_document(self._store, link.cid).get(key))
-        except ValidationError:
-            raise _invalid(link) from None
+    def _fetch(
+        self, part: Part, key: str, shape: TypeAdapter[Content], rows_in: Callable[[Content], int]
+    ) -> Content:
+        rows, link = part
+        with suppress(ValidationError):
+            content = shape.validate_python(get_document(self._store, link.cid).get(key))
+            if rows_in(content) == rows:
+                return content
+        raise EvidenceInvalid(f"block {link.cid} does not hold the rows that the task's spec says it does")
 
 
 class _Index:
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: list[Part]) -> None:
         self._parts = parts
         self._starts = list(accumulate((count for count, _ in parts), initial=0))
 
@@ -169,10 +157,6 @@ class _Index:
             raise ValueError(f"the task has no step {row}")
         index = bisect_right(self._starts, row) - 1
         return self._parts[index], row - self._starts[index]
-
-
-def _invalid(link: Link) -> EvidenceInvalid:
-    return EvidenceInvalid(f"block {link.cid} does not hold the rows that the task's spec says it does")
 
 
 class SkippedRows:

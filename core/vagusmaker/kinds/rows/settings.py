@@ -3,18 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    InstanceOf,
-    StrictBool,
-    StrictBytes,
-    StrictInt,
-    StrictStr,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, Field, InstanceOf, StrictBool, StrictStr, field_validator, model_validator
 
 from vagusmaker.evidence.documents import Link
 from vagusmaker.kinds.rows.questions import PREVIOUS, Choices, Pattern, braced_names
@@ -25,17 +14,15 @@ from vagusmaker.tables.lines import MAX_COLUMNS, MAX_ROWS
 MAX_LESSONS = 100
 LessonText = Annotated[StrictStr, Field(min_length=1, max_length=1_000)]
 # A page or a chunk: how many rows lie under it, and where it is.
-Part = tuple[Annotated[StrictInt, Field(gt=0)], InstanceOf[Link]]
+Part = tuple[Annotated[int, Field(strict=True, gt=0)], InstanceOf[Link]]
 
 
 def count_rows(parts: Iterable[Part]) -> int:
     return sum(count for count, _ in parts)
 
 
-class Lesson(BaseModel):
+class Lesson(BaseModel, extra="forbid", frozen=True):
     """A line to put above the prompt, with the evidence that `tune` found for it."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     text: LessonText
     models: list[str] = []
@@ -46,10 +33,8 @@ class Lesson(BaseModel):
     lessons_tried: int = 0
 
 
-class Asking(BaseModel):
+class Asking(BaseModel, extra="forbid", frozen=True):
     """How a row becomes a question, and a reply an answer."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     prompt: Annotated[StrictStr, Field(min_length=1, max_length=100_000)]
     choices: Annotated[list[StrictStr], Field(max_length=10_000)] | None = None
@@ -88,7 +73,7 @@ class Asking(BaseModel):
         return self
 
 
-class Settings(Asking):
+class Settings(Asking, frozen=True):
     input: Annotated[str, Field(min_length=1)]
     lessons: Annotated[list[Lesson], Field(max_length=MAX_LESSONS)] = []
     quotes: Quotes | None = None
@@ -102,12 +87,12 @@ class Settings(Asking):
         return name
 
 
-class Spec(Asking):
+class Spec(Asking, frozen=True):
     columns: Annotated[list[StrictStr], Field(max_length=MAX_COLUMNS)]
     pages: list[Part]
     cut_short: StrictBool
     # The bits of `SkippedRows`, up to the last byte that has one set. `pages` hold only the other rows.
-    skipped: Annotated[StrictBytes, Field(min_length=1, max_length=MAX_ROWS // 8)] | None = None
+    skipped: Annotated[bytes, Field(strict=True, min_length=1, max_length=MAX_ROWS // 8)] | None = None
     lessons: Annotated[list[LessonText], Field(max_length=MAX_LESSONS)] | None = None
 
     @model_validator(mode="after")
