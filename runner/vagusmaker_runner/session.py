@@ -17,8 +17,8 @@ from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.evidence.remote import GatewayStore, KuboStore, Layered
-from vagusmaker.evidence.store import Store
+from vagusmaker.evidence.remote import GatewayStore, KuboStore
+from vagusmaker.evidence.store import Layered, Store
 from vagusmaker.keys import Keystore, dev_account, is_dev_key
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker_runner import Json

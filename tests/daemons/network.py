@@ -9,8 +9,8 @@ import uvloop
 from tests.support.tasks import create_task
 from tests.support.waits import PATIENCE, until
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.evidence.remote import GatewayStore, Layered
-from vagusmaker.evidence.store import from_digest
+from vagusmaker.evidence.remote import GatewayStore
+from vagusmaker.evidence.store import Layered, from_digest
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.journal import Journal

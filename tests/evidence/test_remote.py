@@ -9,8 +9,8 @@ import pytest
 
 from tests.evidence.blocks import raw
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.remote import GatewayStore, KuboStore, Layered, may_redirect
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
+from vagusmaker.evidence.remote import GatewayStore, KuboStore, may_redirect
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Layered
 
 CID, DATA = raw(b"a block")
 OK = b"HTTP/1.0 200 OK\r\n"

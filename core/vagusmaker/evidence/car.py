@@ -8,17 +8,11 @@ from typing import BinaryIO
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.documents import Link, decode, encode, walk
-from vagusmaker.evidence.store import (
-    CID_BYTES,
-    MAX_BLOCK_BYTES,
-    EvidenceInvalid,
-    Store,
-    from_binary,
-    to_binary,
-)
+from vagusmaker.evidence.store import MAX_BLOCK_BYTES, EvidenceInvalid, Store, from_binary, to_binary
 from vagusmaker.files import draft_of
 
 MAX_ROOTS = 400_000
+_CID_BYTES = 36
 _MAX_HEADER_BYTES = 16 * 2**20
 _BATCH_BYTES = 2**20
 
@@ -59,8 +53,8 @@ def import_car(store: Store, path: Path) -> list[str]:
         with path.open("rb") as file:
             roots = _read_roots(file)
             batch, size = [], 0
-            while (section := _read_section(file, CID_BYTES + MAX_BLOCK_BYTES)) is not None:
-                batch.append((from_binary(section[:CID_BYTES]), section[CID_BYTES:]))
+            while (section := _read_section(file, _CID_BYTES + MAX_BLOCK_BYTES)) is not None:
+                batch.append((from_binary(section[:_CID_BYTES]), section[_CID_BYTES:]))
                 size += len(section)
                 if size >= _BATCH_BYTES:
                     store.put(batch)

@@ -17,15 +17,7 @@ from ipfshttpclient.exceptions import TimeoutError as KuboTimeout
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.car import block_section, header_section
-from vagusmaker.evidence.store import (
-    MAX_BLOCK_BYTES,
-    Block,
-    EvidenceInvalid,
-    EvidenceUnavailable,
-    Store,
-    checked,
-    verify,
-)
+from vagusmaker.evidence.store import MAX_BLOCK_BYTES, Block, EvidenceUnavailable, checked, verify
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.retry import RetryPolicy, TryAgain, retry_after
 
@@ -128,40 +120,6 @@ async def _publicness(host: str) -> int:
         0 if each.is_loopback or each.is_link_local or each.is_unspecified else 1 + each.is_global
         for each in addresses
     )
-
-
-class Layered:
-    """A read tries `private`, `public` and then each source. Writes go to `public`, if there is one.
-
-    A block from a source is cached in `private` alone, so that reading never publishes anything.
-    """
-
-    def __init__(self, private: Store, *sources: Store, public: Store | None = None) -> None:
-        self._private = private
-        self._written = public or private
-        self._sources = sources
-        self._stores = (private, *filter(None, [public]), *sources)
-
-    def put(self, blocks: Iterable[Block]) -> None:
-        self._written.put(blocks)
-
-    def get(self, cid: str) -> bytes:
-        failures: list[VagusError] = []
-        for store in self._stores:
-            try:
-                data = store.get(cid)
-            except (EvidenceUnavailable, EvidenceInvalid) as failure:
-                failures.append(failure)
-                continue
-            if store in self._sources:
-                self._private.put([(cid, data)])
-            return data
-        # Report an altered block as invalid, never as merely missing.
-        raise next((failure for failure in failures if isinstance(failure, EvidenceInvalid)), failures[-1])
-
-    def close(self) -> None:
-        for store in self._stores:
-            store.close()
 
 
 class KuboStore:

@@ -21,7 +21,6 @@ Block = tuple[str, bytes]
 RAW = 0x55
 DAG_CBOR = 0x71
 
-CID_BYTES = 36
 # The largest block that every IPFS implementation will pass on.
 MAX_BLOCK_BYTES = 2**20 - 1
 
@@ -47,6 +46,40 @@ class Store(Protocol):
         """The block, verified against its CID."""
 
     def close(self) -> None: ...
+
+
+class Layered:
+    """A read tries `private`, `public` and then each source. Writes go to `public`, if there is one.
+
+    A block from a source is cached in `private` alone, so that reading never publishes anything.
+    """
+
+    def __init__(self, private: Store, *sources: Store, public: Store | None = None) -> None:
+        self._private = private
+        self._written = public or private
+        self._sources = sources
+        self._stores = (private, *filter(None, [public]), *sources)
+
+    def put(self, blocks: Iterable[Block]) -> None:
+        self._written.put(blocks)
+
+    def get(self, cid: str) -> bytes:
+        failures: list[VagusError] = []
+        for store in self._stores:
+            try:
+                data = store.get(cid)
+            except (EvidenceUnavailable, EvidenceInvalid) as failure:
+                failures.append(failure)
+                continue
+            if store in self._sources:
+                self._private.put([(cid, data)])
+            return data
+        # Report an altered block as invalid, never as merely missing.
+        raise next((failure for failure in failures if isinstance(failure, EvidenceInvalid)), failures[-1])
+
+    def close(self) -> None:
+        for store in self._stores:
+            store.close()
 
 
 def check_version(found: object, what: str) -> None:
