@@ -79,9 +79,8 @@ class Journal:
         self._last_step = -1
         self._last_steps: dict[int, int] = {}
         try:
-            for number in sorted(
-                int(path.stem) for path in folder.glob("*.segment") if path.stem.isdecimal()
-            ):
+            numbers = (int(path.stem) for path in folder.glob("*.segment") if path.stem.isdecimal())
+            for number in sorted(numbers):
                 self._last_steps[number] = self._load(self._path(number))
         except BaseException:
             self._lock.release()

@@ -31,13 +31,7 @@ from vagusmaker.protocol.window import (
 from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.journal import Entry, Journal, Key
 from vagusmaker_agents.models.base import Model, Reply
-from vagusmaker_agents.sampler import (
-    CHARACTERS_PER_TOKEN,
-    MAX_TOKENS,
-    Sampler,
-    filter_reply,
-    sample_seed,
-)
+from vagusmaker_agents.sampler import CHARACTERS_PER_TOKEN, MAX_TOKENS, Sampler, filter_reply, sample_seed
 
 # Far more than any honest relay leaves unsettled, so it only stops a relay from filling the node's memory.
 MAX_OPEN_QUESTIONS = 100_000
@@ -53,6 +47,7 @@ class SignedBallot(NamedTuple):
     blocks: list[Block]
 
 
+@dataclass(eq=False)
 class Node:
     """One voter on one task. All its methods belong to one event loop.
 
@@ -60,30 +55,22 @@ class Node:
     reject a ballot if the relay lied about any of those.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        kind: Kind,
-        sender: Sender,
-        model: Model,
-        store: Store,
-        journal: Journal,
-        max_tokens: int = MAX_TOKENS,
-    ) -> None:
-        self.task = task
-        self.kind = kind
-        self.sender = sender
-        self.address = sender.address
-        self.model = model
-        self.store = store
-        self.journal = journal
+    task: Task
+    kind: Kind
+    sender: Sender
+    model: Model
+    store: Store
+    journal: Journal
+    max_tokens: int = MAX_TOKENS
+
+    def __post_init__(self) -> None:
+        self.address = self.sender.address
         # Since this process started: model replies, and the discarded ones by reason.
         self.replies = 0
         self.discards: Counter[str] = Counter()
         # Why the node signs nothing for the task's relay, if it has stopped.
         self.distrust: str | None = None
-        self.max_tokens = max_tokens
-        self._deadline = task.deadline
+        self._deadline = self.task.deadline
         self._seed = hash(int(self.address, 16))
         # The latest reply that passed the filter, with its question's key and its answer.
         self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
@@ -120,9 +107,8 @@ class Node:
                     continue
                 # A failed request or a crash may have left the turn open after some discards.
                 tries = entry.tries(number) if was_asked else 0
-                if turn := self._starter.start(
-                    _Turn(self, prompt, key, entry, number).run((question,), tries)
-                ):
+                sampling = _Turn(self, prompt, key, entry, number).run((question,), tries)
+                if turn := self._starter.start(sampling):
                     turn.add_done_callback(partial(self._end_turn, key, number))
                     self._running[key, number] = turn
                     waits.append(turn)
@@ -229,9 +215,8 @@ class _Turn(Sampler):
             return self._repeat_refusal(*self.entry.refusal)
         if node._running:
             node.journal.flush()  # save the replies so far before waiting for another
-        return node.model.sample(
-            question, self.prompt, sample_seed(node._seed, step, attempt, self.number, tries)
-        )
+        seed = sample_seed(node._seed, step, attempt, self.number, tries)
+        return node.model.sample(question, self.prompt, seed)
 
     def judge(self, question: Question, reply: Reply) -> bytes:
         key, accepted, answer = self.node._accepted

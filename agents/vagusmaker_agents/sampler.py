@@ -3,8 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from vagusmaker.kinds.base import Discard, Kind, Question, read_reply
 from vagusmaker.protocol.window import ABSTAINED
@@ -78,29 +77,25 @@ def sample_seed(seat_seed: int, step: int, attempt: int, round_number: int, trie
     return hash((seat_seed, step, attempt, round_number, tries)) & 0x7FFFFFFF
 
 
-class ModelTrial(NamedTuple):
-    # How long the usable reply took, or None if there was none.
-    seconds: float | None
-    # Each discarded reply's text, with the reason.
-    discards: list[tuple[str, str]]
-    failure: ModelUnavailable | None
-    # The step that was asked last.
-    step: int
-
-
 @dataclass
-class _TrialSampler(Sampler):
+class ModelTrial(Sampler):
     model: Model
     kind: Kind
     max_tokens: int
     seeds: Sequence[int]
     need_answer: bool
-    trial: ModelTrial
+    # The step that was asked last.
+    step: int
+    # How long the usable reply took, or None if there was none.
+    seconds: float | None = None
+    # Each discarded reply's text, with the reason.
+    discards: list[tuple[str, str]] = field(default_factory=list)
+    failure: ModelUnavailable | None = None
 
     async def sample(self, question: Question, tries: int) -> Reply:
         started = time.monotonic()
         reply = await self.model.sample(question, self.kind.prompt(question), self.seeds[tries])
-        self.trial = self.trial._replace(seconds=time.monotonic() - started, step=question.step)
+        self.seconds, self.step = time.monotonic() - started, question.step
         return reply
 
     def judge(self, question: Question, reply: Reply) -> bytes:
@@ -109,9 +104,8 @@ class _TrialSampler(Sampler):
 
     def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
         if reason is not None:
-            self.trial = self.trial._replace(
-                seconds=None, discards=[*self.trial.discards, (reply.text, reason)]
-            )
+            self.seconds = None
+            self.discards.append((reply.text, reason))
 
 
 async def try_model(
@@ -121,21 +115,15 @@ async def try_model(
 
     Without `need_answer`, any reply is usable unless the server refused the prompt.
     """
-    sampler = _TrialSampler(
-        model, kind, max_tokens, seeds, need_answer, ModelTrial(None, [], None, first.step)
-    )
-    try:
-        await sampler.run(questions_to_try(kind, first, len(seeds)), max_tries=len(seeds))
-    except ModelUnavailable as error:
-        return sampler.trial._replace(failure=error)
-    return sampler.trial
-
-
-def questions_to_try(kind: Kind, first: Question, count: int) -> list[Question]:
-    """Up to `count` different questions, spread over the task, since refused rows are often neighbours."""
-    count = min(count, kind.steps) if kind.independent else 1
+    trial = ModelTrial(model, kind, max_tokens, seeds, need_answer, first.step)
+    # The questions are spread over the task, since refused rows are often neighbours.
+    count = min(len(seeds), kind.steps) if kind.independent else 1
     steps = ((first.step + index * kind.steps // count) % kind.steps for index in range(count))
-    return [first._replace(step=step) for step in steps]
+    try:
+        await trial.run([first._replace(step=step) for step in steps], max_tries=len(seeds))
+    except ModelUnavailable as error:
+        trial.failure = error
+    return trial
 
 
 def discard_advice(reason: str, kind: Kind | None, max_tokens: int, setting: str = "max_tokens") -> str:

@@ -1,16 +1,54 @@
 """The loops that drive nodes and a relay, whether they share one process or each have their own."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
+from vagusmaker.errors import VagusError
+from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.models.base import ModelUnavailable
-from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.relay.relay import Relay, Result
 from vagusmaker_agents.seat_keeper import SeatKeeper
+
+REPEAT_SECONDS = 60
+RETRY_SECONDS = 2
+
+
+class Health:
+    """A daemon's problems. Each is logged when it starts, once a minute while it lasts, and when it is over."""
+
+    def __init__(self) -> None:
+        self.now: dict[str, str] = {}
+        self._logged_at: dict[str, float] = {}
+
+    def note(self, topic: str, reason: str | None) -> None:
+        """A reason of None means that the topic has no problem."""
+        if reason is None:
+            if self.now.pop(topic, None):
+                log.info("trouble is over", topic=topic)
+            return
+        if topic not in self.now or time.monotonic() - self._logged_at[topic] > REPEAT_SECONDS:
+            self._logged_at[topic] = time.monotonic()
+            log.warning("trouble", topic=topic, reason=reason)
+        self.now[topic] = reason
+
+
+async def until_first(*works: Awaitable[object]) -> None:
+    """Run them together until one ends, and cancel the others. Raises the error of the first to fail."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    ended: asyncio.Queue[asyncio.Future[object]] = asyncio.Queue()
+    for task in tasks:
+        task.add_done_callback(ended.put_nowait)
+    try:
+        (await ended.get()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class Finished(Exception):
@@ -30,13 +68,13 @@ class Scheduler(ABC):
     def __init__(
         self,
         task: Task,
-        interval: float,
+        interval: float | None,
         keepers: Sequence[SeatKeeper] = (),
         direct_voters: Sequence[DirectVoter] = (),
     ) -> None:
         self.task = task
         self.troubles = Health()
-        self._interval = self._keeper_interval = interval
+        self._interval = self._keeper_interval = interval or (1 if task.chain.is_devnet else 3)
         self._keepers = keepers
         self._direct_voters = direct_voters
 
@@ -100,8 +138,15 @@ class Scheduler(ABC):
             raise ModelUnavailable("; ".join(absent.values()))
 
     async def _attempt(self, topic: str, work: Callable[[], Awaitable[object]]) -> bool:
-        """Do the work, and return whether it succeeded. By default an error is reported and retried."""
-        return await self.troubles.attempt(topic, work)
+        """Whether the work succeeded. Outages and a lack of funds or disk space may pass, so they are only noted."""
+        try:
+            await work()
+        except (VagusError, OSError) as error:
+            self.troubles.note(topic, str(error))
+            await asyncio.sleep(RETRY_SECONDS)
+            return False
+        self.troubles.note(topic, None)
+        return True
 
 
 def waiting_reason(view: TaskView) -> str | None:

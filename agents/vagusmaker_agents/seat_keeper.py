@@ -118,19 +118,7 @@ class SeatKeeper:
         # The block at which the capability was last found fresh, and until when by the wall clock it stays so.
         self._fresh = (-1, 0.0)
         self._take(*node.task.at_one_block(node.task.chain.safe_head, self._read))
-        node.journal.forget_before(self.settled)
-
-    @property
-    def settled(self) -> int:
-        return self.view.step
-
-    @property
-    def relay(self) -> str | None:
-        return self.view.relay
-
-    @property
-    def ended(self) -> bool:
-        return self.view.status.ended
+        node.journal.forget_before(self.view.step)
 
     async def tick(self) -> None:
         await self.follow()
@@ -149,16 +137,17 @@ class SeatKeeper:
                 view, capability, events = changes
                 for event in events:
                     self._apply(event)
-                settled = self.settled
+                settled = self.view.step
                 self._take(view, capability)
-                if self.settled > settled:
-                    self.node.journal.forget_before(self.settled)
+                if self.view.step > settled:
+                    self.node.journal.forget_before(self.view.step)
 
     async def keep_seat(self) -> None:
         """Renew the capability in time, and report a relay that has lost the node's trust."""
         block, until = self._fresh
         is_due = block != self.view.block or time.time() > until or self.node.distrust
-        if is_due and self.seat is not None and not self.ended and self.view.safety is not Safety.SHUTDOWN:
+        is_over = self.view.status.ended or self.view.safety is Safety.SHUTDOWN
+        if is_due and self.seat is not None and not is_over:
             await asyncio.to_thread(self._keep_seat)
 
     def excuse(self) -> None:
@@ -172,7 +161,7 @@ class SeatKeeper:
             raise Refusal(self.node.distrust)
         if self._lapsed and self._unfunded:
             raise Refusal("its capability has expired, and its account cannot pay the gas to renew it")
-        if step < self.settled:
+        if step < self.view.step:
             raise Refusal(f"step {step} is settled")
 
     async def check_window(self, window: Window, seat: int) -> None:
@@ -182,7 +171,7 @@ class SeatKeeper:
             return
         await self.follow()
         # Otherwise the relay could gather ballots for steps ahead, and later submit only the worst.
-        if window.first_step > self.settled:
+        if window.first_step > self.view.step:
             raise Refusal(f"the steps before {window.first_step} are not settled yet")
         if self._fairness.picks_mistakes(count):
             raise Refusal("the window holds this node's mistakes, while its right answers are left out")
@@ -222,24 +211,20 @@ class SeatKeeper:
 
     def _keep_seat(self) -> None:
         node, task, block = self.node, self.node.task, self.view.block
-        now = task.chain.now()
+        now, capabilities = task.chain.now(), task.deployment.capabilities
         if now > self.expires_at - RENEW_AHEAD:
             # The block that this was read from may be older than the last renewal.
-            self.expires_at = task.deployment.capabilities.read(
-                "capabilityOf", task.id, node.address
-            ).expires_at
+            self.expires_at = capabilities.read("capabilityOf", task.id, node.address).expires_at
         self._lapsed = now >= self.expires_at
         self._fresh = (block, time.time() + self.expires_at - RENEW_AHEAD - now)
         try:
             if now > self.expires_at - RENEW_AHEAD:
-                receipt = node.sender.send(task.deployment.capabilities.call("renew", task.id))
-                self.expires_at = receipt.events_of(CapabilityGranted, task.deployment.capabilities)[
-                    0
-                ].expires_at
+                receipt = node.sender.send(capabilities.call("renew", task.id))
+                self.expires_at = receipt.events_of(CapabilityGranted, capabilities)[0].expires_at
                 log.info("capability renewed", expires_at=self.expires_at)
             self._unfunded = False
             if node.distrust and not self._reported:
-                report = {"task": task.id, "relay": self.relay, "reason": node.distrust}
+                report = {"task": task.id, "relay": self.view.relay, "reason": node.distrust}
                 evidence = to_digest(put_document(node.store, report))
                 node.sender.send(task.deployment.inbox.call("report", task.id, evidence))
                 self._reported = True

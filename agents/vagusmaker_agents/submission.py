@@ -38,13 +38,12 @@ def send_with_gas(
             with spending(gas):
                 return sender.send(call, gas=gas)
         except (Reverted, Refused) as error:
-            if not _lacked_gas(error) or (needed := sender.estimate(call)) <= gas:
+            lacked_gas = (
+                error.may_lack_gas if isinstance(error, Reverted) else TOO_LITTLE_GAS.search(str(error))
+            )
+            if not lacked_gas or (needed := sender.estimate(call)) <= gas:
                 raise
             gas = needed
-
-
-def _lacked_gas(error: Reverted | Refused) -> bool:
-    return error.may_lack_gas if isinstance(error, Reverted) else bool(TOO_LITTLE_GAS.search(str(error)))
 
 
 def keep_checkpoint(task: Task, receipt: Receipt, store: Store) -> None:

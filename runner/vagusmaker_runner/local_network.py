@@ -158,9 +158,8 @@ class LocalNetwork(Scheduler):
         if has_voted:
             self._voted_at = time.monotonic()
         idle = time.monotonic() - self._voted_at
-        if idle > PATIENCE_SECONDS + 2 and (
-            len(absent) * 4 > len(self.nodes) or idle > self.task.deadline + 10
-        ):
+        is_hopeless = len(absent) * 4 > len(self.nodes) or idle > self.task.deadline + 10
+        if idle > PATIENCE_SECONDS + 2 and is_hopeless:
             self._absent = absent
             raise Finished
 

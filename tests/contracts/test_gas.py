@@ -46,7 +46,7 @@ def send_largest_window(bench, script, seats=MAX_SEATS, disks=None, independent=
     kind = Hanoi(disks) if disks else OpenRules(int.from_bytes(task.terms.params))
     view, cut = task.view, WindowBuilder(seats, Kind.rules_gas)
     poller = Poller(kind, task.rule, view, Scripted(script), left_out=(), need_all=False)
-    asyncio.run(cut_window(cut, kind, poller, Question(0, view.state), MAX_WINDOW, float("inf"), 1))
+    asyncio.run(cut_window(cut, poller, Question(0, view.state), MAX_WINDOW, float("inf"), 1))
 
     window = cut.to_window(task.id, view, task.seats)
     ballots = task.ballots(window)

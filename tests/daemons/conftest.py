@@ -1,7 +1,8 @@
 import pytest
 
 from tests.daemons.network import Network
-from vagusmaker_agents.network import client, health, server, transport, wire
+from vagusmaker_agents import scheduler
+from vagusmaker_agents.network import client, server, transport, wire
 from vagusmaker_runner.session import connect
 
 
@@ -14,7 +15,7 @@ def session(anvil_url, tmp_path_factory):
 
 @pytest.fixture
 def network(session, tmp_path, monkeypatch):
-    monkeypatch.setattr(health, "RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(scheduler, "RETRY_SECONDS", 0.2)
     monkeypatch.setattr(transport, "PROBE_SECONDS", 0.1)
     monkeypatch.setattr(client, "RECONNECT", client.RECONNECT._replace(pauses=(0.1, 0.2, 0.4)))
     # A slow machine must not pass for a slow peer. The tests of these limits set their own.

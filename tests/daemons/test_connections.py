@@ -222,7 +222,7 @@ async def test_the_port_serves_this_tasks_blocks_and_no_others(network):
     task = network.create()
     relay = await network.relay(work=False)
     large = random.Random(1).randbytes(2**20 - 1)
-    relay.relay._store.put([(cid_of(large, RAW), large)])
+    relay.relay.store.put([(cid_of(large, RAW), large)])
     get = GatewayStore(f"http://127.0.0.1:{network.port}").get
 
     assert await asyncio.to_thread(get, from_digest(task.terms.spec))

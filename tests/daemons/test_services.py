@@ -229,4 +229,4 @@ async def test_a_relay_that_still_asks_is_not_switched_off(network, monkeypatch)
     assert task.view().relay
 
     await network.stop(relay)
-    await until(lambda: node.keeper.relay is None)
+    await until(lambda: node.keeper.view.relay is None)

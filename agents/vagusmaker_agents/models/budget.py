@@ -62,10 +62,9 @@ class CallBudget:
                     raise OutOfCalls(
                         f"all {self.limit:,} model calls are spent; raise --max-calls to continue"
                     )
+                saved = {"version": FORMAT_VERSION, "used": used, "rejected": parameters}
                 with draft_of(self._path) as draft:
-                    draft.write_text(
-                        json.dumps({"version": FORMAT_VERSION, "used": used, "rejected": parameters})
-                    )
+                    draft.write_text(json.dumps(saved))
         except OSError as error:
             raise VagusError(
                 f"cannot count model calls in {self._path}: {error.strerror}; "

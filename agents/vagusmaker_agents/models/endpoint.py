@@ -194,9 +194,8 @@ class EndpointModel:
 
     def _parameters(self, max_tokens: int) -> dict[str, Any]:
         sent = self._voter.model_dump(include={"model", "temperature", "reasoning_effort"} - self._rejected)
-        return sent | {
-            "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens": max_tokens
-        }
+        limit = "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"
+        return sent | {limit: max_tokens}
 
     async def _post(self, body: Mapping[str, Any]) -> tuple[int, Mapping[str, str], bytes]:
         import httpx

@@ -27,11 +27,7 @@ class SimulatedModel:
     name = SIMULATED_MODEL
 
     def __init__(self, hanoi: Hanoi, error_rate: float, errors: Errors = "random", seed: int = 0) -> None:
-        self.settings: dict[str, str | int | float] = {
-            "error_rate": error_rate,
-            "errors": errors,
-            "seed": seed,
-        }
+        self.settings: dict[str, str | float] = {"error_rate": error_rate, "errors": errors, "seed": seed}
         self._hanoi = hanoi
         self._error_rate = error_rate
         self._colliding = errors == "colliding"
@@ -49,9 +45,8 @@ class SimulatedModel:
         if chance >= self._error_rate:
             return self._right
         if not self._wrong:
-            self._wrong = self.wrong_moves(question, legal_only=self._colliding)[
-                : 1 if self._colliding else None
-            ]
+            moves = self.wrong_moves(question, legal_only=self._colliding)
+            self._wrong = moves[:1] if self._colliding else moves
         return self.reply_with(question, self._wrong[int(chance / self._error_rate * len(self._wrong))])
 
     def wrong_moves(self, question: Question, legal_only: bool) -> list[bytes]:

@@ -12,14 +12,14 @@ from vagusmaker.evidence.documents import links_in
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Question
 from vagusmaker.log import log
-from vagusmaker.protocol.window import InvalidWindow
+from vagusmaker.protocol.window import InvalidWindow, Window
 from vagusmaker.retry import RetryPolicy
 from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.network import wire
-from vagusmaker_agents.network.health import Health, until_first
 from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, REQUESTS, Answers, Ask, BadMessage, Channel
 from vagusmaker_agents.node import Node, Refusal
+from vagusmaker_agents.scheduler import Health, until_first
 from vagusmaker_agents.seat_keeper import SeatKeeper
 
 # The longest pause is well within the time that a relay gives a node to connect.
@@ -72,7 +72,7 @@ class RelayClient:
         """Stay connected for as long as the node has a seat and the task has a relay."""
         failures = 0
         while True:
-            relay, reason, dialled_at = self._keeper.relay, None, time.monotonic()
+            relay, reason, dialled_at = self._keeper.view.relay, None, time.monotonic()
             if relay and self._keeper.seat is not None:
                 try:
                     await self._connect_and_serve(relay)
@@ -98,7 +98,7 @@ class RelayClient:
                 self._fall_behind()
 
     async def _until_replaced(self, relay: str) -> None:
-        while self._keeper.relay == relay:
+        while self._keeper.view.relay == relay:
             await asyncio.sleep(0.5)
 
     async def _serve(self, connection: ClientConnection, channel: Channel) -> None:
@@ -158,7 +158,7 @@ class RelayClient:
         return Answers(ask.id, tuple(answers))
 
     async def _sign(self, request: wire.Sign) -> wire.Signed:
-        window = request.to_window()
+        window = Window(*request.window)
         await self._keeper.check_window(window, request.seat)
         ballot, blocks = await self._node.sign(window, request.seat)
         if sum(len(data) for _, data in blocks) > wire.MAX_REPLY_BYTES - _FRAMING_BYTES:

@@ -209,7 +209,6 @@ class SocketTransport:
 
 def _fits(request: Request, response: Response) -> bool:
     if isinstance(response, Answers):
-        return (
-            isinstance(request, Ask) and len(response.answers) == request.last_round - request.first_round + 1
-        )
+        rounds = len(response.answers)
+        return isinstance(request, Ask) and rounds == request.last_round - request.first_round + 1
     return isinstance(response, Declined) or isinstance(request, Sign)

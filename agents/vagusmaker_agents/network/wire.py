@@ -29,7 +29,6 @@ from vagusmaker.errors import VagusError
 from vagusmaker.keys import BadSignature, recover, sign_digest
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, WORD, keccak
 from vagusmaker.protocol.rule import MAX_ROUNDS, MAX_SEATS
-from vagusmaker.protocol.window import Window
 
 VERSION = 1
 # In the opening HTTP request, so that the messages themselves are free to change.
@@ -113,9 +112,6 @@ class Sign(NamedTuple):
     id: Number
     seat: Annotated[int, Field(ge=0, lt=MAX_SEATS)]
     window: tuple[Number, Number, Number, Number, Word, Number, bytes, bytes, bytes]
-
-    def to_window(self) -> Window:
-        return Window(*self.window)
 
 
 class Signed(NamedTuple):

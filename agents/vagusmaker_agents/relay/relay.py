@@ -7,6 +7,7 @@ again: the nodes repeat their answers from their journals, and only the extra ro
 import asyncio
 import time
 from collections import Counter
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
@@ -40,29 +41,23 @@ class Result(Enum):
     STALLED = auto()
 
 
+@dataclass(eq=False)
 class Relay:
     """With `need_all`, any absent seat stalls the task, so that no step is left undecided because it was away."""
 
-    def __init__(
-        self,
-        task: Task,
-        kind: Kind,
-        sender: Sender,
-        transport: Transport,
-        store: Store,
-        need_all: bool = False,
-    ) -> None:
-        self.task = task
-        self.sender = sender
-        self._kind = kind
-        self._transport = transport
-        self._store = store
-        self._need_all = need_all
+    task: Task
+    kind: Kind
+    sender: Sender
+    transport: Transport
+    store: Store
+    need_all: bool = False
+
+    def __post_init__(self) -> None:
         # The voters that the latest stall waited for.
         self.absent: list[str] = []
         self._first_step = 0
         self._cut = WindowBuilder(0, 0)
-        self._rules_gas = kind.rules_gas
+        self._rules_gas = self.kind.rules_gas
         # The last window reverted unexpectedly, so the next is simulated before it is sent.
         self._doubtful = False
         # The voters that did not sign this window, how many in a row each has not, and when to ask it again.
@@ -73,26 +68,25 @@ class Relay:
     @property
     def step(self) -> int:
         """How far the polling has got, which is ahead of the chain by the window being built."""
-        return self._first_step + sum(
-            step.answer != NO_ANSWER or self.task.independent for step in self._cut.steps
-        )
+        done = sum(step.answer != NO_ANSWER or self.task.independent for step in self._cut.steps)
+        return self._first_step + done
 
     def absences(self, default: str) -> dict[str, str]:
         """Why each voter in `absent` is absent. `default` is for those that the transport has no reason for."""
-        return {voter: self._transport.absences.get(voter, default) for voter in self.absent}
+        return {voter: self.transport.absences.get(voter, default) for voter in self.absent}
 
     async def settle_window(self, view: TaskView) -> Result:
         """Cut, sign and submit one window, for a task that takes votes and has this relay."""
         task, now = self.task, time.monotonic()
         left_out = self._unsigned | {voter for voter, until in self._benched_until.items() if until > now}
-        poller = Poller(self._kind, task.rule, view, self._transport, left_out, self._need_all)
-        first = await asyncio.to_thread(task.question, self._kind, view.step, view.state)
+        poller = Poller(self.kind, task.rule, view, self.transport, left_out, self.need_all)
+        first = await asyncio.to_thread(task.question, self.kind, view.step, view.state)
         end = min(view.step + view.max_steps, task.terms.steps)
         cut = WindowBuilder(len(view.voters), self._rules_gas)
         self._first_step, self._cut = view.step, cut
         if view.staffed:
             seconds = min(WINDOW_SECONDS, task.deadline)
-            await cut_window(cut, self._kind, poller, first, end, seconds, CONCURRENT_STEPS)
+            await cut_window(cut, poller, first, end, seconds, CONCURRENT_STEPS)
         if not cut.steps:
             self.absent = poller.absent
             self._unsigned.clear()
@@ -101,22 +95,20 @@ class Relay:
         signers = {seat: voter for seat, voter in enumerate(view.voters) if voter and seat in poller.heard}
         window = cut.to_window(task.id, view, list(signers))
         ballots = await self._collect(window, signers)
-        if len(ballots) < len(signers):
+        if len(ballots) < len(signers) or not await self._submit(view, window, ballots):
             return Result.AGAIN
-        result = await self._submit(view, cut, window, ballots)
-        if result is Result.SETTLED:
-            # Only now: a seat with an expired capability signs correctly, and still makes the window revert.
-            for voter in signers.values():
-                del self._strikes[voter]
-        return result
+        # Only now: a seat with an expired capability signs correctly, and still makes the window revert.
+        for voter in signers.values():
+            del self._strikes[voter]
+        return Result.SETTLED
 
     async def _collect(self, window: Window, signers: dict[int, str]) -> list[Ballot]:
-        signed = await self._transport.sign(signers, window)
+        signed = await self.transport.sign(signers, window)
         keep = partial(self._keep, hash_window(window), window.attempt)
         ballots = []
         for seat, voter in signers.items():
             if seat not in signed:
-                self._strike(voter, self._transport.absences.get(voter, "it sent no ballot"))
+                self._strike(voter, self.transport.absences.get(voter, "it sent no ballot"))
             elif await asyncio.to_thread(keep, seat, voter, signed[seat]):
                 ballots.append(signed[seat].ballot)
             else:
@@ -130,11 +122,11 @@ class Relay:
         try:
             if ballot.seat != seat or recover(digest, ballot.signature) != voter:
                 return False
-            self._store.put(signed.blocks)
+            self.store.put(signed.blocks)
             proof = from_digest(ballot.proof)
-            list(walk(self._store, proof, max_blocks=len(signed.blocks)))
+            list(walk(self.store, proof, max_blocks=len(signed.blocks)))
             # Whether its replies lead to its votes is for the audit to find out.
-            header = get_document(self._store, proof, max_bytes=0)
+            header = get_document(self.store, proof, max_bytes=0)
             named = (header.get("task"), header.get("voter"), header.get("attempt"))
             return named == (self.task.id, voter, attempt)
         except (BadSignature, EvidenceInvalid, EvidenceUnavailable):
@@ -145,15 +137,12 @@ class Relay:
         self._unsigned.add(voter)
         self._strikes[voter] += 1
         if self._strikes[voter] > 1:
-            self._benched_until[voter] = time.monotonic() + self.task.deadline * 2 ** min(
-                self._strikes[voter] - 2, 10
-            )
+            seconds = self.task.deadline * 2 ** min(self._strikes[voter] - 2, 10)
+            self._benched_until[voter] = time.monotonic() + seconds
         log.warning("seat left out", voter=voter, reason=reason)
 
-    async def _submit(
-        self, view: TaskView, cut: WindowBuilder, window: Window, ballots: list[Ballot]
-    ) -> Result:
-        task = self.task
+    async def _submit(self, view: TaskView, window: Window, ballots: list[Ballot]) -> bool:
+        task, cut = self.task, self._cut
         if view.gap:
             await asyncio.sleep(view.moved_at + view.gap - await asyncio.to_thread(task.chain.now))
         call = task.deployment.voter.call("submitWindow", window, ballots, cut.texts())
@@ -162,19 +151,19 @@ class Relay:
         except Reverted as error:
             log.info("window refused", first_step=window.first_step, reason=error.name)
             await self._recover(view, error)
-            return Result.AGAIN
+            return False
         self._doubtful = False
         self._learn_gas(cut, receipt.gas_used)
         self._unsigned.clear()
-        await asyncio.to_thread(keep_checkpoint, task, receipt, self._store)
+        await asyncio.to_thread(keep_checkpoint, task, receipt, self.store)
         log.info("window settled", first_step=window.first_step, steps=len(cut.steps), gas=receipt.gas_used)
-        return Result.SETTLED
+        return True
 
     def _learn_gas(self, cut: WindowBuilder, used: int) -> None:
         """Move the guess for the rules, up or down, to where this window would have had a quarter to spare."""
         change = (used * 5 // 4 - cut.gas) // max(sum(step.answers for step in cut.steps), 1)
         if change < 0 or used > cut.gas:
-            self._rules_gas = max(self._rules_gas + change, self._kind.rules_gas)
+            self._rules_gas = max(self._rules_gas + change, self.kind.rules_gas)
 
     async def _recover(self, view: TaskView, error: Reverted) -> None:
         if error.name == "CapabilityExpired":
@@ -187,7 +176,7 @@ class Relay:
             if error.may_lack_gas and self._rules_gas < MOST_GAS:
                 self._rules_gas = max(4 * self._rules_gas, Kind.rules_gas)
                 return
-            self._rules_gas = self._kind.rules_gas
+            self._rules_gas = self.kind.rules_gas
             raise VagusError(
                 f"the window at step {view.step} was rejected: {error}; if the task's rules are at fault, "
                 f"its sponsor can get the bounty back with `vagusmaker task cancel {self.task.id}`"

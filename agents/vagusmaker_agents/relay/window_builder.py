@@ -8,7 +8,7 @@ from contextlib import aclosing
 from itertools import accumulate
 
 from vagusmaker.chain.task import TaskView
-from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import StepVotes, Window, pack_steps
 from vagusmaker_agents.relay.poll import Polled, Poller
@@ -48,12 +48,9 @@ class WindowBuilder:
 
     @property
     def gas(self) -> int:
+        size = self.size + sum(map(_text_size, self._split_texts()))
         # The contract tallies a window's last step in full.
-        return (
-            self._work
-            + _in_full_gas(self.steps[-1])
-            + (self.size + sum(map(_text_size, self._split_texts()))) * _BYTE_GAS
-        )
+        return self._work + _in_full_gas(self.steps[-1]) + size * _BYTE_GAS
 
     def add(self, step: Polled) -> bool:
         """Add the step, unless the window would then be too large for one transaction."""
@@ -87,9 +84,8 @@ class WindowBuilder:
 
     def texts(self) -> list[bytes]:
         """Those of confirmed answers, then those that a person needs in order to judge a split."""
-        return [
-            step.texts[step.answer] for step in self.steps if step.answer in step.texts
-        ] + self._split_texts()
+        confirmed = [step.texts[step.answer] for step in self.steps if step.answer in step.texts]
+        return confirmed + self._split_texts()
 
     def _split_texts(self) -> list[bytes]:
         """As many as there is room for."""
@@ -100,11 +96,8 @@ class WindowBuilder:
 
 
 def _in_full_gas(step: Polled) -> int:
-    return (
-        _FULL_STEP_GAS
-        + step.dissents * _FULL_DISSENT_GAS
-        + len(step.rounds) * (step.answers + 5) * _FULL_CHECK_GAS
-    )
+    checks = len(step.rounds) * (step.answers + 5)
+    return _FULL_STEP_GAS + step.dissents * _FULL_DISSENT_GAS + checks * _FULL_CHECK_GAS
 
 
 def _text_size(text: bytes) -> int:
@@ -112,20 +105,14 @@ def _text_size(text: bytes) -> int:
 
 
 async def cut_window(
-    cut: WindowBuilder,
-    kind: Kind,
-    poller: Poller,
-    first: Question,
-    end: int,
-    seconds: float,
-    concurrency: int,
+    cut: WindowBuilder, poller: Poller, first: Question, end: int, seconds: float, concurrency: int
 ) -> None:
     """Poll steps into `cut` from `first` up to `end`, for about `seconds`. It stays empty if `first` stalls."""
     until = time.monotonic() + seconds
-    if kind.independent:
+    if poller.kind.independent:
         steps = _independent_steps(poller, first, end, until, concurrency)
     else:
-        steps = _sequential_steps(kind, poller, first, end, until)
+        steps = _sequential_steps(poller, first, end, until)
     async with aclosing(steps):
         async for step in steps:
             if not cut.add(step) or step.has_illegal:
@@ -133,17 +120,13 @@ async def cut_window(
 
 
 async def _sequential_steps(
-    kind: Kind, poller: Poller, question: Question, end: int, until: float
+    poller: Poller, question: Question, end: int, until: float
 ) -> AsyncGenerator[Polled]:
     while step := await poller.poll(question):
         yield step
         done = question.step + 1
-        if (
-            step.answer == NO_ANSWER
-            or done == end
-            or kind.is_goal(done, step.next_state)
-            or time.monotonic() > until
-        ):
+        is_last = step.answer == NO_ANSWER or done == end or poller.kind.is_goal(done, step.next_state)
+        if is_last or time.monotonic() > until:
             return
         question = Question(done, step.next_state, step.texts.get(step.next_state, b""))
 

@@ -116,17 +116,11 @@ class _Checks:
 
 async def check_node(setup: NodeSetup) -> dict[str, Any]:
     checks = _Checks(setup)
-    results = {
-        check.__name__: await _outcome(check)
-        for check in (checks.chain, checks.seat, checks.gas, checks.store, checks.relay, checks.model)
-    }
+    in_order = (checks.chain, checks.seat, checks.gas, checks.store, checks.relay, checks.model)
+    results = {check.__name__: await _outcome(check) for check in in_order}
     is_ok = all(result["ok"] for result in results.values())
-    return {
-        "ok": is_ok,
-        "task": setup.task.id,
-        "voter": setup.sender.address,
-        "checks": results,
-    } | checks.pay()
+    data = {"ok": is_ok, "task": setup.task.id, "voter": setup.sender.address, "checks": results}
+    return data | checks.pay()
 
 
 async def _outcome(check: Callable[[], str | Awaitable[str]]) -> dict[str, Any]:

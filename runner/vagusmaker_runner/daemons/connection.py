@@ -10,7 +10,7 @@ from typing import Any
 from vagusmaker.chain.connection import GREETING_SECONDS
 from vagusmaker.chain.endpoint import Endpoint
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker_agents.network.health import RETRY_SECONDS, Health
+from vagusmaker_agents.scheduler import RETRY_SECONDS, Health
 from vagusmaker_runner.home import FORMAT, Home
 from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session, connect

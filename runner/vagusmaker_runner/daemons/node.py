@@ -17,11 +17,10 @@ from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.network.client import RelayClient
-from vagusmaker_agents.network.health import Health
 from vagusmaker_agents.network.transport import GRACE_SECONDS
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.sampler import discard_advice
-from vagusmaker_agents.scheduler import Scheduler, waiting_reason
+from vagusmaker_agents.scheduler import Health, Scheduler, waiting_reason
 from vagusmaker_agents.seat_keeper import SeatKeeper
 from vagusmaker_runner.daemons.node_setup import NodeSetup, save_settings
 from vagusmaker_runner.home import FORMAT, Home
@@ -95,7 +94,11 @@ class NodeService(Scheduler):
     """Without `direct`, the node never pays for a vote."""
 
     def __init__(
-        self, node: Node, relay_url: str | None, direct: DirectVoter | None = None, interval: float = 1
+        self,
+        node: Node,
+        relay_url: str | None,
+        direct: DirectVoter | None = None,
+        interval: float | None = None,
     ) -> None:
         self.node = node
         self.keeper = SeatKeeper(node)
@@ -110,22 +113,22 @@ class NodeService(Scheduler):
     async def run(self) -> None:
         """Until the task's end is confirmed."""
         await self._run("direct", self._check_health(), *([self.client.run()] if self.client else []))
-        log.info("task ended", status=self.keeper.view.status.name.lower(), steps=self.keeper.settled)
+        log.info("task ended", status=self.keeper.view.status.name.lower(), steps=self.keeper.view.step)
 
     async def _read_task(self) -> TaskView:
         """Only a direct vote needs a newer view than the confirmed one."""
-        is_voting = self._direct and self.keeper.seat is not None and not self.keeper.relay
+        is_voting = self._direct and self.keeper.seat is not None and not self.keeper.view.relay
         return await asyncio.to_thread(self.task.view) if is_voting else self.keeper.view
 
     async def _may_work(self, view: TaskView) -> bool:
         if not self._direct or self.keeper.seat is None:
             return False
-        if self.keeper.relay and self._relay_is_silent() and await self._direct.switch():
+        if self.keeper.view.relay and self._relay_is_silent() and await self._direct.switch():
             log.warning("switched the task to direct mode", reason="the relay is silent")
         return view.takes_votes and not view.relay
 
     async def _check_health(self) -> None:
-        while not self.keeper.ended:
+        while not self.keeper.view.status.ended:
             self.troubles.note("task", self._obstacle())
             self.troubles.note("trust", self.node.distrust)
             self._check_discards()
@@ -147,9 +150,8 @@ class NodeService(Scheduler):
         if node.replies - self._judged_replies < FEWEST_REPLIES:
             return
         self._recent_replies = _FADE * self._recent_replies + node.replies - self._judged_replies
-        self._recent_discards = Counter(
-            {reason: round(_FADE * count) for reason, count in self._recent_discards.items()}
-        ) + (node.discards - self._judged_discards)
+        faded = Counter({reason: round(_FADE * count) for reason, count in self._recent_discards.items()})
+        self._recent_discards = faded + (node.discards - self._judged_discards)
         self._judged_replies, self._judged_discards = node.replies, node.discards.copy()
 
         share, reason = min(self._recent_discards.total() / self._recent_replies, 1), None
@@ -168,9 +170,8 @@ class NodeService(Scheduler):
         """A relay that still asks is waiting for absent seats, and direct votes would not bring those back."""
         deadline = self.node.task.deadline
         connected = self.client and self.client.connected
-        return self._quiet_checks * self._interval > (
-            2 * deadline if connected else min(deadline, GRACE_SECONDS)
-        )
+        patience = 2 * deadline if connected else min(deadline, GRACE_SECONDS)
+        return self._quiet_checks * self._interval > patience
 
 
 async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
@@ -187,7 +188,7 @@ async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
             model = endpoint or setup.simulated(kind)
             node = Node(task, kind, sender, model, session.store, journal, setup.max_tokens)
             direct = _direct_voter(setup, node, monitor)
-            service = NodeService(node, settings.relay, direct, interval=1 if task.chain.is_devnet else 3)
+            service = NodeService(node, settings.relay, direct)
             _measure(setup, service, monitor)
             log.info("node started", task=task.id, voter=sender.address, model=model.name)
             await service.run()
@@ -198,12 +199,8 @@ def _remember(setup: NodeSetup) -> None:
     settings, session, task = setup.settings, setup.session, setup.task
     save_settings(session.home, settings)
     if settings.rpc or settings.invited_rpc:
-        chain, contract = task.chain, task.deployment.manager.address
-        session.remember(
-            Invite.model_construct(
-                chain_id=chain.chain_id, rpc=chain.url, contract=contract, task=task.id, relay=None
-            )
-        )
+        known = settings.model_dump(include={"chain_id", "contract"})
+        session.remember(Invite.model_construct(**known, rpc=task.chain.url, task=task.id, relay=None))
 
 
 async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
@@ -228,9 +225,8 @@ def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter
     if not setup.settings.gas_budget:
         return None
     home, limit = setup.session.home, int(setup.settings.gas_budget * WEI_PER_COIN)
-    budget = GasBudget(
-        home, f"{setup.folder.relative_to(home.path)}/gas", node.task.chain, node.address, limit
-    )
+    name = f"{setup.folder.relative_to(home.path)}/gas"
+    budget = GasBudget(home, name, node.task.chain, node.address, limit)
     monitor.counter("gas_spent_wei", "Paid for direct votes, across restarts", lambda: budget.spent)
     return DirectVoter(node, budget.spending)
 
@@ -238,7 +234,7 @@ def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter
 def _measure(setup: NodeSetup, service: NodeService, monitor: Monitor) -> None:
     node, keeper, client = service.node, service.keeper, service.client
     monitor.troubles = lambda: service.troubles.now
-    monitor.gauge("step", "The steps that are settled", lambda: keeper.settled)
+    monitor.gauge("step", "The steps that are settled", lambda: keeper.view.step)
     monitor.gauge("seated", "1 while the node holds a seat", lambda: keeper.seat is not None)
     monitor.gauge("capability_expiry_seconds", "When the capability lapses", lambda: keeper.expires_at)
     monitor.gauge("open_questions", "Answered and not yet settled", lambda: len(node.journal.entries))

@@ -24,7 +24,7 @@ from vagusmaker_runner.session import Session
 _BLOCKS_PER_WRITE = 16
 
 
-class PublicBlocks:
+class PublicBlocks(EmbeddedStore):
     """The copy of one task's blocks that anyone may fetch. Writes reach the relay's own store too, and reads never do.
 
     That store may hold other tasks. A seat can name any CID as its proof, so a list of the CIDs that this task
@@ -32,35 +32,31 @@ class PublicBlocks:
     """
 
     def __init__(self, folder: Path, store: Store) -> None:
-        self._copy = EmbeddedStore(folder)
+        super().__init__(folder)
         self._store = store
 
     def stock(self, cid: str) -> None:
         """Copy from the relay's store every block under `cid`."""
         try:
-            self._copy.get(cid)
+            self.get(cid)
         except EvidenceUnavailable:
             # The root comes last, so it is there only when the rest is.
             blocks = walk(self._store, cid)
             while batch := list(islice(blocks, _BLOCKS_PER_WRITE)):
-                self._copy.put(batch)
+                super().put(batch)
 
     def put(self, blocks: Iterable[Block]) -> None:
         blocks = list(blocks)
         self._store.put(blocks)
-        self._copy.put(blocks)
-
-    def get(self, cid: str) -> bytes:
-        return self._copy.get(cid)
-
-    def close(self) -> None:
-        self._copy.close()
+        super().put(blocks)
 
 
 class RelayService(Scheduler):
     """Create it in the event loop that runs it."""
 
-    def __init__(self, task: Task, kind: Kind, sender: Sender, store: Store, interval: float = 1) -> None:
+    def __init__(
+        self, task: Task, kind: Kind, sender: Sender, store: Store, interval: float | None = None
+    ) -> None:
         super().__init__(task, interval)
         self.view = task.view()
         self.transport = SocketTransport(task.deadline)
@@ -100,9 +96,8 @@ class RelayService(Scheduler):
         if result is not Result.STALLED:
             self.troubles.note("stall", None)
             return
-        absent = ", ".join(
-            f"{voter} ({why})" for voter, why in self.relay.absences("it is left out for now").items()
-        )
+        absences = self.relay.absences("it is left out for now")
+        absent = ", ".join(f"{voter} ({why})" for voter, why in absences.items())
         self.troubles.note("stall", f"step {view.step} waits for {absent or 'the sponsor to admit voters'}")
         await asyncio.sleep(self._interval)
         # Otherwise the first seats to return would go on without the rest, and could leave rows undecided.
@@ -130,9 +125,7 @@ async def run_relay(
                 f"this home lacks the task's spec or data ({error}); "
                 "pass --ipfs or --gateway, or import the sponsor's CAR file with `vagusmaker task import-evidence`"
             ) from None
-        service = RelayService(
-            task, task.kind(blocks), sender, blocks, interval=1 if task.chain.is_devnet else 3
-        )
+        service = RelayService(task, task.kind(blocks), sender, blocks)
         _measure(service, monitor)
         await service.run(host, port)
         return service.view

@@ -44,7 +44,7 @@ async def try_voters(
     trials = await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
     # A voter that refuses all of a very short task leaves it to the others, if any of them can answer.
     is_hopeless = all(trial.seconds is None and not trial.failure for trial in trials)
-    for voter, (_, discards, *_) in zip(roster, trials, strict=True):
+    for voter, discards in zip(roster, (trial.discards for trial in trials), strict=True):
         if not (discards and need_answer):
             continue
         text, reason = discards[-1]
