@@ -106,14 +106,13 @@ class DirectVoter:
         return (voted + 1 if 2 * weight > total and waited >= PATIENCE_SECONDS else None), False
 
     async def _send(self, call: Call, gas: int) -> bool:
+        node = self._node
         try:
-            receipt = await asyncio.to_thread(
-                send_with_gas, self._node.sender, call, gas, spending=self._spending
-            )
+            receipt = await asyncio.to_thread(send_with_gas, node.sender, call, gas, spending=self._spending)
         except Reverted as error:
             if error.name not in _LOST_RACES:
                 raise
             return False
         self.moved_task = any(isinstance(event, Settled | EpochAdvanced) for event in receipt.events)
-        await asyncio.to_thread(keep_checkpoint, self._task, receipt, self._node.store)
+        await asyncio.to_thread(keep_checkpoint, self._task, receipt, node.store)
         return True

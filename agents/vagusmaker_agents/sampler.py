@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from vagusmaker.kinds.base import Discard, Kind, Question, read_reply
 from vagusmaker.protocol.window import ABSTAINED
-from vagusmaker_agents.models import ollama
 from vagusmaker_agents.models.base import Model, ModelUnavailable, Reply
+from vagusmaker_agents.models.responses import OLLAMA_ADVICE
 
 MAX_TOKENS = 750
 # A seat abstains when this many replies in a row are discarded.
@@ -19,8 +19,8 @@ CHARACTERS_PER_TOKEN = 32
 # What to do about each discard that the server causes.
 SERVER_ADVICE = {
     Discard.PROMPT_TOO_LONG: "shorten the prompt, lower max_tokens, or use a model with a longer context",
-    Discard.PROMPT_CUT: ollama.ADVICE,
-    Discard.CONTEXT_FULL: ollama.ADVICE,
+    Discard.PROMPT_CUT: OLLAMA_ADVICE,
+    Discard.CONTEXT_FULL: OLLAMA_ADVICE,
     Discard.PROMPT_FILTERED: "reword the prompt, or use another provider",
     Discard.REPLY_FILTERED: "reword the prompt, or use another provider",
     Discard.PROMPT_REFUSED: "change the prompt, or use another provider",

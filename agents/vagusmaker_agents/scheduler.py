@@ -60,7 +60,7 @@ class Scheduler(ABC):
 
     Each node follows the chain and renews its capability. One more loop moves the task on, by a window or by
     direct votes. A subclass supplies the parts and the policy: a daemon waits through a pause, a stall or an
-    outage, and a local run stops. `interval` is the seconds between reads of an idle chain.
+    outage, and a local run stops. `interval` is the seconds between reads of an idle chain, if not the usual.
     """
 
     relay: Relay

@@ -48,9 +48,7 @@ def send_with_gas(
 
 def keep_checkpoint(task: Task, receipt: Receipt, store: Store) -> None:
     """Store the block that a settlement's checkpoint CID names, so that it resolves."""
-    manager = task.deployment.manager
+    manager, chain_id = task.deployment.manager, task.chain.chain_id
     for event in receipt.events_of(Settled, manager):
-        block = checkpoint_block(
-            task.chain.chain_id, manager.address, task.id, event.step, event.state, event.root
-        )
+        block = checkpoint_block(chain_id, manager.address, task.id, event.step, event.state, event.root)
         store.put([(cid_of(block, RAW), block)])

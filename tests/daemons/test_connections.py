@@ -137,7 +137,7 @@ async def test_a_bad_message_closes_its_connection_and_harms_no_other(network):
     relay = await network.relay(work=False)
     honest = await network.node(0)
     await until(lambda: honest.client.connected)
-    link = relay.transport._seats[network.address(0)].link
+    link = relay.transport.seats[network.address(0)].link
 
     async def flood(connection, _):
         for _ in range(200):
@@ -160,7 +160,7 @@ async def test_a_bad_message_closes_its_connection_and_harms_no_other(network):
                 await fault(connection, channel)
             await connection.wait_closed()
         assert await is_served(network, relay, 0)
-    assert relay.transport._seats[network.address(0)].link is link
+    assert relay.transport.seats[network.address(0)].link is link
 
 
 @in_event_loop

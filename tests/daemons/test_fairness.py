@@ -111,7 +111,7 @@ async def test_a_nodes_own_lapses_accuse_nobody(network, lapse):
     network.create(Hanoi(7), 5, RULE)
     model = Breakable(network.kind)
     relay, victim, settle = await five_nodes(network, model)
-    sign, seat = relay.transport.sign, relay.transport._seats[victim.node.address]
+    sign, seat = relay.transport.sign, relay.transport.seats[victim.node.address]
 
     async def lapse_and_sign(voters, window):
         if 0 in voters:

@@ -78,7 +78,7 @@ async def test_a_seat_that_misses_the_deadline_is_not_waited_for_until_it_has_ca
     async def answer():
         request = channel.open(await connection.recv(), Ask)
         await connection.send(channel.seal(Answers(request.id, (b"a",))))
-        await until(lambda: not seats._seats[voter].calls)
+        await until(lambda: not seats.seats[voter].calls)
         return request.step
 
     seats._deadline = 0.05

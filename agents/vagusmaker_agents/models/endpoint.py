@@ -18,10 +18,9 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.retry import RetryPolicy, TryAgain
-from vagusmaker_agents.models import ollama
 from vagusmaker_agents.models.base import ModelUnavailable, Reply
 from vagusmaker_agents.models.budget import CallBudget
-from vagusmaker_agents.models.responses import Completion, ServerError, read_fault
+from vagusmaker_agents.models.responses import Completion, ContextCheck, ServerError, read_fault
 from vagusmaker_agents.models.voters import AZURE_ADVICE, VoterSettings
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)
@@ -66,6 +65,7 @@ class EndpointModel:
         # It is slow to import, so it waits until a model is used.
         import httpx
 
+        self.name = settings.name
         self._voter = settings
         self._budget = budget
         self._retries = RetryPolicy(backoff)
@@ -79,7 +79,7 @@ class EndpointModel:
         self._id = sha256(settings.model_dump_json(include={"model", "url"}).encode()).hexdigest()[:16]
         # Kept with the count of calls, so that evidence is also true of replies from before a restart.
         self._rejected = set(budget.rejected(self._id) if budget else ())
-        self._context = ollama.ContextCheck(settings.model, self._ollama_models, self._count_tokens)
+        self._context = ContextCheck(settings.model, self._ollama_models, self._count_tokens)
         headers = {"User-Agent": "vagusmaker", "Accept": "application/json"}
         try:
             self._client = httpx.AsyncClient(
@@ -93,10 +93,6 @@ class EndpointModel:
         except (ImportError, OSError, ValueError, httpx.InvalidURL):
             fix = "check SSL_CERT_FILE, and that ALL_PROXY and HTTPS_PROXY name an http proxy"
             raise BadInput(self._about(f"the network settings are unusable; {fix}")) from None
-
-    @property
-    def name(self) -> str:
-        return self._voter.name
 
     @property
     def settings(self) -> Mapping[str, str | int | float]:
@@ -133,8 +129,7 @@ class EndpointModel:
             reason = found.refusal(self._voter.max_tokens) or Discard.PROMPT_REFUSED
             return Reply(f"HTTP {found.status}: {self._server_says(found)}", 0, discard=reason)
         reply, completion = found
-        if completion.system_fingerprint == ollama.FINGERPRINT:
-            reply = await self._context.checked(reply, prompt, completion.prompt_tokens)
+        reply = await self._context.checked(reply, prompt, completion)
         if not reply.discard:
             self._last_answered = prompt
         return reply
@@ -143,9 +138,8 @@ class EndpointModel:
         """Try a prompt that should work, unless the error can only be about this one. Raises if both fail."""
         reason = fault.refusal(self._voter.max_tokens)
         # A suspended account is refused in the words of a content filter, but with a 403 or every time.
-        if reason == Discard.PROMPT_TOO_LONG or (
-            reason and fault.status != 403 and not self._last_was_refused
-        ):
+        may_be_suspended = fault.status == 403 or self._last_was_refused
+        if reason == Discard.PROMPT_TOO_LONG or (reason and not may_be_suspended):
             return fault
         if isinstance(await self._ask(self._last_answered, seed, is_control=True), ServerError):
             raise self._refusal_of_all(fault)

@@ -5,7 +5,7 @@ Providers share no error codes, so their wording decides what an error means.
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -54,6 +54,14 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 # These quote the request, and a prompt's own words must not be mistaken for the server's.
 _ECHOES = ("input", "flagged_input", "body")
 _MOST_CHARACTERS = 20_000
+
+OLLAMA_ADVICE = "raise OLLAMA_CONTEXT_LENGTH, or the model's num_ctx if it sets one, and restart Ollama"
+
+# Ollama also keeps a prompt's first few tokens.
+_MARGIN = 64
+# Under half of the smallest context that Ollama has had by default.
+_FEWEST_KEPT = 1000
+_PADDING = "\n\n" + "pad " * 8
 
 
 class _Part(BaseModel):
@@ -128,9 +136,8 @@ class Completion(BaseModel):
                 # A filter that stops one reply midway may well let the next through.
                 discard = Discard.REPLY_FILTERED if text.strip() else Discard.PROMPT_FILTERED
             words = str(message.refusal or f"finish_reason is {self._choice.finish_reason}")
-            return Reply(
-                _storable(f"{words}: {text}" if text else words, longest + 200), tokens, False, discard
-            )
+            words = f"{words}: {text}" if text else words
+            return Reply(_storable(words, longest + 200), tokens, False, discard)
 
         details = usage.completion_tokens_details or _Details()
         reasoned = message.reasoning or message.reasoning_content or details.reasoning_tokens
@@ -164,11 +171,8 @@ class ServerError(NamedTuple):
     @property
     def is_quota_spent(self) -> bool:
         passes = self.wait is not None or "in_flight_budget" in self.fields
-        if self.status >= 500:
-            return False
-        return bool(
-            _SPENT.search(self.fields) or (not passes and (self.status == 402 or _DAILY.search(self.fields)))
-        )
+        is_limited = self.status == 402 or _DAILY.search(self.fields)
+        return self.status < 500 and bool(_SPENT.search(self.fields) or (is_limited and not passes))
 
     def refusal(self, max_tokens: int) -> str:
         """The reason to discard, if the error plainly blames this one prompt."""
@@ -238,3 +242,55 @@ def _stated_wait(headers: Mapping[str, str], fields: str) -> float | None:
         parts = re.findall(r"([\d.]+) ?(ms|[hms])", stated[1].lower())
         return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts)
     return None
+
+
+class ContextCheck:
+    """Notices that Ollama cut a prompt. It answers 200 and says nothing, so only its counts of tokens tell.
+
+    Depending on its version, it keeps as much of a long prompt as fills the context, or about half as much.
+    `loaded` returns Ollama's `/api/ps`, or None. `count` returns how many tokens of a prompt it reads.
+    """
+
+    def __init__(
+        self, model: str, loaded: Callable[[], Awaitable[Any]], count: Callable[[str], Awaitable[int]]
+    ) -> None:
+        self._names = model.lower(), f"{model.lower()}:latest"
+        self._loaded = loaded
+        self._count = count
+        # Unknown behind a proxy that passes only /v1.
+        self._context: int | None = None
+        # Every prompt that is cut to one context gets the same count, so each count is tested once.
+        self._is_cut: dict[tuple[int | None, int], bool] = {}
+
+    async def checked(self, reply: Reply, prompt: str, completion: Completion) -> Reply:
+        """The reply, or its discard."""
+        if completion.system_fingerprint != "fp_ollama":
+            return reply
+        read, context = completion.prompt_tokens, await self._read_context()
+        if context is None:
+            is_suspect = read >= _FEWEST_KEPT
+        else:
+            is_suspect = read >= context - _MARGIN or -1 <= read - context // 2 <= _MARGIN
+        if is_suspect and (context, read) not in self._is_cut:
+            # Only a prompt that is cut counts the same with more text added.
+            self._is_cut[context, read] = await self._count(prompt + _PADDING) == read
+        if is_suspect and self._is_cut[context, read]:
+            words = f"Ollama read only {read:,} tokens of the prompt; {OLLAMA_ADVICE}"
+            return Reply(words, 0, discard=Discard.PROMPT_CUT)
+        # The last token is never read back, so it needs no room.
+        if context and read + reply.tokens - 1 > context:
+            words = (
+                f"Ollama dropped part of the prompt to fit the reply in {context:,} tokens; {OLLAMA_ADVICE}"
+            )
+            return Reply(words, reply.tokens, discard=Discard.CONTEXT_FULL)
+        return reply
+
+    async def _read_context(self) -> int | None:
+        """Each time, since Ollama may restart with another. A model that is unloaded keeps its last."""
+        match await self._loaded():
+            case {"models": list(models)}:
+                for model in models:
+                    match model:
+                        case {"name": str(name), "context_length": int(size)} if name.lower() in self._names:
+                            self._context = size or None
+        return self._context

@@ -31,30 +31,24 @@ _library_log = logging.getLogger(__name__)
 _library_log.addFilter(lambda record: record.msg != "opening handshake failed")
 
 
-class Strangers:
-    """The connections that have not authenticated yet. Each is closed after a timeout, or to make room."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[ServerConnection, tuple[str, asyncio.TimerHandle]] = {}
-
-    def __len__(self) -> int:
-        return len(self._waiting)
+class Strangers(dict[ServerConnection, tuple[str, asyncio.TimerHandle]]):
+    """The host and timer of each unauthenticated connection. It is closed after a timeout, or to make room."""
 
     def add(self, connection: ServerConnection) -> None:
         host = (connection.remote_address or ("",))[0]
         timer = asyncio.get_running_loop().call_later(HANDSHAKE_SECONDS, self._cut_off, connection)
-        self._waiting[connection] = host, timer
+        self[connection] = host, timer
         # Close the busiest host's oldest connection. Refusing new ones would let idle ones keep nodes out.
-        if len(self._waiting) > MAX_STRANGERS:
-            [(busiest, _)] = Counter(host for host, _ in self._waiting.values()).most_common(1)
-            self._cut_off(next(each for each, (host, _) in self._waiting.items() if host == busiest))
+        if len(self) > MAX_STRANGERS:
+            [(busiest, _)] = Counter(host for host, _ in self.values()).most_common(1)
+            self._cut_off(next(each for each, (host, _) in self.items() if host == busiest))
 
     def discard(self, connection: ServerConnection) -> None:
-        if waiting := self._waiting.pop(connection, None):
+        if waiting := self.pop(connection, None):
             waiting[1].cancel()
 
     def cut_off_all(self) -> None:
-        for connection in list(self._waiting):
+        for connection in list(self):
             self._cut_off(connection)
 
     def _cut_off(self, connection: ServerConnection) -> None:
@@ -144,7 +138,7 @@ class RelayServer:
     async def _serve_node(self, connection: ServerConnection) -> None:
         voter = channel = None
         try:
-            voter, channel = await greet_node(connection, self._task, self._account, self._transport)
+            voter, channel = await greet_node(connection, self._task, self._account, self._transport.seats)
             self.strangers.discard(connection)
             connection.protocol.max_size = wire.MAX_REPLY_BYTES
             channel.send(wire.Welcome())

@@ -47,36 +47,33 @@ class SocketTransport:
         self._deadline = deadline
         self._grace = min(deadline, GRACE_SECONDS)
         self._loop = asyncio.get_running_loop()
-        self._seats: dict[str, _Seat] = {}
+        self.seats: dict[str, _Seat] = {}
         self._ids = count()
         self.absences: dict[str, str] = {}
 
-    def __contains__(self, voter: object) -> bool:
-        return voter in self._seats
-
     @property
     def connected(self) -> list[str]:
-        return [seat.voter for seat in list(self._seats.values()) if seat.link]
+        return [seat.voter for seat in list(self.seats.values()) if seat.link]
 
     @property
     def behind(self) -> list[str]:
-        return [seat.voter for seat in list(self._seats.values()) if seat.behind]
+        return [seat.voter for seat in list(self.seats.values()) if seat.behind]
 
     def set_roster(self, voters: Iterable[str | None]) -> None:
         seated = {voter for voter in voters if voter}
-        for voter in self._seats.keys() - seated:
-            seat = self._seats.pop(voter)
+        for voter in self.seats.keys() - seated:
+            seat = self.seats.pop(voter)
             if seat.link:
                 seat.link.close(f"{voter} holds no seat")
             self._end_grace(seat)
             self._drop_calls(seat)
             self.absences.pop(voter, None)
-        for voter in seated - self._seats.keys():
-            self._seats[voter] = _Seat(voter)
-            self._start_grace(self._seats[voter], "its node has not connected")
+        for voter in seated - self.seats.keys():
+            self.seats[voter] = _Seat(voter)
+            self._start_grace(self.seats[voter], "its node has not connected")
 
     def attach(self, voter: str, link: Channel) -> None:
-        seat = self._seats.get(voter)
+        seat = self.seats.get(voter)
         if seat is None:
             raise wire.BadMessage(f"{voter} holds no seat")
         if seat.link:
@@ -88,14 +85,14 @@ class SocketTransport:
             link.send(call.request)
 
     def detach(self, voter: str, link: Channel, reason: str) -> None:
-        seat = self._seats.get(voter)
+        seat = self.seats.get(voter)
         if seat and seat.link is link:
             self._lose(seat)
             self._start_grace(seat, f"its connection ended: {reason}")
 
     def receive(self, voter: str, link: Channel, response: Response) -> None:
         """A node speaks only when asked, and once, so it needs no rate limit."""
-        seat = self._seats.get(voter)
+        seat = self.seats.get(voter)
         call = seat.calls.get(response.id) if seat and seat.link is link else None
         if not (seat and call and _fits(call.request, response)):
             raise wire.BadMessage("a response matches no open request")
@@ -110,7 +107,7 @@ class SocketTransport:
         self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
     ) -> list[list[bytes] | None]:
         request = Ask(next(self._ids), *question, attempt, rounds[0], rounds[-1])
-        waits = [self._ask(self._seats.get(voter) if voter else None, request) for voter in voters]
+        waits = [self._ask(self.seats.get(voter) if voter else None, request) for voter in voters]
         responses = [await wait if wait else None for wait in waits]
         return [list(each.answers) if isinstance(each, Answers) else None for each in responses]
 
@@ -118,7 +115,7 @@ class SocketTransport:
         waits = {}
         for number, voter in voters.items():
             # A seat whose model is down can still sign for what it said before.
-            if (seat := self._seats.get(voter)) and (seat.link or not seat.behind):
+            if (seat := self.seats.get(voter)) and (seat.link or not seat.behind):
                 request = Sign(next(self._ids), number, window)
                 waits[number] = self._call(seat, request, self._grace if seat.behind else self._deadline)
         return {
@@ -129,7 +126,7 @@ class SocketTransport:
 
     async def wait_for_open_requests(self) -> None:
         """Give the seats that are behind a moment to answer what they have been asked."""
-        if waits := [call.response for seat in self._seats.values() for call in seat.calls.values()]:
+        if waits := [call.response for seat in self.seats.values() for call in seat.calls.values()]:
             await asyncio.wait(waits, timeout=self._grace)
 
     def _ask(self, seat: _Seat | None, request: Ask) -> asyncio.Future[Response | None] | None:

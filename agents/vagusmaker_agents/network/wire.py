@@ -65,7 +65,6 @@ _TYPEHASH = keccak(
     b"Handshake(bool byRelay,uint256 taskId,address relay,address voter,bytes32 nodeKey,bytes32 relayKey)"
 )
 _NONCE_BYTES = 12
-
 _SPARE_FRAMES = 100
 
 
