@@ -73,7 +73,7 @@ def new_home(keep: Path | None, name: str) -> Iterator[Path]:
 
 def run_demo(scenario: Scenario, chain: str, home: Path) -> Run:
     with connect(home, None, chain=chain) as session:
-        chain_process = psutil.Process(Devnet(home).pid)
+        chain_process = psutil.Process(Devnet(home).status().pid)
         command = [
             sys.executable,
             "-m",

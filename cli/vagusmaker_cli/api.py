@@ -4,8 +4,8 @@ Input that cannot work raises `BadInput`, and any other expected failure raises 
 """
 
 import asyncio
-import os
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import closing
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -14,20 +14,32 @@ from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import Store
+from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_cli.demo.hanoi import grader_for
-from vagusmaker_runner.home import home_path
+from vagusmaker_runner.home import PathLike, home_path
 from vagusmaker_runner.progress import Progress, Say, no_progress, say_nothing
-from vagusmaker_runner.run.job import run_job
-from vagusmaker_runner.run.request import RunRequest
-from vagusmaker_runner.run.result import RunResult
+from vagusmaker_runner.run.job import Job, RunRequest
+from vagusmaker_runner.run.result import RunResult, report
+from vagusmaker_runner.run.work import Work
 from vagusmaker_runner.session import connect
 from vagusmaker_runner.signals import termination_unwinds
+from vagusmaker_runner.sponsor import Sponsor
 from vagusmaker_runner.summary import summarize
+from vagusmaker_runner.worker import Worker
 
-__all__ = ["AuditReport", "BadInput", "RunResult", "VagusError", "VoterSettings", "arun", "audit", "run"]
+__all__ = [
+    "AuditReport",
+    "BadInput",
+    "RunResult",
+    "Sponsor",
+    "VagusError",
+    "VoterSettings",
+    "arun",
+    "audit",
+    "run",
+]
 
-PathLike = str | os.PathLike[str]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -67,7 +79,14 @@ async def arun(
         say=say,
         progress=progress,
     )
-    return await run_job(request, _summarize)
+    async with Worker() as worker:
+        job = await worker.run(Job, request, worker)
+        with closing(ReplyStore(job.replies_file)) as replies:
+            earlier = await worker.run(job.earlier_task)
+            work = Work(job, earlier or await job.new_task(replies), replies)
+            await work.run()
+        await worker.run(job.note_if_ended, work.task)
+        return await worker.run(report, work, _summarize)
 
 
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:

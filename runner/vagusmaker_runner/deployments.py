@@ -1,7 +1,6 @@
 """A home's deployments: making them without doing anything twice, and finding them again without flags."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
@@ -32,10 +31,6 @@ class DeploymentIndex:
         """Those that the home has worked with on a chain other than its devnet, and the keys that it used."""
         return self._home.read_json("joined") or []
 
-    def add_deployed(self, chain_id: int, manager: str, token: str | None, elsewhere: bool) -> None:
-        record = {"chain_id": chain_id, "manager": manager, "token": token}
-        self._home.append_json("deployments", record | ({"elsewhere": True} if elsewhere else {}))
-
     def add_joined(self, chain_id: int, manager: str, rpc: str, key: str | None) -> None:
         # The URL may hold an API key: only the owner can read the file, and no message quotes it.
         self._home.append_json("joined", {"chain_id": chain_id, "manager": manager, "rpc": rpc, "key": key})
@@ -64,13 +59,10 @@ class DeploymentIndex:
         )
 
 
-@contextmanager
-def resumable_deployment(
-    home: Home, sender: Sender, roles: Sequence[str], token: str | None
-) -> Iterator[tuple[Deployment, str | None]]:
-    """Deploy the contracts, and on a devnet a test USDC unless there is a `token`. Record them in the block.
+def deploy_once(home: Home, sender: Sender, roles: Sequence[str], token: str | None) -> Deployment:
+    """Deploy the contracts, and on a devnet a test USDC unless there is a `token`.
 
-    If it is interrupted before the block ends, the next call continues it, unless the key was used meanwhile.
+    If it is interrupted before it has recorded them, the next call continues it, unless the key was used meanwhile.
     """
     chain, note = sender.chain, progress_note(sender)
     governor, guardian, oracle = roles
@@ -85,8 +77,12 @@ def resumable_deployment(
         continues = begun and can_go_on(sender, governor, guardian, oracle, begun["nonce"])
         nonce = begun["nonce"] if continues else next_nonce(chain, sender.address)
         home.write_json(note, {"nonce": nonce, "test_usdc": test_usdc})
-        yield deploy(sender, governor, guardian, oracle, nonce), token
+        deployment = deploy(sender, governor, guardian, oracle, nonce)
+        record = {"chain_id": chain.chain_id, "manager": deployment.manager.address, "token": token}
+        on_devnet = chain.url == Devnet(home.path).status().url
+        home.append_json("deployments", record | ({} if on_devnet else {"elsewhere": True}))
         home.write_json(note, None)
+    return deployment
 
 
 def progress_note(sender: Sender) -> str:
@@ -100,8 +96,10 @@ def known_rules(home: Home, chain: Chain, kind: Kind) -> str | None:
 
 
 def deploy_rules(home: Home, sender: Sender, kind: Kind) -> str:
-    address = sender.deploy(kind.rules()).address
-    home.append_json(RULES, address)
+    """The address of the kind's rules, which are deployed only once per home."""
+    if not (address := known_rules(home, sender.chain, kind)):
+        address = sender.deploy(kind.rules()).address
+        home.append_json(RULES, address)
     return address
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,10 @@ MARKER = "home"
 OWNER_ONLY = 0o700
 DEFAULT_HOME = "~/.vagusmaker"
 
+PathLike = str | os.PathLike[str]
 
-def home_path(given: str | os.PathLike[str] | None) -> Path:
+
+def home_path(given: PathLike | None) -> Path:
     return Path(given or os.environ.get("VAGUSMAKER_HOME") or DEFAULT_HOME).expanduser()
 
 
@@ -35,11 +36,8 @@ class Home:
             raise BadInput(f"{self.path} is a file; pass a folder as --home")
         match self.read_json(MARKER):
             case None | {"format": int()}:
-                pass
-            case _:
-                raise BadInput(
-                    f"{self._file(MARKER)} was not written by VagusMaker; pass another folder as --home"
-                )
+                return
+        raise BadInput(f"{self._file(MARKER)} was not written by VagusMaker; pass another folder as --home")
 
     def create(self) -> None:
         """Make the home and its folders, if they are not there."""
@@ -70,14 +68,10 @@ class Home:
         self.create()
         _replace(self._file(name), value)
 
-    def update_json(self, name: str, change: Callable[[Any], object]) -> None:
-        """Store `change(old)`, where `old` is None at first. No other command's update is lost."""
-        with self.lock(name):
-            self.write_json(name, change(self.read_json(name)))
-
     def append_json(self, name: str, entry: object) -> None:
-        """Put the entry at the end of a stored list, and remove any earlier copy of it."""
-        self.update_json(name, lambda entries: [*(each for each in entries or [] if each != entry), entry])
+        """Put the entry at the end of a stored list, in place of any earlier copy. No other command's is lost."""
+        with self.lock(name):
+            self.write_json(name, [*(each for each in self.read_json(name) or [] if each != entry), entry])
 
     def lock(self, name: str) -> FileLock:
         """A lock between the commands in this home. It is reentrant, and released if its process dies."""

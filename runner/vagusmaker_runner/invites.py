@@ -6,11 +6,11 @@ An invite is no secret and grants nothing. The seat belongs to the voter's key.
 import base64
 import re
 import zlib
+from contextlib import suppress
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, require_format
 from vagusmaker.evidence.urls import parse_url
@@ -40,10 +40,16 @@ class Invite(BaseModel):
     @classmethod
     def to(cls, task: Task, relay_url: str | None = None, public_rpc: str | None = None) -> Self:
         """The invite to a task. One that names a relay URL keeps it in direct mode, as a source of evidence."""
+        chain = task.chain
+        if public_rpc is None and not chain.is_local:
+            raise BadInput(
+                f"your URL for {chain.label} may hold an API key, so it is not put in the invite; "
+                "pass --public-rpc with a URL that voters may use"
+            )
         default = DEFAULT_RELAY_URL if task.view().relay else None
         return cls(
-            chain_id=task.chain.chain_id,
-            rpc=_shareable_rpc(task.chain, public_rpc),
+            chain_id=chain.chain_id,
+            rpc=parse_rpc_url(chain.url if public_rpc is None else public_rpc),
             contract=task.deployment.manager.address,
             task=task.id,
             relay=default if relay_url is None else parse_relay_url(relay_url),
@@ -73,24 +79,13 @@ class Invite(BaseModel):
 
 def parse_relay_url(text: str) -> str:
     text = text.strip().rstrip("/")
-    try:
+    with suppress(ValueError):
         if re.fullmatch(_RELAY_URL, text):
             parse_url("http" + text.removeprefix("ws"))
             return text
-    except ValueError:
-        pass
     raise BadInput(
         "the relay's URL is not valid; write ws://HOST:PORT or wss://HOST, with no password or query"
     )
-
-
-def _shareable_rpc(chain: Chain, public_rpc: str | None) -> str:
-    if public_rpc is None and not chain.is_local:
-        raise BadInput(
-            f"your URL for {chain.label} may hold an API key, so it is not put in the invite; "
-            "pass --public-rpc with a URL that voters may use"
-        )
-    return parse_rpc_url(chain.url if public_rpc is None else public_rpc)
 
 
 def parse_rpc_url(text: str) -> str:

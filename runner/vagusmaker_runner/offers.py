@@ -1,16 +1,19 @@
 """From a task file to an offer, and what a sponsor is told before any money or data moves."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Token
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.offer import Offer
 from vagusmaker.errors import BadInput
+from vagusmaker.evidence.urls import parse_url
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.protocol.reputation import roster_weights
 from vagusmaker.taskfile import TaskFile
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_runner import Json
+from vagusmaker_runner.text import aligned
 
 
 def require_publish(chain: Chain | None, ipfs: str | None, publish: bool) -> None:
@@ -46,7 +49,7 @@ def make_offer(file: TaskFile, plan: Plan, token: Token, voters: Sequence[str], 
     )
 
 
-def plan_figures(offer: Offer, plan: Plan) -> dict[str, Any]:
+def plan_figures(offer: Offer, plan: Plan) -> Json:
     """The plan, for --json. `pay_per_vote` is what a right vote can expect, in the token's smallest unit."""
     steps = offer.kind.steps
     pool = offer.bounty // steps * (1 - offer.relay_share if offer.relay else 1)
@@ -61,37 +64,35 @@ def plan_figures(offer: Offer, plan: Plan) -> dict[str, Any]:
     }
 
 
-def describe_weights(deployment: Deployment, names: Mapping[str, str]) -> str:
-    """Each voter's share of the vote, or nothing if all are equal. `names` gives a name for each address."""
-    points = [deployment.reputation.read("reputationOf", address) for address in names]
+def _describe_weights(deployment: Deployment, addresses: Sequence[str], names: Sequence[str]) -> str:
+    """Each voter's share of the vote, or nothing if all are equal."""
+    points = [deployment.reputation.read("reputationOf", address) for address in addresses]
     weights = roster_weights(points)
     if len(set(weights)) <= 1:
         return ""
     return ", ".join(
         f"{name} {weight / sum(weights):.1%} (reputation {reputation:,})"
-        for name, weight, reputation in zip(names.values(), weights, points, strict=True)
+        for name, weight, reputation in zip(names, weights, points, strict=True)
     )
 
 
 def describe_plan(
-    offer: Offer,
-    plan: Plan,
-    seats: int,
-    ipfs: str | None,
-    models: Sequence[str] | None = None,
-    weights: str = "",
+    deployment: Deployment, offer: Offer, plan: Plan, ipfs: str | None, voters: Sequence[VoterSettings] = ()
 ) -> str:
-    """`models` names the servers that will get the prompts, where the caller runs the seats itself."""
+    """`voters` are those in the offer's seats, where the caller runs them itself."""
     kind, token, chain = offer.kind, offer.token, offer.token.chain
+    seats = max(offer.planned_seats, len(offer.voters))
+    names = [voter.name for voter in voters] or offer.voters
     figures = plan_figures(offer, plan)
     at_stake = "that a given row is wrong" if kind.independent else "that any step is wrong"
-    readers = ", ".join(dict.fromkeys(models)) if models else "the seats and their models"
-    if not models and offer.relay:
+    servers = dict.fromkeys(parse_url(voter.url).server for voter in voters)
+    readers = ", ".join(servers) or "the seats and their models"
+    if not voters and offer.relay:
         readers += ", and whoever can reach the relay"
     rows = {
         "Task": f"{kind.name}, {kind.steps:,} steps, {seats} seats, {'relayed' if offer.relay else 'direct'}",
         "Rule": f"lead {plan.lead:g}, k {plan.k:g}, at most {plan.max_rounds:,} rounds a step",
-        "Weights": weights,
+        "Weights": _describe_weights(deployment, offer.voters, names),
         "Model calls": f"about {figures['expected_calls']:,}, and one more for each discarded reply",
         "Bounty": f"{token.show(offer.bounty)}, about {token.show(figures['pay_per_vote'])} for a right vote",
         "Risk": f"at most {100 * plan.failure_probability:.2g}% {at_stake}, "
@@ -102,8 +103,7 @@ def describe_plan(
         if chain.is_local
         else f"{chain.label}, where they stay public",
     }
-    width = max(map(len, rows))
-    lines = [f"{name:{width}}  {value}" for name, value in rows.items() if value]
+    lines = [aligned({name: value for name, value in rows.items() if value})]
     lines += kind.table_origin.notes if kind.table_origin else ()
     lines.append("That risk assumes independent errors. Voting cannot catch a mistake that the models share.")
     if not plan.survives_one_liar:

@@ -15,13 +15,14 @@ class Pulse(NamedTuple):
 
 # Takes a note for the person, such as the plan.
 Say = Callable[[str], None]
+OnPulse = Callable[[Pulse], None]
 # Given the first step and the number of steps, a context that takes pulses.
-Progress = Callable[[int, int], AbstractContextManager[Callable[[Pulse], None]]]
+Progress = Callable[[int, int], AbstractContextManager[OnPulse]]
 
 
 def say_nothing(_: str) -> None:
     pass
 
 
-def no_progress(first: int, total: int) -> AbstractContextManager[Callable[[Pulse], None]]:
+def no_progress(first: int, total: int) -> AbstractContextManager[OnPulse]:
     return nullcontext(lambda _: None)

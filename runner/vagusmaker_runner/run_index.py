@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from types import TracebackType
 from typing import NamedTuple, Self
 
 from filelock import FileLock, Timeout
@@ -59,7 +58,7 @@ class RunIndex:
             ) from None
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._lock.release()
 
     def note(self, task: Task, variant: str | None = None, voters: Sequence[str] = ()) -> None:

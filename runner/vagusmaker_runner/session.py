@@ -22,14 +22,7 @@ from vagusmaker.evidence.store import Layered, Store
 from vagusmaker.keys import Keystore, dev_account, is_dev_key
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker_runner import Json
-from vagusmaker_runner.deployments import (
-    ROLES,
-    DeploymentIndex,
-    deploy_rules,
-    known_rules,
-    mint_test_usdc,
-    resumable_deployment,
-)
+from vagusmaker_runner.deployments import ROLES, DeploymentIndex, deploy_once, deploy_rules, mint_test_usdc
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.home import DEFAULT_HOME, Home
 from vagusmaker_runner.invites import Invite
@@ -136,11 +129,8 @@ class Session:
 
     def command(self, *words: object) -> str:
         """A command that reaches this same home and chain, for a person to copy."""
-        flags = (
-            []
-            if self.home.path == Path(DEFAULT_HOME).expanduser().resolve()
-            else ["--home", str(self.home.path)]
-        )
+        is_default = self.home.path == Path(DEFAULT_HOME).expanduser().resolve()
+        flags = [] if is_default else ["--home", str(self.home.path)]
         if self._rpc:
             # Elsewhere the URL may hold an API key.
             flags += ["--rpc", self._rpc if self.chain.is_local else "URL"]
@@ -155,9 +145,8 @@ class Session:
 
     def deploy(self, sender: Sender, roles: Sequence[str], token: str | None) -> Deployment:
         """Deploy, and make that the home's deployment on this chain. `roles` are in the order of ROLES."""
-        with resumable_deployment(self.home, sender, roles, token) as (self.deployment, token):
-            self._contract = self.deployment.manager.address
-            self._index.add_deployed(self.chain.chain_id, self._contract, token, not self.is_home_devnet)
+        self.deployment = deploy_once(self.home, sender, roles, token)
+        self._contract = self.deployment.manager.address
         self.remember_chain()
         return self.deployment
 
@@ -196,15 +185,13 @@ class Session:
         return token
 
     def create_task(self, sponsor: Sender, offer: Offer) -> Task:
-        """Fund the offer. Test USDC is minted as needed, and the kind's rules are deployed once per home."""
+        """Fund the offer. Test USDC is minted and the kind's rules are deployed as needed."""
         # Without the lock, another command could spend the balance or replace the allowance in between.
         with self.chain.turn(sponsor.address):
             mint_test_usdc(sponsor, offer.token, offer.bounty)
             offer.check(sponsor.address)
             self.remember_chain()
-            rules = known_rules(self.home, self.chain, offer.kind) or deploy_rules(
-                self.home, sponsor, offer.kind
-            )
+            rules = deploy_rules(self.home, sponsor, offer.kind)
             return create_task(self.deployment, sponsor, offer, offer.terms(rules, self.store))
 
     @property
@@ -246,6 +233,8 @@ def connect(
 
     With `joined`, a home that has deployed nothing on its devnet goes instead to the chain that it last worked on.
     """
+    if rpc and chain:
+        raise BadInput("--chain picks the home's own devnet, and --rpc another chain; pass one of them")
     folder = Home(home)
     url = DeploymentIndex(folder).usual_rpc(contract) if rpc is None and joined else rpc
     with ExitStack() as stack:

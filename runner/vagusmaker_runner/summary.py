@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from vagusmaker.audit import AuditReport, audit_task
+from vagusmaker.audit import audit_task
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.store import RAW, Store, from_digest
 from vagusmaker.kinds.base import is_simulated_model
@@ -14,14 +14,9 @@ Grade = Callable[[Sequence[bytes], Sequence[bytes]], int]
 
 def summarize(task: Task, store: Store, grade: Grade | None = None) -> Json:
     """Audit the task, and return what `audit --json` prints. With `grade`, that includes `wrong_steps`."""
-    if grade is None:
-        return _data(task, audit_task(task, store))
     wrong: list[int] = []
-    report = audit_task(task, store, lambda states, answers: wrong.append(grade(states, answers)))
-    return _data(task, report) | {"wrong_steps": sum(wrong)}
-
-
-def _data(task: Task, report: AuditReport) -> Json:
+    on_steps = (lambda states, answers: wrong.append(grade(states, answers))) if grade else None
+    report = audit_task(task, store, on_steps)
     totals, snapshot = report.totals, report.snapshot
     view = snapshot.view if snapshot else task.view()
     reputations = {voter: each.points for voter, each in snapshot.standings.items()} if snapshot else {}
@@ -59,4 +54,5 @@ def _data(task: Task, report: AuditReport) -> Json:
         ],
         "checks": {check.value: finding._asdict() for check, finding in report.checks.items()},
         "audit_ok": report.ok,
+        **({"wrong_steps": sum(wrong)} if grade else {}),
     }

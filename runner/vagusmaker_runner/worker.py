@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from typing import ParamSpec, Self, TypeVar
 
 P = ParamSpec("P")
@@ -23,7 +22,7 @@ class Worker:
         self._thread = ThreadPoolExecutor(1)
 
     async def run(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.wrap_future(self._thread.submit(partial(step, *args, **kwargs)))
+        return await asyncio.wrap_future(self._thread.submit(step, *args, **kwargs))
 
     async def __aenter__(self) -> Self:
         return self

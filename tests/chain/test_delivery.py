@@ -173,7 +173,7 @@ def test_ganache_is_killed_just_after_accepting_and_comes_back(tmp_path):
 
         def kill(request, forward):
             forward(request)
-            process = psutil.Process(devnet.pid)
+            process = psutil.Process(devnet.status().pid)
             process.kill()
             process.wait()
             pool.submit(devnet.up, detach=False)

@@ -25,7 +25,7 @@ def test_commands_that_start_together_wait_for_each_other(desk):
 
 def test_updates_of_one_file_lose_nothing(tmp_path):
     def add(number):
-        Home(tmp_path).update_json("list", lambda old: [*(old or []), number])
+        Home(tmp_path).append_json("list", number)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(add, range(24)))

@@ -122,7 +122,7 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
             relay.wait_for("relay listening", 2)
 
         def kill_chain():
-            ganache = psutil.Process(devnet.pid)
+            ganache = psutil.Process(devnet.status().pid)
             ganache.kill()
             wait_for(lambda: not lifecycle.is_alive(ganache))
             assert devnet.up() == url

@@ -72,9 +72,9 @@ def test_every_program_gives_the_same_chain_on_loopback(devnet, chain, chain_id)
         assert int(head["gasLimit"], 16) == 30_000_000
         assert "withdrawalsRoot" in head  # shanghai has this, and no blobs
         assert not int(head.get("excessBlobGas") or "0", 16)
-        sockets = psutil.Process(devnet.pid).connections()
+        sockets = psutil.Process(devnet.status().pid).connections()
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-        pid = devnet.pid
+        pid = devnet.status().pid
     assert not psutil.pid_exists(pid)
 
 
@@ -98,7 +98,7 @@ def test_a_restart_keeps_the_program_port_and_logs_and_time_moves_on(devnet, cha
 
 def test_ganache_keeps_its_blocks_through_kill_9(devnet):
     mine_a_log(devnet.up())
-    killed = psutil.Process(devnet.pid)
+    killed = psutil.Process(devnet.status().pid)
     killed.kill()
     killed.wait()
     assert not devnet.status().running
@@ -113,14 +113,14 @@ def test_a_recycled_process_id_is_never_signalled(devnet, home):
         record.write_text(json.dumps(json.loads(record.read_text()) | {"pid": bystander.pid}))
         devnet.down()
         devnet.up()
-        assert devnet.pid not in (None, bystander.pid)
+        assert devnet.status().pid not in (None, bystander.pid)
     assert bystander.returncode == 0
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_devnet_after_the_command_has_cleaned_up(devnet, home, sent):
     with another_command(home) as user:
-        pid = devnet.pid
+        pid = devnet.status().pid
         os.killpg(user.pid, sent)  # as a terminal does
         assert user.stdout.readline() == f"{hex(31337)}\n"
     assert not psutil.pid_exists(pid)
@@ -136,9 +136,9 @@ def test_the_last_command_out_stops_it(devnet, home):
 def test_the_next_command_stops_what_a_killed_one_left(devnet, home):
     with another_command(home) as user:
         user.kill()
-    left = devnet.pid
+    left = devnet.status().pid
     with devnet.running():
-        assert devnet.pid == left
+        assert devnet.status().pid == left
     assert not devnet.status().running
 
 

@@ -70,7 +70,7 @@ def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows):
 
     def script(request):
         with killing:
-            if row_of(request) >= 40 and (pid := Devnet(home).pid):
+            if row_of(request) >= 40 and (pid := Devnet(home).status().pid):
                 kill(pid)
         return parity(request)
 
@@ -96,7 +96,7 @@ def test_paid_replies_outlive_the_chain_even_if_the_server_moves(cli, tmp_path):
         with subprocess.Popen(command_line(*words, home=home), cwd=tmp_path) as first:
             assert waiting.wait(120)
             first.kill()
-        kill(Devnet(home).pid)
+        kill(Devnet(home).status().pid)
         released.set()
         # Anvil saves its chain once a minute, so on a slow machine it may have done so by now.
         (home / "devnet/chain/state.json").unlink(missing_ok=True)

@@ -60,10 +60,6 @@ class Devnet:
         self._log = self._home.devnet / "chain.log"
         self._lock = FileLock(self._home.devnet / "turn.lock")  # one start or stop at a time
 
-    @property
-    def pid(self) -> int | None:
-        return self.status().pid
-
     def status(self) -> DevnetStatus:
         record = self._record()
         if record is None:
@@ -88,7 +84,7 @@ class Devnet:
             else:
                 record = self._start(chain, choose_port(port, record.port if record else None))
             if detach and not record.stays:
-                self._save(replace(record, stays=True))
+                self._home.write_json(RECORD, asdict(replace(record, stays=True)))
             return record.url
 
     def down(self) -> None:
@@ -111,8 +107,10 @@ class Devnet:
             finally:
                 with uninterrupted(), self._lock:
                     record = self._record()
-                    if record and not record.stays and _is_only_holder(users.fileno()):
-                        self.down()
+                    if record and not record.stays:
+                        with suppress(BlockingIOError):  # another command still holds its lock
+                            fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                            self.down()
                     fcntl.flock(users, fcntl.LOCK_UN)
 
     def _choose_chain(self, asked: str | None, record: DevnetRecord | None) -> str:
@@ -134,7 +132,7 @@ class Devnet:
             with uninterrupted():
                 started = self._spawn(command)
                 record = DevnetRecord(chain, port, started.pid, stays=False)
-                self._save(record)
+                self._home.write_json(RECORD, asdict(record))
             self._wait(started, record)
             if program.ticks_per_second:
                 # A reloaded chain's clock may restart at the time of its last block, or earlier.
@@ -169,7 +167,12 @@ class Devnet:
             raise VagusError(f"{record.chain} did not start; see {self._log} for why, or use another --home")
 
     def _process(self, record: DevnetRecord) -> psutil.Process | None:
-        return _find(record.pid, self._data)
+        """The process, if it serves this home's data. The system may have reused its process id."""
+        with suppress(psutil.Error):
+            process = psutil.Process(record.pid)
+            if any(Path(word).is_relative_to(self._data) for word in process.cmdline()):
+                return process
+        return None
 
     def _record(self) -> DevnetRecord | None:
         match self._home.read_json(RECORD):
@@ -180,26 +183,6 @@ class Devnet:
             ):
                 return DevnetRecord(chain, port, pid, stays)
         raise BadInput(f"{self._home.path / RECORD}.json is damaged; restore it, or use another --home")
-
-    def _save(self, record: DevnetRecord) -> None:
-        self._home.write_json(RECORD, asdict(record))
-
-
-def _is_only_holder(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _find(pid: int, data: Path) -> psutil.Process | None:
-    """The process, if it serves this data folder. The system may have reused its process id."""
-    with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        if any(Path(word).is_relative_to(data) for word in process.cmdline()):
-            return process
-    return None
 
 
 def stop(process: psutil.Process) -> None:

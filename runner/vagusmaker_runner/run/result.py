@@ -1,7 +1,7 @@
 """Why a run stopped or left steps undecided, and what a person can do about it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.history import History, Settlement, decided_steps
-from vagusmaker.kinds.base import Kind, row_number, skipped_rows
+from vagusmaker.kinds.base import row_number, skipped_rows
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
@@ -20,10 +20,9 @@ from vagusmaker.protocol.tone import Expected, Tone, reading
 from vagusmaker.protocol.window import StepVotes
 from vagusmaker_agents.sampler import SERVER_ADVICE
 from vagusmaker_oracle.survey import SafetyRecord
-from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.work import Work
+from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.safety.status import find_cause
-from vagusmaker_runner.session import Session
 from vagusmaker_runner.text import one_line
 
 RunOutcome = Literal["done", "paused", "failed"]
@@ -48,48 +47,30 @@ class RunResult:
     text: str
 
 
-def report(
-    session: Session,
-    request: RunRequest,
-    task: Task,
-    kind: Kind,
-    work: Work,
-    names: Mapping[str, str],
-    kept: Path | None,
-    calls: int,
-    summarize: Summarize,
-) -> RunResult:
+def report(work: Work, summarize: Summarize) -> RunResult:
+    session, request, task, kind = work.job.session, work.job.request, work.task, work.job.file.kind
+    out, calls = request.out, work.budget.used
     # Other commands need these flags in order to find the task's evidence.
-    out, flags = request.out, ["--ipfs", request.ipfs] if request.ipfs else []
+    flags = ["--ipfs", request.ipfs] if request.ipfs else []
     (summary, text), view = summarize(task, session.store), task.view()
-    outcome, reason, steps = _why_it_stopped(session, task, view, work, names, flags)
+    outcome, reason, commands = _why_it_stopped(work, view, flags)
     undecided, allowed = summary["undecided"], task.terms.max_undecided / ONE
     excess = None
     if undecided > allowed * view.step:
         excess = f"{undecided / view.step:.1%} of the rows are undecided, and max_undecided is {allowed:.1%}"
     if outcome == "done" and excess and _beyond_chance(task, undecided):
         outcome, reason = "failed", f"{excess}; reword the prompt, change the voters, or lower `k`"
-        steps = [["task", "report", task.id, *flags]]
+        commands = [session.command("task", "report", task.id, *flags)]
     if not summary["audit_ok"]:
-        outcome, reason, steps = "failed", "the audit failed", [["audit", task.id, *flags]]
-    commands = [session.command(*words) for words in steps]
+        outcome, reason, commands = "failed", "the audit failed", [session.command("audit", task.id, *flags)]
 
-    causes = (
-        UndecidedSteps(task, kind, session.store, names) if undecided or view.status is Status.SPLIT else None
-    )
+    causes = UndecidedSteps(work) if undecided or view.status is Status.SPLIT else None
     notes = causes.lines() if causes else []
-    if skipped_rows(kind):
-        notes.append(
-            f"Rows skipped because the cells that the prompt uses are empty: {skipped_rows(kind):,}."
-        )
+    if skipped := skipped_rows(kind):
+        notes.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
     if excess:
         notes.append(f"{excess}.")
-    lines = [
-        text,
-        "",
-        *notes,
-        f"{calls:,} model calls so far. The answers are in {out}.",
-    ]
+    lines = [text, "", *notes, f"{calls:,} model calls so far. The answers are in {out}."]
     if outcome == "paused":
         first = "Run these commands, and then the same `run` command again:"
         lines += ["", first if commands else "Run the same command again to go on."]
@@ -101,18 +82,17 @@ def report(
         "reason": reason,
         "next": commands,
         "out": str(out),
-        "kept": kept and str(kept),
+        "kept": work.kept and str(work.kept),
         "calls": calls,
-        "skipped": skipped_rows(kind),
+        "skipped": skipped,
         "unusable": list(map(asdict, causes.unusable.values())) if causes else [],
     }
     return RunResult(task.id, outcome, reason, commands, out, calls, data, "\n".join(lines))
 
 
-def _why_it_stopped(
-    session: Session, task: Task, view: TaskView, work: Work, names: Mapping[str, str], flags: list[str]
-) -> tuple[RunOutcome, str | None, list[list[object]]]:
-    show: list[object] = ["task", "show", task.id, *flags]
+def _why_it_stopped(work: Work, view: TaskView, flags: list[str]) -> tuple[RunOutcome, str | None, list[str]]:
+    session, task, names = work.job.session, work.task, work.names
+    show = session.command("task", "show", task.id, *flags)
     where = f"task {task.id} stopped at step {view.step:,} of {task.terms.steps:,}"
     if view.status is Status.COMPLETED:
         return "done", None, []
@@ -123,23 +103,18 @@ def _why_it_stopped(
 
     held = {scope: SafetyRecord.read(task.deployment, scope) for scope in (SYSTEM, task.id)}
     paused = [scope for scope in held if held[scope].state is Safety.DANGER]
-    resume: list[list[object]] = [
-        ["safety", "resume", *([scope] if scope != SYSTEM else [])] for scope in paused
-    ]
+    resume = [resume_command(session, scope) for scope in paused]
     if view.status is Status.SPLIT:
         reason = f"{where}, where the voters are split; decide it with `task resolve`, or use `task reopen`"
-        resolve = ["task", "resolve", task.id, "ANSWER", "--step", view.step, *flags]
+        resolve = session.command("task", "resolve", task.id, "ANSWER", "--step", view.step, *flags)
         return "paused", reason, [show, resolve, *resume]
     if work.too_few_seats:
         gone = [voter for voter in names if voter not in view.voters]
         reason = f"{where}: too few seats are left without {', '.join(names[voter] for voter in gone)}"
-        return "paused", reason, [["task", "admit", task.id, *gone], *resume]
+        return "paused", reason, [session.command("task", "admit", task.id, *gone), *resume]
     if work.outages:
         return "paused", f"{where}: {'; '.join(work.outages)}", resume
-    parts = task.deployment
-    causes = (
-        find_cause(parts, session.store, scope, held[scope], parts.first_block).words for scope in paused
-    )
+    causes = (find_cause(session, scope, held[scope], task.deployment.first_block).words for scope in paused)
     return "paused", " ".join([f"{where}.", *causes]), [show, *resume]
 
 
@@ -164,10 +139,9 @@ class Unusable:
 class UndecidedSteps:
     """Undecided steps move no reputation, so nothing on chain singles out their cause."""
 
-    def __init__(self, task: Task, kind: Kind, store: Store, names: Mapping[str, str]) -> None:
-        self._kind = kind
-        self._store = store
-        self._names = names
+    def __init__(self, work: Work) -> None:
+        task, self._names = work.task, work.names
+        self._kind, self._store = work.job.file.kind, work.job.session.store
         self.unusable: dict[str, Unusable] = {}
         # Each voter's turns in the steps that had rival answers, and those not for the most frequent one.
         self._turns: Counter[str] = Counter()

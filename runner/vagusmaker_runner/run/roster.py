@@ -40,13 +40,15 @@ def addresses_for(home: Home, roster: Sequence[VoterSettings]) -> list[str]:
     return accounts
 
 
-def senders_for(session: Session, addresses: Sequence[str]) -> list[Sender]:
+def first_senders(session: Session, task: Task, seats: int) -> list[Sender]:
+    """Those that the task was created with, in order."""
+    filled = islice(task.events_of(SeatFilled, last=task.created_block), seats)
     # A task that release 0.1.0 began has the devnet's numbered accounts in its seats.
     numbered = (session.account(f"voter{seat}") for seat in range(MAX_SEATS))
     accounts: dict[str, LocalAccount] = {
         account.address: account for account in (*numbered, *seat_accounts(session.home))
     }
-    return [Sender(session.chain, accounts[address]) for address in addresses]
+    return [Sender(session.chain, accounts[event.voter]) for event in filled]
 
 
 def seat_accounts(home: Home) -> list[LocalAccount]:
@@ -56,12 +58,6 @@ def seat_accounts(home: Home) -> list[LocalAccount]:
 
 def _account(name: str) -> LocalAccount:
     return parse_key(sha256(f"VagusMaker seat {name}".encode()).digest())
-
-
-def first_seated(task: Task, seats: int) -> list[str]:
-    """The addresses that the task was created with, in order."""
-    filled = task.events_of(SeatFilled, last=task.created_block)
-    return [event.voter for event in islice(filled, seats)]
 
 
 def restore_roster(session: Session, task: Task, names: Mapping[str, str]) -> bool:

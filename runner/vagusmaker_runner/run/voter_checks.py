@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
@@ -14,6 +14,7 @@ from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_agents.sampler import ModelTrial, discard_advice, filter_reply, try_model
+from vagusmaker_runner.progress import Say
 
 # A voter none of whose replies can be used would leave every step undecided.
 MOST_REPLIES = 8
@@ -33,7 +34,7 @@ async def try_voters(
     kind: Kind,
     question: Question,
     budget: CallBudget,
-    say: Callable[[str], None],
+    say: Say,
     need_answer: bool,
 ) -> list[VoterSettings]:
     """The voters, with a time-out that fits their speed where none was set.

@@ -1,38 +1,74 @@
-"""Putting a funded task to its voters, until it ends or cannot go on."""
+"""Putting a funded task to its voters until it ends or cannot go on, and writing out what they decided."""
 
 import asyncio
+import tempfile
+import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+import msgpack
 
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
-from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.errors import VagusError
+from vagusmaker.files import kept_note
+from vagusmaker.history import History, StepResult, decided_steps, results
+from vagusmaker.kinds.base import Question
+from vagusmaker.tables.answers import RowResult
+from vagusmaker.tables.writer import write_records
+from vagusmaker.taskfile import TaskFile
 from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.local_network import LocalNetwork, Seat, Stop
-from vagusmaker_runner.progress import Pulse
-from vagusmaker_runner.run.voter_checks import DiscardWatch
-from vagusmaker_runner.session import Session
+from vagusmaker_runner.progress import OnPulse
+from vagusmaker_runner.run.job import Job, as_stored
+from vagusmaker_runner.run.roster import first_senders, restore_roster
+from vagusmaker_runner.run.voter_checks import DiscardWatch, try_voters
 
 OnReply = Callable[[VoterSettings, Question, Reply], None]
 
 
-@dataclass
-class Work:
-    """What ended the work, where the chain does not show it."""
+class ResultsCopy:
+    """A task's decided steps, copied to disk as they settle, so that there is an output even if the chain dies."""
 
-    outages: list[str] = field(default_factory=list)
-    too_few_seats: bool = False
+    def __init__(self, task: Task, file: IO[bytes]) -> None:
+        self._task = task
+        self._history, self._cursor = History(task), task.cursor()
+        self._file = file
+        self._lock = threading.Lock()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            for settlement, count in decided_steps(self._task, self._cursor.poll(), self._history):
+                self._file.writelines(msgpack.packb(settlement.result(index)) for index in range(count))
+
+    def __iter__(self) -> Iterator[StepResult]:
+        with self._lock:
+            self._file.seek(0)
+            yield from map(StepResult._make, msgpack.Unpacker(self._file))
 
 
-def as_stored(voter: VoterSettings, address: str) -> VoterSettings:
-    """Replies are kept under the voter's seat, since its name and URL may change during a task."""
-    return voter.model_copy(update={"name": address, "url": ""})
+def write_output(results: Iterable[StepResult], file: TaskFile, out: Path) -> Path | None:
+    """Returns where an old file of that name was kept, if writing would have lost any of it."""
+    kind = file.kind
+    rows = (
+        RowResult(
+            kind.show(each.answer) if each.answer else "", each.status, each.votes_for, each.votes_against
+        )
+        for each in results
+    )
+    if kind.table_origin:
+        return kind.table_origin.write_answers(out, rows, file.inputs)
+    records = ((step, *row) for step, row in enumerate(rows))
+    return write_records(out, ["step", *RowResult._fields], records, file.inputs)
 
 
 class _Stoppable(EndpointModel):
@@ -84,45 +120,101 @@ class _Stoppable(EndpointModel):
             self._requests.pop().reschedule(0)
 
 
-async def work(
-    session: Session,
-    task: Task,
-    kind: Kind,
-    voters: Mapping[Sender, VoterSettings],
-    budget: CallBudget,
-    replies: ReplyStore,
-    on_pulse: Callable[[Pulse], None],
-    on_settled: Callable[[], None],
-    restore_roster: Callable[[], bool],
-) -> Work:
-    """`restore_roster` is called when the roster has changed, and says whether the seats can go on."""
-    watch = DiscardWatch(kind, len(voters))
+@dataclass
+class Work:
+    job: Job
+    task: Task
+    replies: ReplyStore
+    # What ended the work, where the chain does not show it.
+    outages: list[str] = field(default_factory=list)
+    too_few_seats: bool = False
+    # Where an old output was kept.
+    kept: Path | None = None
 
-    def on_reply(voter: VoterSettings, question: Question, reply: Reply) -> None:
-        if reason := watch.add(voter, question, reply):
-            for model in models.values():
-                model.stop(reason)
+    @cached_property
+    def seats(self) -> dict[Sender, VoterSettings]:
+        """All that the task was created with. The first use blocks."""
+        senders = first_senders(self.job.session, self.task, len(self.job.roster))
+        return dict(zip(senders, self.job.roster, strict=True))
 
-    models = {
-        sender: _Stoppable(voter, sender.address, budget, replies, on_reply)
-        for sender, voter in voters.items()
-    }
-    seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
-    try:
-        with closing(LocalNetwork(session, task, kind, seats, need_all=True)) as network:
-            watch.begun = {step for node in network.nodes for step, _, _ in node.journal.entries}
-            while True:
-                roster = task.view().voters
-                stop = await _settle_if_cancelled(network.run(on_pulse, on_settled), models.values())
-                if not stop.stalled:
-                    return Work()
-                if stop.view.voters == roster:
-                    failures = [model.failure for model in models.values() if model.failure]
-                    return Work(outages=list(dict.fromkeys(failures or stop.absent.values())))
-                if not await asyncio.to_thread(restore_roster):
-                    return Work(too_few_seats=True)
-    finally:
-        await asyncio.gather(*(model.close() for model in models.values()))
+    @property
+    def names(self) -> dict[str, str]:
+        return {sender.address: voter.name for sender, voter in self.seats.items()}
+
+    @property
+    def budget(self) -> CallBudget:
+        return CallBudget(
+            self.job.calls_file(self.task.id, self.task.created_hash), self.job.request.max_calls
+        )
+
+    async def run(self) -> None:
+        """The output is written however the work ends."""
+        job = self.job
+        run, say, out = job.worker.run, job.say, job.request.out
+        file = tempfile.TemporaryFile(dir=job.session.home.path)  # noqa: SIM115
+        copy = ResultsCopy(self.task, job.worker.resources.enter_context(file))
+        try:
+            await run(copy.catch_up)
+            if (await run(self.task.view)).takes_votes and await run(self._restore_roster):
+                await self._try_and_vote(copy)
+            self.kept = await run(write_output, results(self.task), job.file, out)
+        except BaseException:
+            with suppress(VagusError):  # the first failure is the one to report
+                kept = await run(write_output, copy, job.file, out)
+                say(f"The answers so far are in {out}. Run the same command again to go on.{kept_note(kept)}")
+            raise
+        if self.kept:
+            say(kept_note(self.kept).strip())
+
+    def _restore_roster(self) -> bool:
+        self.too_few_seats = not restore_roster(self.job.session, self.task, self.names)
+        return not self.too_few_seats
+
+    async def _try_and_vote(self, copy: ResultsCopy) -> None:
+        job, kind = self.job, self.job.file.kind
+        view = await job.worker.run(self.task.view)
+        senders = [sender for sender in self.seats if sender.address in view.voters]
+        voters = [self.seats[sender] for sender in senders]
+        if not job.voters_were_tried:
+            question = await job.worker.run(self.task.question, kind, view.step, view.state)
+            try:
+                voters = await try_voters(voters, kind, question, self.budget, job.say, need_answer=False)
+            except ModelUnavailable as error:
+                self.outages = [str(error)]
+                return
+        with job.request.progress(view.step, kind.steps) as on_pulse:
+            await self._vote(dict(zip(senders, voters, strict=True)), on_pulse, copy)
+
+    async def _vote(
+        self, voters: Mapping[Sender, VoterSettings], on_pulse: OnPulse, copy: ResultsCopy
+    ) -> None:
+        task, kind = self.task, self.job.file.kind
+        watch = DiscardWatch(kind, len(voters))
+
+        def on_reply(voter: VoterSettings, question: Question, reply: Reply) -> None:
+            if reason := watch.add(voter, question, reply):
+                for model in models.values():
+                    model.stop(reason)
+
+        models = {
+            sender: _Stoppable(voter, sender.address, self.budget, self.replies, on_reply)
+            for sender, voter in voters.items()
+        }
+        seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
+        try:
+            with closing(LocalNetwork(self.job.session, task, kind, seats, need_all=True)) as network:
+                watch.begun = {step for node in network.nodes for step, _, _ in node.journal.entries}
+                while True:
+                    roster = task.view().voters
+                    stop = await _settle_if_cancelled(network.run(on_pulse, copy.catch_up), models.values())
+                    if stop.stalled and stop.view.voters == roster:
+                        failures = [model.failure for model in models.values() if model.failure]
+                        self.outages = list(dict.fromkeys(failures or stop.absent.values()))
+                        return
+                    if not (stop.stalled and await asyncio.to_thread(self._restore_roster)):
+                        return
+        finally:
+            await asyncio.gather(*(model.close() for model in models.values()))
 
 
 async def _settle_if_cancelled(run: Coroutine[None, None, Stop], models: Iterable[_Stoppable]) -> Stop:

@@ -64,7 +64,7 @@ def _scope_status(session: Session, scope: int, first_block: int, silent: bool) 
     state = Safety(parts.ans.read("stateOf", scope))
     # An idle devnet's latest block is in the past, where the oracle was not silent yet.
     allowance = min(parts.brake.read("allowanceOf", scope), brake.LEAST if silent else brake.FULL)
-    why, evidence = find_cause(parts, session.store, scope, held, first_block)
+    why, evidence = find_cause(session, scope, held, first_block)
     limits = (allowance, brake.max_steps(allowance), brake.gap(allowance) if allowance else 0)
     found = ScopeStatus(scope or None, state.name, held.vti, why, evidence, *limits)
     if state is Safety.SHUTDOWN:
@@ -96,9 +96,8 @@ class PauseCause(NamedTuple):
     evidence: str | None = None
 
 
-def find_cause(
-    deployment: Deployment, store: Store, scope: int, held: SafetyRecord, first_block: int
-) -> PauseCause:
+def find_cause(session: Session, scope: int, held: SafetyRecord, first_block: int) -> PauseCause:
+    deployment, store = session.deployment, session.store
     if held.state is Safety.SAFE:
         if not held.vti:
             return PauseCause("The oracle has posted no sign of trouble.")

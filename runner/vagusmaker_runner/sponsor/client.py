@@ -1,19 +1,15 @@
 """The sponsor's actions as coroutines."""
 
 import asyncio
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
-from vagusmaker_runner.home import home_path
-from vagusmaker_runner.passwords import find_password
+from vagusmaker_runner.home import PathLike, home_path
 from vagusmaker_runner.progress import Say, say_nothing
 from vagusmaker_runner.safety.pauses import resume
 from vagusmaker_runner.session import Session, connect
@@ -24,74 +20,56 @@ from vagusmaker_runner.sponsor.create import TaskRequest, create_task
 from vagusmaker_runner.sponsor.deploy import deploy
 from vagusmaker_runner.sponsor.details import all_tasks, overview, task_details
 from vagusmaker_runner.sponsor.evidence import export_evidence
+from vagusmaker_runner.worker import Worker
 
 P = ParamSpec("P")
 T = TypeVar("T")
-PathLike = str | os.PathLike[str]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Sponsor:
     """Use it as `async with Sponsor(...) as sponsor`. Most methods return what their command prints with --json.
 
     Calls run one at a time in a worker thread. One that has started is completed even if its caller is cancelled.
     """
 
-    def __init__(
-        self,
-        *,
-        home: PathLike | None = None,
-        rpc: str | None = None,
-        contract: str | None = None,
-        chain: str | None = None,
-        key: str | None = None,
-        password: str | None = None,
-        ipfs: str | None = None,
-        gateways: Sequence[str] = (),
-        say: Say = say_nothing,
-    ) -> None:
-        if rpc and chain:
-            raise BadInput(
-                "`chain` picks the home's own devnet, and `rpc` another chain; pass only one of them"
-            )
-        unlock = find_password if password is None else lambda _: password
-        self._connect = partial(
-            connect,
-            home_path(home),
-            rpc,
-            contract,
-            chain=chain,
-            ipfs=ipfs,
-            gateways=gateways,
-            password=unlock,
-        )
-        self._key, self._ipfs, self._say = key, ipfs, say
-        self._stack = ExitStack()
-        self._worker: ThreadPoolExecutor | None = None
+    home: PathLike | None = None
+    rpc: str | None = None
+    contract: str | None = None
+    chain: str | None = None
+    key: str | None = None
+    password: str | None = None
+    ipfs: str | None = None
+    gateways: Sequence[str] = ()
+    say: Say = say_nothing
+    # One thread for everything, because the home's locks belong to the thread that took them.
+    _worker: Worker | None = field(default=None, init=False)
 
     async def __aenter__(self) -> Self:
         if self._worker:
             raise BadInput("this Sponsor is open already; create another one")
-        # One thread for everything, because the home's locks belong to the thread that took them.
-        self._worker = ThreadPoolExecutor(1)
-        loop = asyncio.get_running_loop()
+        loop, password = asyncio.get_running_loop(), self.password
 
         def say(note: str) -> None:
-            loop.call_soon_threadsafe(self._say, note)
+            loop.call_soon_threadsafe(self.say, note)
 
+        where = home_path(self.home), self.rpc, self.contract
+        connection = connect(*where, chain=self.chain, ipfs=self.ipfs, gateways=self.gateways, say=say)
+        self._worker = Worker()
         try:
-            opened = self._worker.submit(self._stack.enter_context, self._connect(say=say))
-            self._session = await asyncio.wrap_future(opened)
+            self._session: Session = await self._worker.run(self._worker.resources.enter_context, connection)
         except BaseException:
             await self.__aexit__()
             raise
-        self._session.key = self._key
+        self._session.key = self.key
+        if password is not None:
+            self._session.password = lambda _: password
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if worker := self._worker:
-            self._worker, closed = None, worker.submit(self._stack.close)
-            worker.shutdown(wait=False)
-            await asyncio.shield(asyncio.wrap_future(closed))
+        worker, self._worker = self._worker, None
+        if worker:
+            await worker.__aexit__()
 
     async def deploy(
         self,
@@ -115,7 +93,7 @@ class Sponsor:
         token: str | None = None,
         publish: bool = False,
     ) -> Json:
-        request = TaskRequest(Path(task_file), voters, seats, relay, direct, token, self._ipfs, publish)
+        request = TaskRequest(Path(task_file), voters, seats, relay, direct, token, self.ipfs, publish)
         return await self._run(lambda session: create_task(session, request))
 
     async def tasks(self) -> list[Json]:
@@ -175,4 +153,4 @@ class Sponsor:
     async def _run(self, action: Callable[[Session], T]) -> T:
         if self._worker is None:
             raise BadInput("this Sponsor is not open; call it inside `async with Sponsor(...) as sponsor`")
-        return await asyncio.wrap_future(self._worker.submit(action, self._session))
+        return await self._worker.run(action, self._session)

@@ -11,13 +11,7 @@ from vagusmaker.kinds.base import Kind
 from vagusmaker.taskfile import load_task
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import deploy_rules, known_rules
-from vagusmaker_runner.offers import (
-    describe_plan,
-    describe_weights,
-    make_offer,
-    plan_figures,
-    require_publish,
-)
+from vagusmaker_runner.offers import describe_plan, make_offer, plan_figures, require_publish
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.details import overview
 from vagusmaker_runner.transactions import UnsignedCalls, explain, follow_up
@@ -64,8 +58,7 @@ def create_task(session: Session, request: TaskRequest) -> Json:
     offer = replace(
         make_offer(file, plan, named_token or session.token(), voters, relay), planned_seats=seats
     )
-    weights = describe_weights(deployment, {voter: voter for voter in voters})
-    session.say(describe_plan(offer, plan, seats, request.ipfs, weights=weights))
+    session.say(describe_plan(deployment, offer, plan, request.ipfs))
     if sponsor is None:
         terms = offer.terms(_rules(session, offer.kind), session.store)
         approval = offer.token.call("approve", deployment.manager.address, offer.bounty)

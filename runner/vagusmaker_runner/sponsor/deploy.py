@@ -10,7 +10,6 @@ from vagusmaker.chain.contract import execute
 from vagusmaker.chain.deployment import PARTS
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.fees import Market, top_up
-from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import ROLES, progress_note
@@ -36,7 +35,12 @@ def deploy(session: Session, token: str | None, named: Mapping[str, str | None])
         _require_compatible(chain)
     # An interrupted deployment has paid for part of the gas already, so it needs less than the full amount.
     if not top_up(chain, sender.address) and not session.home.read_json(progress_note(sender)):
-        _require_gas_funds(sender)
+        needed, balance = deployment_gas() * Market.read(chain).fees().cap, chain.balance(sender.address)
+        if balance < needed:
+            raise OutOfGasMoney(
+                f"{sender.address} has {from_wei(balance, 'ether'):.3g} of the chain's own coin, and deploying may "
+                f"cost {from_wei(needed, 'ether'):.3g} at today's fees; send it more, or use another --key"
+            )
 
     earlier = session.deployment.manager.address if session.has_deployment else None
     waits = f", each waiting for {chain.confirmations} confirmations" if chain.confirmations else ""
@@ -75,14 +79,4 @@ def _require_compatible(chain: Chain) -> None:
     if int.from_bytes(from_hex(answer)) not in (head, head + 1):
         raise BadInput(
             f"on {chain.label}, `block.number` is not the chain's own block number; use another chain"
-        )
-
-
-def _require_gas_funds(sender: Sender) -> None:
-    chain = sender.chain
-    needed, balance = deployment_gas() * Market.read(chain).fees().cap, chain.balance(sender.address)
-    if balance < needed:
-        raise OutOfGasMoney(
-            f"{sender.address} has {from_wei(balance, 'ether'):.3g} of the chain's own coin, and deploying may "
-            f"cost {from_wei(needed, 'ether'):.3g} at today's fees; send it more, or use another --key"
         )

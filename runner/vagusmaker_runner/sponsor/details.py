@@ -196,11 +196,7 @@ def _candidate(
     text = answer_text(kind, answer)
     line = as_line(text)
     if kind is None:
-        return {
-            "answer": text,
-            "command": None,
-            "problem": "Only the task's own kind can read this answer.",
-        }
+        return {"answer": text, "command": None, "problem": "Only the task's own kind can read this answer."}
     if not _reads_back(kind, question, line, word):
         return {"answer": text, "command": None, "problem": "This is not an answer that the task allows."}
     start = ("task", "resolve", task.id)

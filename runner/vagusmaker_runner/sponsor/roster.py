@@ -1,7 +1,7 @@
 """A task's invite, and the changes to who works on it."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from vagusmaker.chain.deployment import NOBODY
 from vagusmaker.chain.task import Task
@@ -9,44 +9,33 @@ from vagusmaker.errors import BadInput
 from vagusmaker.protocol.rule import fewest_rounds
 from vagusmaker_agents.direct import REPUTATION_GAS
 from vagusmaker_runner import Json
-from vagusmaker_runner.home import Home
 from vagusmaker_runner.invites import DEFAULT_RELAY_URL, Invite, parse_relay_url, parse_rpc_url
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.transactions import UnsignedCalls, send, wrong_status
 
 
-class InviteUrls:
-    """The URLs for a task's invite: those given now, or else those that the home was last given.
+@contextmanager
+def _invite_urls(
+    session: Session, task: Task, relay: str | None, relay_url: str | None, public_rpc: str | None
+) -> Iterator[tuple[str | None, str | None]]:
+    """The relay's and the chain's URL for an invite: those given now, or else those that the home was last given.
 
     A relay URL belongs to one relay account, or to direct mode, so a new relay does not inherit it.
     """
-
-    def __init__(
-        self, home: Home, task: Task, relay: str | None, relay_url: str | None, public_rpc: str | None
-    ) -> None:
-        self._home, self._task, self._relay = home, task, relay or "direct"
-        self._name = f"invites/{task.id}-{task.created_hash[2:18]}"
-        self._saved = home.read_json(self._name) or {"relay_urls": {}, "public_rpc": None}
-        self._relay_urls: dict[str, str] = dict(self._saved["relay_urls"])
-        if relay_url is not None:
-            self._relay_urls[self._relay] = parse_relay_url(relay_url)
-        self._public_rpc = self._saved["public_rpc"] if public_rpc is None else parse_rpc_url(public_rpc)
-
-    @property
-    def relay_url(self) -> str | None:
-        return self._relay_urls.get(self._relay)
-
-    def invite(self) -> Invite:
-        return Invite.to(self._task, self.relay_url, self._public_rpc)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        """Save the URLs, unless the action failed."""
-        urls = {"relay_urls": self._relay_urls, "public_rpc": self._public_rpc}
-        if urls != self._saved and (error is None or isinstance(error, UnsignedCalls)):
-            self._home.write_json(self._name, urls)
+    name, owner = f"invites/{task.id}-{task.created_hash[2:18]}", relay or "direct"
+    saved = session.home.read_json(name) or {"relay_urls": {}, "public_rpc": None}
+    relay_urls = saved["relay_urls"] | ({} if relay_url is None else {owner: parse_relay_url(relay_url)})
+    public_rpc = saved["public_rpc"] if public_rpc is None else parse_rpc_url(public_rpc)
+    urls = {"relay_urls": relay_urls, "public_rpc": public_rpc}
+    try:
+        yield relay_urls.get(owner), public_rpc
+    except BaseException as error:
+        if not isinstance(error, UnsignedCalls):
+            urls = saved  # the action failed
+        raise
+    finally:
+        if urls != saved:
+            session.home.write_json(name, urls)
 
 
 def admit(
@@ -57,9 +46,9 @@ def admit(
     if view.status.ended:
         raise wrong_status(view.status)
     new = [address for address in addresses if address not in view.voters]
-    with InviteUrls(session.home, task, view.relay, relay_url, public_rpc) as urls:
+    with _invite_urls(session, task, view.relay, relay_url, public_rpc) as urls:
         if not session.calldata:
-            urls.invite()  # fails if a URL is missing, before anyone is seated
+            Invite.to(task, *urls)  # fails if a URL is missing, before anyone is seated
         elif not new:
             raise BadInput(
                 "all these voters have seats already, so there is no call to make; use `task invite`"
@@ -74,8 +63,8 @@ def admit(
 
 
 def invite(session: Session, task: Task, relay_url: str | None, public_rpc: str | None) -> Json:
-    with InviteUrls(session.home, task, task.view().relay, relay_url, public_rpc) as urls:
-        made = urls.invite()
+    with _invite_urls(session, task, task.view().relay, relay_url, public_rpc) as urls:
+        made = Invite.to(task, *urls)
     if session.borrows_devnet:
         session.say("Nodes need the devnet to stay up. Start it with `vagusmaker devnet up`.")
     if made.relay is None:
@@ -100,13 +89,11 @@ def leave(session: Session, task: Task) -> Json:
 def set_relay(session: Session, task: Task, relay: str | None, relay_url: str | None) -> Json:
     """With None for the relay, switch to direct mode."""
     address = None if relay is None else session.address(relay)
-    with InviteUrls(session.home, task, address, relay_url, None) as urls:
+    with _invite_urls(session, task, address, relay_url, None) as (known_url, _):
         transaction = _change_roster(session, task, "sponsor", "setRelay", address or NOBODY)
     if address:
         session.give_gas_money([address])
-        command = session.command(
-            "task", "invite", task.id, *([] if urls.relay_url else ["--relay-url", "URL"])
-        )
+        command = session.command("task", "invite", task.id, *([] if known_url else ["--relay-url", "URL"]))
         session.say(f"If the relay's URL has changed, the voters need a new invite:\n  {command}")
     return {"task": task.id, "relay": address, "transaction": transaction}
 
