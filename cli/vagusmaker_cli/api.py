@@ -5,7 +5,6 @@ Input that cannot work raises `BadInput`, and any other expected failure raises 
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from contextlib import closing
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -14,19 +13,17 @@ from vagusmaker.audit import AuditReport, audit_task
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import Store
-from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_runner.home import PathLike, home_path
 from vagusmaker_runner.progress import Progress, Say, no_progress, say_nothing
-from vagusmaker_runner.run.job import Job, RunRequest
-from vagusmaker_runner.run.result import RunResult, report
-from vagusmaker_runner.run.work import Work
+from vagusmaker_runner.run.job import RunRequest
+from vagusmaker_runner.run.result import RunResult
+from vagusmaker_runner.run.stages import run_job
 from vagusmaker_runner.session import connect
 from vagusmaker_runner.signals import termination_unwinds
 from vagusmaker_runner.sponsor import Sponsor
 from vagusmaker_runner.summary import summarize
-from vagusmaker_runner.worker import Worker
 
 __all__ = [
     "AuditReport",
@@ -79,14 +76,7 @@ async def arun(
         say=say,
         progress=progress,
     )
-    async with Worker() as worker:
-        job = await worker.run(Job, request, worker)
-        with closing(ReplyStore(job.replies_file)) as replies:
-            earlier = await worker.run(job.earlier_task)
-            work = Work(job, earlier or await job.new_task(replies), replies)
-            await work.run()
-        await worker.run(job.note_if_ended, work.task)
-        return await worker.run(report, work, _summarize)
+    return await run_job(request, _summarize)
 
 
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:

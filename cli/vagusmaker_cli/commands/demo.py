@@ -42,8 +42,6 @@ def command(home: Path, out: Output, rpc: str | None, chain: str | None, fault: 
     _ = scenario.plan  # rejects bad options, before anything is installed or started
     if scenario.voters < (fewest := {"split": 2, "cheat": 3}.get(fault, 1)):
         raise BadInput(f"--fault {fault} needs more voters; pass --voters {fewest} or more")
-    if rpc and chain:
-        raise BadInput("--chain picks the home's own devnet, and --rpc another chain; pass one of them")
 
     configure_logs(logging.ERROR)
     # This process holds every node's unsettled replies, and garbage collection would scan them over and over.
