@@ -127,7 +127,11 @@ class TaskState:
             case events.RedFlagged():
                 self.voters[event.voter].red_flags += 1
             case events.ToneRead():
-                self._add_reading(event)
+                # Of a run of equal readings, such as heartbeats, keep only the first and the last.
+                if [reading.vti for reading in self.readings[-2:]] == [event.vti] * 2:
+                    self.readings.pop()
+                self.readings.append(PostedReading(event.block, event.vti, event.evidence))
+                self._reading_tx = event.tx_hash
             case events.StateChanged():
                 self._change_state(event)
         return None
@@ -135,13 +139,6 @@ class TaskState:
     def _seat(self, seat: int, voter: str | None) -> None:
         self.seats += [None] * (seat + 1 - len(self.seats))
         self.seats[seat] = voter
-
-    def _add_reading(self, event: events.ToneRead) -> None:
-        # Of a run of equal readings, such as heartbeats, keep only the first and the last.
-        if [reading.vti for reading in self.readings[-2:]] == [event.vti] * 2:
-            self.readings.pop()
-        self.readings.append(PostedReading(event.block, event.vti, event.evidence))
-        self._reading_tx = event.tx_hash
 
     def _change_state(self, event: events.StateChanged) -> None:
         if pause := self.pause:

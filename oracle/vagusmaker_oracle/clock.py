@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
 from itertools import pairwise
 
 from vagusmaker.chain.connection import Chain
@@ -30,9 +29,16 @@ class Clock:
         self._seen = 0
         self._seen_on_wall: float | None = None
 
-    def recall(self, heartbeats: Sequence[int]) -> None:
+    def recall(self, deployment: Deployment) -> None:
         """Treat the periods with missed heartbeats as unobserved. Call this before the first `look`."""
-        spans = pairwise([*heartbeats, self._chain.now()])
+        blocks: list[int] = []
+        last, span = self._chain.head(), RECALLED
+        while last >= deployment.first_block and len(blocks) < RECALLED:
+            first = max(last - span, deployment.first_block)
+            beats = deployment.events_of(ToneRead, first=first, last=last, topic1=SYSTEM)
+            blocks[:0] = [beat.block for beat in beats]
+            last, span = first - 1, span * 2
+        spans = pairwise([*map(self._chain.block_time, blocks[-RECALLED:]), self._chain.now()])
         self._gaps.extend(
             (since, to) for since, to in spans if to - since > HEARTBEAT_SECONDS + self._max_gap
         )
@@ -56,16 +62,3 @@ class Clock:
 
     def unseen(self, start: int, end: int) -> int:
         return sum(max(min(end, to) - max(start, since), 0) for since, to in self._gaps)
-
-
-def latest_heartbeats(deployment: Deployment) -> list[int]:
-    """The chain's record of when it was watched: the times of the oracle's heartbeats, oldest first."""
-    chain = deployment.chain
-    blocks: list[int] = []
-    last, span = chain.head(), RECALLED
-    while last >= deployment.first_block and len(blocks) < RECALLED:
-        first = max(last - span, deployment.first_block)
-        beats = deployment.events_of(ToneRead, first=first, last=last, topic1=SYSTEM)
-        blocks[:0] = [beat.block for beat in beats]
-        last, span = first - 1, span * 2
-    return [chain.block_time(block) for block in blocks[-RECALLED:]]

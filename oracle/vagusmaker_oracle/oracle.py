@@ -15,7 +15,7 @@ from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.log import log
 from vagusmaker.protocol.brake import DANGER, band
 from vagusmaker.protocol.tone import Reading
-from vagusmaker_oracle.clock import HEARTBEAT_SECONDS, Clock, latest_heartbeats
+from vagusmaker_oracle.clock import HEARTBEAT_SECONDS, Clock
 from vagusmaker_oracle.survey import SafetyRecord, Survey
 
 # How often a long tick stops to see whether a heartbeat is due.
@@ -53,7 +53,7 @@ class Oracle:
             raise self._wrong_key()
         self._clock = Clock(deployment.chain, woke)
         if not woke:
-            self._clock.recall(latest_heartbeats(deployment))
+            self._clock.recall(deployment)
         self._survey = Survey(deployment, self._clock, only, watched)
         self._budget = PostBudget()
         self._unstored: deque[Block] = deque(maxlen=UNSTORED_BLOCKS)

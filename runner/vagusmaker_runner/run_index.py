@@ -24,7 +24,7 @@ def end_with_devnet(session: Session) -> None:
             raise VagusError(f"the devnet has stopped; {GO_ON}")
 
     if devnet.status().url == session.chain.url:
-        session.chain.when_unreachable(check)
+        session.chain.endpoint.on_unreachable = check
 
 
 class Note(NamedTuple):

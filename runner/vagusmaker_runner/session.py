@@ -11,9 +11,8 @@ from eth_account.signers.local import LocalAccount
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Token, parse_address
 from vagusmaker.chain.deployment import NOBODY, Deployment
-from vagusmaker.chain.fees import top_up
 from vagusmaker.chain.offer import Offer, create_task
-from vagusmaker.chain.sender import Sender
+from vagusmaker.chain.sender import Sender, top_up
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore

@@ -1,6 +1,7 @@
 """One step in full."""
 
 import json
+from dataclasses import asdict
 
 import pytest
 
@@ -25,7 +26,7 @@ def test_every_decided_step_has_a_proof_that_the_contract_accepts(world, tasks, 
     for result in results(task):
         detail = explain_step(task, world.store, result.step)
         assert (detail.status, detail.proof["accepted"]) == (result.status, True)
-        assert json.loads(json.dumps(detail.to_json()))["step"] == result.step
+        assert json.loads(json.dumps(asdict(detail)))["step"] == result.step
         assert detail.why in step_text(detail)
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,7 +104,7 @@ def _show_step(task: "Task", store: "Store", out: Output, step: int) -> None:
     from vagusmaker_cli.render.audit import step_text
 
     detail = explain_step(task, store, step)
-    out.result({"contract": task.deployment.manager.address} | detail.to_json(), step_text(detail))
+    out.result({"contract": task.deployment.manager.address} | asdict(detail), step_text(detail))
     if detail.proof and not detail.proof["accepted"]:
         raise VagusError(f"the contract refuses the proof of step {step}; audit the whole task to see why")
     if any(seat["evidence"] == "invalid" for poll in detail.polls for seat in poll["seats"]):

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import lru_cache, partial
 
 from vagusmaker.audit.evidence import Sources
@@ -85,7 +86,7 @@ class Pages:
     def step(self, task_id: int, step: int) -> Json:
         # Without the lock, so that a slow gateway holds up nothing else.
         task, store = self._task(task_id), self._session.store
-        page = explain_step(task, store, step).to_json()
+        page = asdict(explain_step(task, store, step))
         models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
         drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
         return page | {"simulated": any(map(is_simulated_model, models))} | drawing

@@ -1,8 +1,9 @@
 """Fetching each seat's evidence, and checking it against the turns that went on chain in its name."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from sys import maxsize
 
 import numpy as np
@@ -146,7 +147,7 @@ class _Turns:
     def __init__(self, kind: Kind, cast: Cast) -> None:
         self._first_step = cast.first_step
         self._numbers: dict[Turn, int] = {NO_ANSWER: _NO_VOTE, ABSTAINED: _NO_VOTE, ABSENT: _ABSENT}
-        self._readings = _Readings(kind, cast, self._numbers)
+        self._read = _reader(kind, cast, self._numbers)
         numbers, steps = self._numbers, cast.steps
         self._rounds = np.array([step.rounds for step in steps], np.int64)
         self._starts = self._rounds.cumsum() - self._rounds
@@ -182,7 +183,7 @@ class _Turns:
 
         pairs, which = np.unique(steps << 32 | replies, return_inverse=True)
         texts = map(bundle.reply_table.__getitem__, (pairs & 0xFFFFFFFF).tolist())
-        read = map(self._readings.__getitem__, zip((pairs >> 32).tolist(), texts, strict=True))
+        read = map(self._read, (pairs >> 32).tolist(), texts)
         column = np.full(len(self.shared), _NO_VOTE)
         column[places] = np.fromiter(read, np.int64, len(pairs))[which]
         return column
@@ -193,23 +194,19 @@ class _Turns:
         return index, turn - int(self._starts[index]) + 1
 
 
-class _Readings(dict[tuple[int, str], int]):
-    """The number of the answer in each (step, reply). Seats mostly say the same, so each is parsed once."""
+def _reader(kind: Kind, cast: Cast, numbers: dict[Turn, int]) -> Callable[[int, str], int]:
+    """Gives the number of the answer in a step's reply. Seats mostly say the same, so each is parsed once."""
+    texts = cast.texts if kind.state_is_answer else {}
+    questions = [
+        Question(step, state, texts.get(state, b"") if is_hashed(state) else b"")
+        for step, state in enumerate(cast.played.states, cast.first_step)
+    ]
 
-    def __init__(self, kind: Kind, cast: Cast, numbers: dict[Turn, int]) -> None:
-        self._kind = kind
-        self._numbers = numbers
-        texts = cast.texts if kind.state_is_answer else {}
-        self._questions = [
-            Question(step, state, texts.get(state, b"") if is_hashed(state) else b"")
-            for step, state in enumerate(cast.played.states, cast.first_step)
-        ]
-
-    def __missing__(self, key: tuple[int, str]) -> int:
+    @cache
+    def read(index: int, reply: str) -> int:
         try:
-            word = to_word(read_reply(self._kind, self._questions[key[0]], key[1]))
-            number = self._numbers.setdefault(word, len(self._numbers))
+            return numbers.setdefault(to_word(read_reply(kind, questions[index], reply)), len(numbers))
         except Discard:
-            number = _UNREADABLE
-        self[key] = number
-        return number
+            return _UNREADABLE
+
+    return read

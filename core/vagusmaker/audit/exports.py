@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from vagusmaker.audit.polls import polls
+from vagusmaker.audit.polls import polls, show_answer
 from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain.events import Event, Paid, TaskEnded
@@ -12,7 +13,6 @@ from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import Store, from_digest
 from vagusmaker.kinds.shipped import chain_kind
-from vagusmaker.protocol.answers import is_hashed
 from vagusmaker.tables.writer import Cell
 
 Row = Sequence[Cell]
@@ -46,23 +46,19 @@ def _votes(task: Task, store: Store, events: Iterator[Event]) -> Iterator[Row]:
             (vote.round, vote.seat): (from_digest(vote.proof), vote.block, vote.tx_hash)
             for vote in settlement.votes
         }
-        shown: dict[bytes, str] = {}
+        show = cache(partial(show_answer, kind, settlement.texts))
         for index, step in enumerate(poll.steps):
             about = (poll.first_step + index, settlement.attempt, poll.ending(index))
             for number, turns in enumerate(poll.rounds(index), 1):
                 for seat, voter in seats:
                     weight, turn, counted = settlement.weights[seat], turns[seat], None
-                    if turn and turn not in shown:
-                        text = settlement.text(turn)
-                        readable = kind and (turn in settlement.texts or not is_hashed(turn))
-                        shown[turn] = kind.show(text) if kind and readable else f"0x{text.hex()}"
                     what = poll.turn_kind(index, number, seat, turn)
                     if what == "vote" and about[2] == "confirmed":
                         counted = (
                             "late" if number > step.rounds else "right" if turn == step.answer else "wrong"
                         )
                     source = ballots.get(seat) or sent.get((number, seat)) or (None, *where)
-                    answer = shown[turn] if turn else None
+                    answer = show(turn) if turn else None
                     yield *about, number, seat, voter, weight, what, answer, counted, *source
 
 

@@ -10,7 +10,7 @@ from vagusmaker.chain.events import Event, StepResolved, VoteCast
 from vagusmaker.chain.task import Task
 from vagusmaker.history import History, Settlement, direct_rounds
 from vagusmaker.kinds.base import Kind
-from vagusmaker.protocol.answers import NO_ANSWER, to_word
+from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.reputation import WEIGHT_UNIT
 from vagusmaker.protocol.rule import ONE, Tally
 from vagusmaker.protocol.window import ABSENT, Turn
@@ -147,6 +147,12 @@ def polls(task: Task, kind: Kind | None, events: Iterable[Event]) -> Iterator[Po
 def _unsettled(settlement: Settlement) -> Settlement:
     settlement.set_direct_step(direct_rounds(settlement.votes, len(settlement.voters)), NO_ANSWER)
     return settlement
+
+
+def show_answer(kind: Kind | None, texts: dict[bytes, bytes], word: bytes) -> str:
+    """In hexadecimal if the kind is unknown, or if the word is the hash of a text that is not in `texts`."""
+    text = texts.get(word) if is_hashed(word) else word.rstrip(b"\0")
+    return kind.show(text) if kind and text is not None else f"0x{(word if text is None else text).hex()}"
 
 
 def show_weight(weight: int) -> str:

@@ -19,11 +19,9 @@ from vagusmaker.protocol.settlement import Outcome, count_votes, first_confirmat
 from vagusmaker.protocol.window import (
     ABSENT,
     ABSTAINED,
-    Ballot,
     InvalidWindow,
     StepVotes,
     Turn,
-    Window,
     ballot_digest,
     hash_window,
     unpack_steps,
@@ -171,14 +169,14 @@ class Replay:
 
     def _submit_window(self, event: events.WindowSubmitted, now: int) -> Cast:
         manager, task = self._manager, self._task
-        window, ballots = event.window, event.ballots
+        window = event.window
         self._require_open(direct=False)
-        proofs = self._check_ballots(window, ballots, now)
+        proofs = self._check_ballots(event, now)
         if window[:5] != (task.id, self._roster.epoch, manager.attempt, manager.step, manager.state):
             raise Derailed(Check.LOGS, "a window does not continue from the step and state in earlier logs")
 
         check, weights = Check.TALLIES, self._roster.weights
-        signers = [ballot.seat for ballot in ballots]
+        signers = [ballot.seat for ballot in event.ballots]
         try:
             steps = unpack_steps(window)
             check = Check.MOVES
@@ -241,10 +239,10 @@ class Replay:
         if manager.status is not Status.OPEN or not staffed or (manager.relay == NOBODY) != direct:
             raise Derailed(Check.LOGS, "votes were logged while the task was closed to them")
 
-    def _check_ballots(self, window: Window, ballots: Sequence[Ballot], now: int) -> list[SeatEvidence]:
-        domain, window_hash = self._task.deployment.domain, hash_window(window)
+    def _check_ballots(self, event: events.WindowSubmitted, now: int) -> list[SeatEvidence]:
+        domain, window_hash = self._task.deployment.domain, hash_window(event.window)
         proofs: list[SeatEvidence] = []
-        for seat, proof, signature in ballots:
+        for seat, proof, signature in event.ballots:
             voter = self._roster.voter_in(seat)
             if proofs and seat <= proofs[-1].seat:
                 raise Derailed(Check.SIGNATURES, f"the ballot of seat {seat} is repeated or out of order")

@@ -12,14 +12,7 @@ from vagusmaker.audit.findings import OFF_CHAIN, REPLAYED, Check, Derailed, Find
 from vagusmaker.audit.manager import ManagerReplay, OnDecided
 from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.rules import UnknownRules, find_rules
-from vagusmaker.audit.snapshot import (
-    LogDigest,
-    Snapshot,
-    check_bytecode,
-    check_escrow,
-    counter_of,
-    take_snapshot,
-)
+from vagusmaker.audit.snapshot import LogDigest, Snapshot, check_bytecode, check_escrow, counter_of
 from vagusmaker.chain import events
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import ChainUnavailable, Refused
@@ -70,7 +63,7 @@ class _Audit:
         task, findings = self._task, self._findings
         snapshot = None
         with self._untrusted():
-            snapshot = take_snapshot(task)
+            snapshot = Snapshot.take(task)
         check_bytecode(task.deployment, findings)
         if snapshot:
             self._follow(snapshot)

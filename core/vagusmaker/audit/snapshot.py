@@ -39,22 +39,22 @@ class Snapshot:
     # The escrow's, or None if the token does not report it.
     balance: int | None
 
+    @staticmethod
+    def take(task: Task) -> "Snapshot":
+        cursor = task.deployment.cursor((events.SeatFilled, events.RelaySet), task.created_block, task.id)
+        # The long read comes first, so that the block is still recent when its state is asked for.
+        joined = list(cursor.poll(task.chain.safe_head()))
+
+        def read(block: int) -> Snapshot:
+            joined.extend(cursor.poll(block))
+            return _read(task, block, joined)
+
+        return at_one_block(task, read)
+
 
 def at_one_block(task: Task, read: Callable[[int], _T]) -> _T:
     """Call `read` at the newest confirmed block. Reputation and the escrow change with other tasks too."""
     return task.at_one_block(lambda: max(task.chain.safe_head(), task.created_block), read, everything=True)
-
-
-def take_snapshot(task: Task) -> Snapshot:
-    cursor = task.deployment.cursor((events.SeatFilled, events.RelaySet), task.created_block, task.id)
-    # The long read comes first, so that the block is still recent when its state is asked for.
-    joined = list(cursor.poll(task.chain.safe_head()))
-
-    def read(block: int) -> Snapshot:
-        joined.extend(cursor.poll(block))
-        return _read(task, block, joined)
-
-    return at_one_block(task, read)
 
 
 def _read(task: Task, block: int, joined: list[Event]) -> Snapshot:

@@ -4,10 +4,11 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 
 from vagusmaker.audit.evidence import Sources
-from vagusmaker.audit.polls import Ending, Poll, polls
+from vagusmaker.audit.polls import Ending, Poll, polls, show_answer
 from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.snapshot import at_one_block
 from vagusmaker.chain import events
@@ -52,9 +53,6 @@ class StepDetail:
     # None until the step is decided.
     proof: Json | None
 
-    def to_json(self) -> Json:
-        return asdict(self)
-
 
 def explain_step(task: Task, store: Store, step: int) -> StepDetail:
     """A step that is decided, or the task's current step. Evidence may be missing."""
@@ -80,13 +78,7 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
     found = _polls_between(task, kind, small, own, own + BRANCH_SIZE, block)
     holding = [poll for poll in found if 0 <= step - poll.first_step < len(poll.steps)]
     texts = {word: text for poll in found for word, text in poll.settlement.texts.items()}
-
-    def show(word: bytes) -> str:
-        if is_hashed(word) and word not in texts:
-            return f"0x{word.hex()}"
-        answer = texts[word] if is_hashed(word) else word.rstrip(b"\0")
-        return kind.show(answer) if kind else f"0x{answer.hex()}"
-
+    show = partial(show_answer, kind, texts)
     shown = [_show_poll(task, store, poll, step, show) for poll in holding]
     status: Ending = "open"
     reason, answer, proof = "The step waits for votes.", None, None

@@ -70,7 +70,7 @@ class Chain:
         self.is_devnet = self.dev_client is not None
         self.is_local = self.is_devnet and probe.is_loopback
         self.confirmations = _depth(confirmations, default=0 if self.is_devnet else SAFE_CONFIRMATIONS)
-        self._endpoint = Endpoint(self.url, timeout or (DEVNET_SECONDS if self.is_devnet else PUBLIC_SECONDS))
+        self.endpoint = Endpoint(self.url, timeout or (DEVNET_SECONDS if self.is_devnet else PUBLIC_SECONDS))
         self._attempts = attempts
         # Returns a re-entrant lock with that name, which is shared with other processes.
         self.shared_lock: Callable[[str], AbstractContextManager[object]] = nullcontext
@@ -79,11 +79,7 @@ class Chain:
 
     def request(self, method: str, params: Sequence[Any] = (), *, attempts: int | None = None) -> Any:
         """The result of a JSON-RPC request. Raises Refused, or ChainUnavailable after its retries."""
-        return self._endpoint.request(method, params, attempts or self._attempts)
-
-    def when_unreachable(self, check: Callable[[], None]) -> None:
-        """`check` runs before each retry. If it knows that the chain is permanently gone, it raises."""
-        self._endpoint.on_unreachable = check
+        return self.endpoint.request(method, params, attempts or self._attempts)
 
     @contextmanager
     def turn(self, address: str) -> Iterator[None]:

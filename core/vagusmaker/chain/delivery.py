@@ -6,16 +6,19 @@ transaction used the old one.
 """
 
 import re
+import secrets
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from eth_account.signers.local import LocalAccount
 
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, OverGasCap, Refused
-from vagusmaker.chain.fees import Fees, Market
+from vagusmaker.errors import BadInput
 
+SALT_WEI = 1 << 20
 TRANSFER_GAS = 21_000
 MOST_RAISES = 10  # about three times the first offer, unless the market rate itself is higher
 NO_MONEY = re.compile(r"insufficient (funds|balance)|enough funds", re.IGNORECASE)
@@ -29,6 +32,46 @@ ONE_AT_A_TIME = re.compile(r"in-?flight|delegated", re.IGNORECASE)
 TOO_LITTLE_GAS = re.compile(
     r"intrinsic gas|gas floor|floor data gas|requires at least \d+ gas", re.IGNORECASE
 )
+
+
+class Fees(NamedTuple):
+    """What a transaction offers to pay, under EIP-1559."""
+
+    tip: int
+    cap: int
+
+    def raised(self, market_rate: "Fees") -> "Fees":
+        """Enough to replace a transaction that offered these fees: nodes require 10% more on both."""
+        return Fees(max(self.tip * 9 // 8 + 1, market_rate.tip), max(self.cap * 9 // 8 + 1, market_rate.cap))
+
+
+class Market(NamedTuple):
+    """The gas limit and the fees of the latest block."""
+
+    block: int
+    gas_limit: int
+    base_fee: int
+    tip: int
+    read_at: float
+
+    @classmethod
+    def read(cls, chain: Chain) -> "Market":
+        block = chain.block()
+        if block.get("baseFeePerGas") is None:
+            raise BadInput(f"the chain at {chain.label} has no EIP-1559 fees; use a chain that supports them")
+        number, gas_limit, base_fee = (int(block[key], 16) for key in ("number", "gasLimit", "baseFeePerGas"))
+        tip = int(chain.request("eth_maxPriorityFeePerGas"), 16)
+        return cls(number, gas_limit, base_fee, tip, time.monotonic())
+
+    @property
+    def max_cost(self) -> int:
+        """The most that one transaction can cost, in wei."""
+        return self.gas_limit * (2 * self.base_fee + self.tip + SALT_WEI)
+
+    def fees(self) -> Fees:
+        # The cap is a limit and not a price, so a few random wei cost nothing. They give equal calls
+        # different hashes: one can never be taken for the other, whatever nonce a stale node reports.
+        return Fees(self.tip, 2 * self.base_fee + self.tip + secrets.randbelow(SALT_WEI))
 
 
 def next_nonce(chain: Chain, address: str) -> int:

@@ -1,6 +1,7 @@
 """The contracts of one deployment, and the one routine that deploys them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -50,14 +51,11 @@ class Deployment:
     def at(cls, chain: Chain, manager: str) -> "Deployment":
         """Find the other contracts from the address of the MicroTaskManager."""
         contract = Contract(chain, load_artifact(PARTS["manager"]), manager)
-        try:
-            addresses = contract.read("parts")
-        except Reverted:
-            addresses = None
-        if addresses is None or addresses.manager != contract.address:
-            raise BadInput(f"the contract at {contract.address} is not a MicroTaskManager; check the address")
-        artifacts = map(load_artifact, PARTS.values())
-        return cls(*(Contract(chain, *part) for part in zip(artifacts, addresses, strict=True)))
+        with suppress(Reverted):
+            if (addresses := contract.read("parts")).manager == contract.address:
+                artifacts = map(load_artifact, PARTS.values())
+                return cls(*(Contract(chain, *part) for part in zip(artifacts, addresses, strict=True)))
+        raise BadInput(f"the contract at {contract.address} is not a MicroTaskManager; check the address")
 
     @property
     def chain(self) -> Chain:

@@ -51,6 +51,7 @@ class Endpoint:
             raise BadInput("the RPC URL is malformed; pass one such as --rpc http://127.0.0.1:8545")
         self.label = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{f':{port}' if port else ''}"
         self.is_loopback = _is_loopback(host)
+        # Runs before each retry. If it knows that the chain is permanently gone, it raises.
         self.on_unreachable: Callable[[], None] = lambda: None
         self._secrets = re.findall(
             r"[\w-]{8,}", f"{parts.username} {parts.password} {parts.path} {parts.query}"

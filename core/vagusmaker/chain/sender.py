@@ -1,4 +1,4 @@
-"""Sending transactions from one key."""
+"""Sending transactions from one key, and topping it up for gas on a devnet."""
 
 import time
 from contextlib import suppress
@@ -12,10 +12,9 @@ from vagusmaker.chain.abi import Abi, Undecodable, checksummed, shipped_abi
 from vagusmaker.chain.artifacts import Artifact
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call, Contract, execute
-from vagusmaker.chain.delivery import NO_MONEY, Delivery, no_money, nonce_at
+from vagusmaker.chain.delivery import NO_MONEY, Delivery, Market, no_money, nonce_at
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, Refused, Reverted
 from vagusmaker.chain.events import E, Event
-from vagusmaker.chain.fees import Market, top_up
 from vagusmaker.chain.logs import decode_log
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import is_dev_key
@@ -24,6 +23,11 @@ from vagusmaker.protocol.answers import keccak
 TRANSACTION_GAS_CAP = 1 << 24  # EIP-7825
 ESTIMATES = 3
 FRESH_SECONDS = 2.0
+# The first five accounts play the roles, and a person is likeliest to use them too, so they pay last.
+FIRST_SOURCE = 5
+# Small, so that ten accounts of 1,000 coins can pay for tens of thousands of keys.
+SMALLEST_GIFT = 10**17
+RECEIPT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -125,20 +129,17 @@ class Sender:
         # Others' transactions can land between our estimate and ours, and make it cost more: the vote
         # that confirms a step does more work. A failed transaction changed nothing, so estimate again.
         for _ in range(ESTIMATES if gas is None else 1):
-            delivery = self._prepare(call, gas, extra_gas)
-            receipt = self._finish(delivery)
+            delivery, receipt = self._deliver(call, gas, extra_gas)
             if int(receipt["status"], 16):
                 return receipt
         raise self._replay(delivery, receipt)
 
-    def _prepare(self, call: Call, gas: int | None, extra_gas: int) -> Delivery:
-        if self._unfinished and self._unfinished.call == call:
-            return self._unfinished
-        market = self._read_market()
-        gas = min(gas, market.gas_limit) if gas else self.estimate(call, extra_gas)
-        return Delivery(self.chain, self.account, call, gas, market, self.stuck_after)
-
-    def _finish(self, delivery: Delivery) -> Json:
+    def _deliver(self, call: Call, gas: int | None, extra_gas: int) -> tuple[Delivery, Json]:
+        delivery = self._unfinished
+        if not (delivery and delivery.call == call):
+            market = self._read_market()
+            gas = min(gas, market.gas_limit) if gas else self.estimate(call, extra_gas)
+            delivery = Delivery(self.chain, self.account, call, gas, market, self.stuck_after)
         self._unfinished = None
         try:
             receipt = delivery.finish(self.patience)
@@ -147,7 +148,7 @@ class Sender:
             raise
         if self._market:
             self._market = self._market._replace(block=int(receipt["blockNumber"], 16))
-        return receipt
+        return delivery, receipt
 
     def _read_market(self) -> Market:
         if self._market is None or time.monotonic() - self._market.read_at >= FRESH_SECONDS:
@@ -186,6 +187,36 @@ class Sender:
     def _request(self, call: Call, gas: int | None) -> Json:
         request = {"from": self.address, "data": "0x" + call.data.hex(), "value": hex(call.value)}
         return request | ({"to": call.to} if call.to else {}) | ({"gas": hex(gas)} if gas else {})
+
+
+def top_up(chain: Chain, address: str, market: Market | None = None) -> bool:
+    """Returns whether the account can now pay for any transaction. Only a devnet has accounts to pay from."""
+    if not chain.is_devnet:
+        return False
+    enough = 2 * (market or Market.read(chain)).max_cost
+    if chain.balance(address) >= enough:
+        return True
+    try:
+        accounts = chain.request("eth_accounts")
+    except Refused:
+        return False
+    gift = max(2 * enough, SMALLEST_GIFT)
+    for source in accounts[FIRST_SOURCE:] + accounts[:FIRST_SOURCE]:
+        if chain.balance(source) > 2 * gift and _pay(chain, source, address, gift):
+            return True
+    return False
+
+
+def _pay(chain: Chain, source: str, to: str, wei: int) -> bool:
+    try:
+        with chain.turn(source):
+            tx_hash = chain.request("eth_sendTransaction", [{"from": source, "to": to, "value": hex(wei)}])
+            deadline = time.monotonic() + RECEIPT_SECONDS
+            while not (receipt := chain.receipt(tx_hash)) and time.monotonic() < deadline:
+                time.sleep(0.005)
+    except Refused:  # the account is locked, or somebody else has just sent from it
+        return False
+    return receipt is not None and int(receipt["status"], 16) == 1
 
 
 def _event(log: Json, call: Call) -> Event | None:

@@ -66,10 +66,9 @@ class Task:
         self.deployment = deployment
         self.chain = deployment.chain
         self.id = task_id
-        try:
+        stored = None
+        with suppress(Reverted):
             stored = deployment.manager.read("getTask", task_id) if 0 < task_id < 2**256 else None
-        except Reverted:
-            stored = None
         if stored is None:
             raise BadInput(
                 f"there is no task {task_id} at {deployment.manager.address}; `vagusmaker task list` shows them"

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from vagusmaker.chain.fees import Market
+from vagusmaker.chain.delivery import Market
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import get_document, put_document
 from vagusmaker.kinds.base import Discard, Kind, Question

@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager
 from decimal import Decimal
 
 from vagusmaker.chain.connection import Chain
+from vagusmaker.chain.delivery import Market
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker.chain.fees import Market, top_up
+from vagusmaker.chain.sender import top_up
 from vagusmaker.chain.task import TaskView
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable

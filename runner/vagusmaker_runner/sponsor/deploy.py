@@ -7,9 +7,10 @@ from eth_utils.currency import from_wei
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain, from_hex
 from vagusmaker.chain.contract import execute
+from vagusmaker.chain.delivery import Market
 from vagusmaker.chain.deployment import PARTS
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
-from vagusmaker.chain.fees import Market, top_up
+from vagusmaker.chain.sender import top_up
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import ROLES, progress_note
