@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Generator
 from contextvars import copy_context
 from typing import Any
 
+IDLE_SECONDS = 1
 _RETURNED: Any = object()
 
 
@@ -45,7 +46,7 @@ class EagerStarter:
 
 
 class _SpareTask(Coroutine[Any, Any, Any]):
-    """The body of a task that continues the coroutine it adopts, or ends if it has none by its first step."""
+    """The body of a task that continues the coroutine it adopts, or ends if it gets none for a while."""
 
     def __init__(self) -> None:
         self.is_used = False
@@ -54,16 +55,27 @@ class _SpareTask(Coroutine[Any, Any, Any]):
         self._awaited: Future[Any] | None = None
         self.loop, self.context = asyncio.get_running_loop(), copy_context()
         self.task = self.loop.create_task(self, context=self.context)
+        # What the task waits for while it has no coroutine.
+        self._idle: Future[None] | None = None
 
     def adopt(self, coroutine: Coroutine[Any, Any, Any], awaited: Future[Any] | None) -> None:
         self.is_used, self._coroutine, self._awaited = True, coroutine, awaited
         if awaited is not None:
             awaited._asyncio_future_blocking = False  # as a task does, so that others can await it too
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._idle and not self._idle.done():
+            self._idle.set_result(None)
 
     def send(self, value: Any) -> Any:
-        self.is_used = True
         if self._coroutine is None:
-            raise StopIteration
+            if self._idle or self.is_used:
+                self.is_used = True
+                raise StopIteration
+            self._idle = self.loop.create_future()
+            self.loop.call_later(IDLE_SECONDS, self._wake)
+            return next(self._idle.__await__())
         awaited, self._awaited = self._awaited, None
         if awaited is None:
             return self._coroutine.send(value)
@@ -71,6 +83,7 @@ class _SpareTask(Coroutine[Any, Any, Any]):
         return awaited
 
     def throw(self, error: Any, *_: Any) -> Any:
+        self.is_used = True
         # Cancelling a task cancels what it waits for, which then wakes it.
         if self._coroutine is None or (self._awaited is not None and self._awaited.cancel()):
             return self.send(None)

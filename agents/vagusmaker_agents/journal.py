@@ -55,6 +55,8 @@ class Entry:
 
     def tries(self, round_number: int) -> int:
         """How many replies an open turn has had."""
+        if len(self.samples) == len(self.answers):  # no reply was discarded
+            return 0
         return sum(sample[1] == round_number for sample in self.samples)
 
 

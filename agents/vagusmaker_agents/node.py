@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -82,14 +82,20 @@ class Node:
 
         A failed model request raises `ModelUnavailable`, and leaves its turn open.
         """
+        answers = self.start_answer(question, attempt, rounds)
+        return answers if isinstance(answers, list) else await answers
+
+    def start_answer(
+        self, question: Question, attempt: int, rounds: range
+    ) -> list[bytes] | asyncio.Task[list[bytes]]:
+        """What `answer` returns, if the model replies without waiting, and otherwise a task that returns it."""
         key = (question.step, question.state, attempt)
         if not 1 <= rounds.start < rounds.stop <= self.task.rule.max_rounds + 1:
             raise Refusal(f"the question's rounds must be from 1 to {self.task.rule.max_rounds}")
         entry = self.journal.entries.get(key) or self._new_entry(question)
-        answers = entry.answers
-        new = [number for number in rounds if number not in answers] if answers else rounds
+        new = [number for number in rounds if number not in entry.answers] if entry.answers else rounds
+        asked_at, turns = time.monotonic(), []
         if new:
-            asked_at = time.monotonic()
             try:
                 prompt = self.kind.prompt(question)
             except ValueError as error:
@@ -99,27 +105,20 @@ class Node:
             # Added only after the checks, so that refused questions cannot fill the journal.
             self.journal.entries[key] = entry
             self.journal.flush()  # while the disk is full, pay for no reply that cannot be kept
-            waits, was_asked = [], bool(entry.samples)
-            for number in new:
-                # A turn goes on if its asker gives up, and the next asker waits for that same turn.
-                if self._running and (turn := self._running.get((key, number))):
-                    waits.append(turn)
-                    continue
-                # A failed request or a crash may have left the turn open after some discards.
-                tries = entry.tries(number) if was_asked else 0
-                sampling = _Turn(self, prompt, key, entry, number).run((question,), tries)
-                if turn := self._starter.start(sampling):
-                    turn.add_done_callback(partial(self._end_turn, key, number))
-                    self._running[key, number] = turn
-                    waits.append(turn)
-            if waits:
-                await asyncio.wait(waits)
-                for turn in waits:
-                    turn.result()
-            if time.monotonic() - asked_at < self._deadline:
-                entry.timely = (*entry.timely, *new) if entry.timely else new
-        self.journal.flush()
-        return [answers[number] for number in rounds]
+        for number in new:
+            # A turn goes on if its asker gives up, and the next asker waits for that same turn.
+            if self._running and (turn := self._running.get((key, number))):
+                turns.append(turn)
+                continue
+            # A failed request or a crash may have left the turn open after some discards.
+            tries = entry.tries(number) if entry.samples else 0
+            if turn := self._starter.start(_Turn(self, prompt, key, entry, number).run((question,), tries)):
+                turn.add_done_callback(partial(self._end_turn, key, number))
+                self._running[key, number] = turn
+                turns.append(turn)
+        if turns:
+            return asyncio.create_task(_after(turns, partial(self._release, entry, rounds, new, asked_at)))
+        return self._release(entry, rounds, new, asked_at)
 
     async def sign(self, window: Window, seat: int) -> SignedBallot:
         """Check the window against the journal, store the evidence, and sign. Raises `Refusal`."""
@@ -157,6 +156,13 @@ class Node:
         if len(self.journal.entries) >= MAX_OPEN_QUESTIONS:
             raise Refusal("too many of this node's answers are unsettled")
         return Entry([], {})
+
+    def _release(self, entry: Entry, rounds: range, new: Sequence[int], asked_at: float) -> list[bytes]:
+        """The answers, which may leave the node only once they are in the journal."""
+        if new and time.monotonic() - asked_at < self._deadline:
+            entry.timely = (*entry.timely, *new) if entry.timely else new
+        self.journal.flush()
+        return list(map(entry.answers.__getitem__, rounds))
 
     def _end_turn(self, key: Key, number: int, turn: asyncio.Future[None]) -> None:
         """Nobody may be waiting for the turn any more, so save its reply and mark its error as seen."""
@@ -196,6 +202,13 @@ class Node:
             if usual:
                 state = next_state(step, state, shared)
         return samples
+
+
+async def _after(turns: list[asyncio.Future[None]], release: Callable[[], list[bytes]]) -> list[bytes]:
+    await asyncio.wait(turns)  # unlike `gather`, it leaves the turns running if it is cancelled
+    for turn in turns:
+        turn.result()
+    return release()
 
 
 @dataclass(slots=True)

@@ -18,7 +18,6 @@ from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.log import log
 from vagusmaker.protocol.window import InvalidWindow, Window
 from vagusmaker_agents.direct import PATIENCE_SECONDS, DirectVoter
-from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.base import Model, ModelUnavailable
 from vagusmaker_agents.node import Node, Refusal, SignedBallot
@@ -43,26 +42,31 @@ class LocalTransport:
         """`keepers`, in the order of the nodes, check each window before its node signs, as in the daemon."""
         self._keepers = {node.address: keeper for node, keeper in zip(nodes, keepers, strict=False)}
         self._nodes: dict[str | None, Node] = {node.address: node for node in nodes}
-        self._starter = EagerStarter()
         self.absences: dict[str, str] = {}
 
     async def ask(
         self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
     ) -> list[list[bytes] | None]:
         replies: list[list[bytes] | None] = [None] * len(voters)
-
-        async def ask(seat: int, node: Node) -> None:
-            try:
-                replies[seat] = await node.answer(question, attempt, rounds)
-            except (ModelUnavailable, Refusal) as error:
-                self.absences[node.address] = str(error)
-
         waits = []
         for seat, voter in enumerate(voters):
-            if (node := self._nodes.get(voter)) and (wait := self._starter.start(ask(seat, node))):
-                waits.append(wait)
+            if node := self._nodes.get(voter):
+                try:
+                    answers = node.start_answer(question, attempt, rounds)
+                except Refusal as error:
+                    self.absences[node.address] = str(error)
+                    continue
+                if isinstance(answers, list):
+                    replies[seat] = answers
+                else:
+                    waits.append((seat, node, answers))
         if waits:
-            await asyncio.gather(*waits)
+            await asyncio.gather(*(task for _, _, task in waits), return_exceptions=True)
+        for seat, node, task in waits:
+            try:
+                replies[seat] = task.result()
+            except ModelUnavailable as error:
+                self.absences[node.address] = str(error)
         return replies
 
     async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:

@@ -7,12 +7,25 @@ import anyio
 import pytest
 import uvloop
 
+from vagusmaker_agents import eager
 from vagusmaker_agents.eager import EagerStarter
 
 
 @pytest.fixture(params=[asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
-def run(request):
-    return lambda test: request.param(test(EagerStarter()))
+def run_loop(request):
+    return request.param
+
+
+@pytest.fixture(params=["new spare", "idle spare"])
+def run(request, run_loop):
+    async def main(test):
+        starter = EagerStarter()
+        if request.param == "idle spare":
+            starter.start(note([], None))
+            await asyncio.sleep(0)
+        await test(starter)
+
+    return lambda test: run_loop(main(test))
 
 
 async def note(notes, value, *waits):
@@ -23,12 +36,14 @@ async def note(notes, value, *waits):
     notes.append(value)
 
 
-def test_coroutines_that_never_wait_share_one_spare_task_which_then_ends(run):
+def test_coroutines_that_never_wait_share_one_spare_task_which_then_ends(run, monkeypatch):
+    monkeypatch.setattr(eager, "IDLE_SECONDS", 0)
+
     async def test(starter):
         notes = []
         assert [starter.start(note(notes, number)) for number in range(100)] == [None] * 100
         assert notes == list(range(100)) and len(asyncio.all_tasks()) == 2
-        await asyncio.sleep(0)
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
         assert asyncio.all_tasks() == {asyncio.current_task()}
 
     run(test)

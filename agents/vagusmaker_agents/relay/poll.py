@@ -99,11 +99,11 @@ class Poller:
                     return None
 
             for index in range(len(asked)):
-                answers = [reply[index] if reply else None for reply in replies]
-                for answer in answers:
-                    if answer is not None and answer not in turns_of:
+                turns: list[Turn] = []
+                for reply in replies:
+                    if reply and (answer := reply[index]) not in turns_of:
                         turns_of[answer] = self._admit(question, answer, next_states, texts)
-                turns = [ABSENT if answer is None else turns_of[answer] for answer in answers]
+                    turns.append(turns_of[answer] if reply else ABSENT)
                 rounds.append(turns)
                 has_illegal = None in next_states.values()
                 winner = tally.add_round(
