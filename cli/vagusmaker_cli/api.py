@@ -3,7 +3,6 @@
 Input that cannot work raises `BadInput`, and any other expected failure raises `VagusError`.
 """
 
-import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from functools import wraps
 from pathlib import Path
@@ -14,16 +13,15 @@ from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import Store
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_runner.home import PathLike, home_path
 from vagusmaker_runner.progress import Progress, Say, no_progress, say_nothing
 from vagusmaker_runner.run.job import RunRequest
 from vagusmaker_runner.run.result import RunResult
 from vagusmaker_runner.run.stages import run_job
 from vagusmaker_runner.session import connect
-from vagusmaker_runner.signals import termination_unwinds
 from vagusmaker_runner.sponsor import Sponsor
 from vagusmaker_runner.summary import summarize
+from vagusmaker_runner.worker import run_blocking
 
 __all__ = [
     "AuditReport",
@@ -82,8 +80,7 @@ async def arun(
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     @wraps(function, assigned=["__doc__", "__annotations__"])
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        with termination_unwinds():
-            return asyncio.run(function(*args, **kwargs))
+        return run_blocking(function(*args, **kwargs))
 
     return run
 
@@ -106,7 +103,8 @@ def audit(
 
 
 def _summarize(task: Task, store: Store) -> tuple[dict[str, Any], str]:
-    # Laying out a table needs rich, which importing this module must not load.
+    # Importing this module must load neither rich, which lays out tables, nor the grader.
+    from vagusmaker_cli.demo.hanoi import grader_for
     from vagusmaker_cli.render.audit import summary_text
 
     data = summarize(task, store, grader_for(task))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Pulse(NamedTuple):
-    """`step` includes the steps of the window in hand, which are not on chain yet."""
+    """`step` includes the steps of the current window, which are not on chain yet."""
 
     step: int
     vti: int

@@ -7,13 +7,23 @@ from contextlib import contextmanager
 from types import FrameType
 
 Handler = Callable[[int, FrameType | None], object]
+STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Those that the program neither ignores nor handles in a way of its own."""
+    return [
+        each
+        for each in STOP_SIGNALS
+        if signal.getsignal(each) in (signal.SIG_DFL, signal.default_int_handler)
+    ]
 
 
 @contextmanager
 def termination_unwinds() -> Iterator[None]:
     """SIGTERM and a closed terminal raise KeyboardInterrupt, as Ctrl-C does, so that clean-up runs."""
     fatal = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
-    with _handled(fatal, signal.default_int_handler):
+    with handled(fatal, signal.default_int_handler):
         yield
 
 
@@ -21,14 +31,14 @@ def termination_unwinds() -> Iterator[None]:
 def uninterrupted() -> Iterator[None]:
     """Delay SIGINT, SIGTERM and SIGHUP until the block is done."""
     held: list[int] = []
-    with _handled([signal.SIGINT, signal.SIGTERM, signal.SIGHUP], lambda number, _: held.append(number)):
+    with handled(STOP_SIGNALS, lambda number, _: held.append(number)):
         yield
     if held:
         signal.raise_signal(held[0])
 
 
 @contextmanager
-def _handled(signals: list[signal.Signals], handler: Handler) -> Iterator[None]:
+def handled(signals: list[signal.Signals], handler: Handler) -> Iterator[None]:
     # Signals reach only the main thread, and only it may set their handlers.
     is_main = threading.current_thread() is threading.main_thread()
     previous = {each: signal.signal(each, handler) for each in signals if is_main}

@@ -72,7 +72,8 @@ def test_another_input_prompt_rule_or_model_is_a_new_task(run, tmp_path):
     assert len(set(tasks)) == 6
 
 
-def test_long_answers_carry_over_ctrl_c(run, session, anvil_url, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_long_answers_carry_over_ctrl_c(run, session, anvil_url, tmp_path, stop):
     reached, released = threading.Event(), threading.Event()
 
     def script(request):
@@ -93,7 +94,7 @@ def test_long_answers_carry_over_ctrl_c(run, session, anvil_url, tmp_path):
         line = command_line(*words, home=session.home.path)
         with subprocess.Popen(line, cwd=tmp_path, preexec_fn=heed) as process:
             reached.wait(120)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(stop)
         released.set()
         assert process.returncode == 1
         assert column(tmp_path / "task-answers.csv", "status") == ["confirmed"] * 3 + ["pending"] * 2

@@ -261,5 +261,8 @@ def test_a_table_can_be_tried_with_simulated_voters(command, tmp_path):
     assert "by simulated voters" in result.stdout
     assert column(tmp_path / "out.csv", "answer") == ["odd", "odd", "even", "odd"]
 
+    assert "has finished already" in command(*words).stderr
+
     (tmp_path / "gold.csv").write_text("id,answer\n1,odd\n")
+    assert command(*words, "--limit", 1).returncode == 0
     assert "label 3 more rows" in command(*words).stderr

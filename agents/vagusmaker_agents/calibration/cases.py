@@ -95,7 +95,7 @@ def _read_table(path: Path, id_column: str) -> tuple[Table, str]:
         raise BadInput(f"{fault.fault}; use that name for the column of right answers{fault.doubt}")
     raise BadInput(
         f"{path} has no column {quote(id_column)}; add one with each row's id or number, "
-        f"or name a column that it shares with the input, as in --id-column NAME{fault.doubt}"
+        f"or give calibrate or tune a column that it shares with the input, as in --id-column NAME{fault.doubt}"
     )
 
 
@@ -135,7 +135,8 @@ def _match_steps(path: Path, kind: Kind, labels: dict[str, _Label], id_column: s
     if unknown := [name for name in labels if name not in numbers]:
         raise BadInput(
             f"{path} has {_some(unknown)}, which no row of the task has; an id is a cell of the input's `id` "
-            "column or, if it has none, a row's number from 1. For another column, pass --id-column NAME"
+            "column or, if it has none, a row's number from 1. "
+            "calibrate and tune can use another column, with --id-column NAME"
         )
     uses = Counter(numbers.values())
     if same := [name for name in labels if uses[numbers[name]] > 1]:

@@ -1,4 +1,3 @@
-import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -47,15 +46,18 @@ def command(
         raise BadInput("--simulate brings its own voters; leave out --voter and --voters")
 
     from vagusmaker_cli import api
-    from vagusmaker_cli.demo.table import simulated_voters
+    from vagusmaker_cli.demo.table import SimulatedVoters
+    from vagusmaker_runner.worker import run_blocking
+
+    simulated = gold and SimulatedVoters(Path(options["task_file"]), gold, options["limit"])
+    if simulated:
+        out.say("No model is asked. This command serves three simulated voters on a local port.")
 
     async def run() -> api.RunResult:
-        async with (
-            simulated_voters(Path(options["task_file"]), gold) if gold else nullcontext(voters) as roster
-        ):
+        async with simulated.served() if simulated else nullcontext(voters) as roster:
             return await api.arun(voters=roster, out=answers, say=out.say, progress=progress_bar, **options)
 
-    result = asyncio.run(run())
+    result = run_blocking(run())
     out.result(result.data, result.text)
     if result.outcome != "done":
         raise (Paused if result.outcome == "paused" else VagusError)(result.reason)

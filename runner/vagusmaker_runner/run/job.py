@@ -25,6 +25,7 @@ from vagusmaker_runner.run.roster import addresses_for
 from vagusmaker_runner.run.voter_checks import try_voters
 from vagusmaker_runner.run_index import RunIndex
 from vagusmaker_runner.session import Session, connect
+from vagusmaker_runner.signals import uninterrupted
 from vagusmaker_runner.worker import Worker
 
 
@@ -74,7 +75,7 @@ def as_stored(voter: VoterSettings, address: str) -> VoterSettings:
     return voter.model_copy(update={"name": address, "url": ""})
 
 
-def _opinion(voter: VoterSettings) -> tuple[str | float, ...]:
+def _answer_settings(voter: VoterSettings) -> tuple[str | float, ...]:
     """The settings that shape a voter's answers. The others can change while a task is under way."""
     extras = voter.model_dump_json(include={"reasoning_effort", "extra"})
     return voter.model, voter.temperature, voter.max_tokens, *([extras] if extras != "{}" else [])
@@ -89,7 +90,7 @@ class Job:
         self.say = request.say
         self.session, self.file, roster = request.open(worker.resources)
         # Sorted, so that the order in which voters are named does not matter.
-        self.roster = sorted(roster, key=lambda voter: (_opinion(voter), voter.url))
+        self.roster = sorted(roster, key=lambda voter: (_answer_settings(voter), voter.url))
         self._plan = self.file.plan(len(roster))
         self.voters_were_tried = False
 
@@ -102,7 +103,7 @@ class Job:
 
         terms = [offer.bounty, offer.error_rate, offer.relay_share, offer.max_undecided, offer.stall_time]
         spec = [put_spec(session.store, offer.kind), offer.kind.rules().runtime.hex(), bool(request.ipfs)]
-        identity = ["run", spec, offer.rule, terms, list(map(_opinion, self.roster))]
+        identity = ["run", spec, offer.rule, terms, list(map(_answer_settings, self.roster))]
         # A server may come back from an outage at another URL. But one name can also mean different models
         # at two URLs, so finished answers are reused only for the same URLs.
         self._at_any_url = worker.resources.enter_context(RunIndex(session, identity))
@@ -146,7 +147,8 @@ class Job:
     def note_if_ended(self, task: Task) -> None:
         noted = self._at_any_url.noted()
         if noted and noted.created == task.created_hash and task.view().status.ended:
-            self._at_any_url.note(task)  # without its seats, so that other URLs cannot take its replies over
+            # Leave out its seats. If the devnet loses it, voters at other URLs must not reuse its replies.
+            self._at_any_url.note(task)
 
     def _take_over_lost_task(self) -> list[str]:
         """The seats of an unfinished task that the devnet has lost, if there is one. Its replies go with them."""
@@ -177,10 +179,11 @@ class Job:
                 )
 
     def _fund(self) -> Task:
-        task = self.session.create_task(self.session.sender("sponsor"), self._offer)
-        self._at_any_url.note(task, voters=self._offer.voters)
-        self._at_these_urls.note(task)
-        self._trial_calls_file.replace(self.calls_file(task.id, task.created_hash))
+        with uninterrupted():  # Ctrl-C must not come between the payment and the note of it
+            task = self.session.create_task(self.session.sender("sponsor"), self._offer)
+            self._at_any_url.note(task, voters=self._offer.voters)
+            self._at_these_urls.note(task)
+            self._trial_calls_file.replace(self.calls_file(task.id, task.created_hash))
         self.say(f"Task {task.id} is funded.")
         return task
 

@@ -169,7 +169,7 @@ class UndecidedSteps:
                 f"{name} {self._apart[name] / turns:.0%}" for name, turns in self._turns.items()
             )
             lines.append(
-                f"Where the voters disagreed, each one's turns against the most frequent answer: {shares}."
+                f"How often each voter disagreed with the most common answer on undecided rows: {shares}."
             )
         return lines
 

@@ -133,7 +133,7 @@ class Work:
 
     @cached_property
     def seats(self) -> dict[Sender, VoterSettings]:
-        """All that the task was created with. The first use blocks."""
+        """The seats that the task was created with. The first use reads the chain."""
         senders = first_senders(self.job.session, self.task, len(self.job.roster))
         return dict(zip(senders, self.job.roster, strict=True))
 
@@ -153,8 +153,8 @@ class Work:
         run, say, out = job.worker.run, job.say, job.request.out
         file = tempfile.TemporaryFile(dir=job.session.home.path)  # noqa: SIM115
         copy = ResultsCopy(self.task, job.worker.resources.enter_context(file))
+        await run(copy.catch_up)
         try:
-            await run(copy.catch_up)
             if (await run(self.task.view)).takes_votes and await run(self._restore_roster):
                 await self._try_and_vote(copy)
             self.kept = await run(write_output, results(self.task), job.file, out)
@@ -188,7 +188,7 @@ class Work:
     async def _vote(
         self, voters: Mapping[Sender, VoterSettings], on_pulse: OnPulse, copy: ResultsCopy
     ) -> None:
-        task, kind = self.task, self.job.file.kind
+        run, task, kind = self.job.worker.run, self.task, self.job.file.kind
         watch = DiscardWatch(kind, len(voters))
 
         def on_reply(voter: VoterSettings, question: Question, reply: Reply) -> None:
@@ -202,10 +202,12 @@ class Work:
         }
         seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
         try:
-            with closing(LocalNetwork(self.job.session, task, kind, seats, need_all=True)) as network:
+            with closing(
+                await run(LocalNetwork, self.job.session, task, kind, seats, need_all=True)
+            ) as network:
                 watch.begun = {step for node in network.nodes for step, _, _ in node.journal.entries}
                 while True:
-                    roster = task.view().voters
+                    roster = (await run(task.view)).voters
                     stop = await _settle_if_cancelled(network.run(on_pulse, copy.catch_up), models.values())
                     if stop.stalled and stop.view.voters == roster:
                         failures = [model.failure for model in models.values() if model.failure]
