@@ -81,17 +81,7 @@ class Hanoi(Kind):
         return _describe(question.state)
 
     def parse(self, question: Question, reply: str) -> bytes:
-        match = _ENDING.fullmatch(reply, reply.rfind("ove") - 1)
-        if match is None:
-            raise Discard(Discard.MALFORMED)
-        move = bytes((int(match[1]), int(match[2]), int(match[3])))
-        state = _after_move(question.state, move + _PADDING)
-        if state is None:
-            raise Discard(Discard.ILLEGAL)
-        shown = show_state(state)
-        if match[4] != shown and _symbols(match[4]) != _symbols(shown):
-            raise Discard(Discard.WRONG_NEXT_STATE)
-        return move
+        return _parse(question.state, reply)
 
     def show(self, answer: bytes) -> str:
         return " ".join(map(str, answer.rstrip(b"\0").ljust(3, b"\0")))
@@ -124,6 +114,22 @@ class Hanoi(Kind):
 
     def is_goal(self, steps_done: int, state: bytes) -> bool:
         return state[16:] == bytes(16)
+
+
+# The seats of a step often reply word for word alike.
+@lru_cache(maxsize=16)
+def _parse(before: bytes, reply: str) -> bytes:
+    match = _ENDING.fullmatch(reply, reply.rfind("ove") - 1)
+    if match is None:
+        raise Discard(Discard.MALFORMED)
+    move = bytes((int(match[1]), int(match[2]), int(match[3])))
+    state = _after_move(before, move + _PADDING)
+    if state is None:
+        raise Discard(Discard.ILLEGAL)
+    shown = show_state(state)
+    if match[4] != shown and _symbols(match[4]) != _symbols(shown):
+        raise Discard(Discard.WRONG_NEXT_STATE)
+    return move
 
 
 # A move is checked as it is parsed, as it is polled and as its window is signed.
