@@ -95,4 +95,4 @@ class _SpareTask(Coroutine[Any, Any, Any]):
             self._coroutine.close()
 
     def __await__(self) -> Generator[Any, Any, Any]:
-        raise TypeError("await the task, not its body")
+        raise TypeError("this object cannot be awaited; await the asyncio task that runs it")

@@ -152,9 +152,9 @@ class Node:
     def _new_entry(self, question: Question) -> Entry:
         step, state, _ = question
         if not 0 <= step < self.kind.steps or len(state) != WORD or (step and self.kind.is_goal(step, state)):
-            raise Refusal(f"the task has no step {step} from that state")
+            raise Refusal(f"the request names a step ({step}) or a state that the task cannot have")
         if len(self.journal.entries) >= MAX_OPEN_QUESTIONS:
-            raise Refusal("too many of this node's answers are unsettled")
+            raise Refusal("too many of this node's answers are still waiting to be recorded on chain")
         return Entry([], {})
 
     def _release(self, entry: Entry, rounds: range, new: Sequence[int], asked_at: float) -> list[bytes]:

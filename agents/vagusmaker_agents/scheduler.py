@@ -29,7 +29,7 @@ class Health:
         """A reason of None means that the topic has no problem."""
         if reason is None:
             if self.now.pop(topic, None):
-                log.info("trouble is over", topic=topic)
+                log.info("the problem has cleared", topic=topic)
             return
         if topic not in self.now or time.monotonic() - self._logged_at[topic] > REPEAT_SECONDS:
             self._logged_at[topic] = time.monotonic()

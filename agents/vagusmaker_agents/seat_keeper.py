@@ -162,7 +162,7 @@ class SeatKeeper:
         if self._lapsed and self._unfunded:
             raise Refusal("its capability has expired, and its account cannot pay the gas to renew it")
         if step < self.view.step:
-            raise Refusal(f"step {step} is settled")
+            raise Refusal(f"step {step} is settled on chain already")
 
     async def check_window(self, window: Window, seat: int) -> None:
         """Raises `Refusal` if the window could wear the node's reputation down by including only its mistakes."""
@@ -174,7 +174,7 @@ class SeatKeeper:
         if window.first_step > self.view.step:
             raise Refusal(f"the steps before {window.first_step} are not settled yet")
         if self._fairness.picks_mistakes(count):
-            raise Refusal("the window holds this node's mistakes, while its right answers are left out")
+            raise Refusal("the relay submits this node's mistakes, while its right answers are left out")
 
     def _read(self, block: int) -> tuple[TaskView, Any]:
         node, task = self.node, self.node.task

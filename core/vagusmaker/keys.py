@@ -73,7 +73,7 @@ def recover(digest: bytes, signature: bytes) -> str:
     if len(signature) != 65 or signature[64] not in (27, 28):
         raise BadSignature("a signature must be 65 bytes that end in 27 or 28")
     if int.from_bytes(signature[32:64]) > CURVE_ORDER // 2:
-        raise BadSignature("the signature's s is in the upper half of its range")
+        raise BadSignature("the signature is not in standard form: its `s` value is too high (EIP-2)")
     try:
         compact = signature[:64] + bytes([signature[64] - 27])
         key = PublicKey.from_signature_and_message(compact, digest, hasher=None)

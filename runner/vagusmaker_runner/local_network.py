@@ -151,7 +151,7 @@ class LocalNetwork(Scheduler):
 
     async def _after_window(self, view: TaskView, result: Result) -> None:
         if result is Result.STALLED:
-            self._absent = self.relay.absences("no node here holds its seat")
+            self._absent = self.relay.absences("this command is not running a node for it")
             raise Finished
         await asyncio.to_thread(self._on_settled)
         if self._need_all:

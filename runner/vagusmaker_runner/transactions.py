@@ -54,20 +54,20 @@ BAD_INPUT = {
     "NotOracle": "{0} does not hold the oracle's role; sign with the oracle's key (--key NAME)",
     "NotSeated": "{0} has no seat on this task; `task show` lists the roster",
     "NothingToClaim": "{1} is owed nothing in the token {0}; pay accrues as steps are confirmed",
-    "ReadingOutOfOrder": "a reading of block {0} is out of order; post one for block {1} or later",
+    "ReadingOutOfOrder": "the oracle's reading of block {0} is out of order; post one for block {1} or later",
     "RosterFull": f"a task has at most {MAX_SEATS} seats; evict a voter first, or admit fewer",
     "SafeERC20FailedOperation": "the token {0} refused the transfer; check that it is a standard ERC-20 "
     "token, and that neither party is on its blocklist",
-    "Soulbound": "reputation cannot be transferred; keep using that key",
+    "Soulbound": "reputation cannot be transferred; to use it, vote with the key that earned it",
     "UnknownTask": "there is no task {0}; `vagusmaker task list` shows them",
     "VtiOutOfRange": "a VTI of {0} is out of range; it must be 0 to 100",
-    "WrongStep": "the step that is split now is {0:,}, not the one named; look at `task show` again",
+    "WrongStep": "the step that is split now is {0:,}, not the one in --step; run `task show` again",
 }
 
 # The same call works later. Each is formatted with the seconds left.
 TOO_EARLY = {
     "CannotCloseYet": "the task's grace period ends in {0:,} s; claim again then",
-    "RelayNotSilent": "the relay has not been silent for half the stall time; try again in {0:,} s",
+    "RelayNotSilent": "the relay has not been silent long enough to switch to direct votes; try again in {0:,} s",
     "StillDwelling": "a pause lasts at least a minute; try again in {0:,} s",
     "TooSoon": "the brake requires a longer gap between settlements; try again in {0:,} s",
 }
@@ -151,7 +151,7 @@ def explain(session: Session, error: Reverted, call: Call | None = None) -> Vagu
 
 def wrong_status(status: Status) -> VagusError:
     if status is Status.SPLIT:
-        return Paused("the task is split and waits for a person; `task show` says how to settle it")
+        return Paused("the task is split: its voters disagree on a step; `task show` says how to decide it")
     if status is Status.OPEN:
         return BadInput("no step of the task is split, so there is nothing to decide; see `task show`")
     return BadInput(f"the task has ended ({status.name.lower()}); `task result` prints its answers")

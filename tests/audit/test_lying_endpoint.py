@@ -145,7 +145,7 @@ def test_voting_without_a_live_capability_fails(tasks, proxy, audit):
         return block | {"timestamp": hex(int(block["timestamp"], 16) + 3_600 * (block["number"] == late))}
 
     proxy.rewrite_result("eth_getBlockByNumber", delay)
-    assert "without a live capability" in audit(tasks.split).checks[Check.SAFETY].detail
+    assert "without a valid capability" in audit(tasks.split).checks[Check.SAFETY].detail
 
 
 def test_votes_taken_with_too_few_seats_fail(tasks):

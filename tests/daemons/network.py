@@ -84,7 +84,7 @@ class Network(AsyncExitStack):
     async def relay(self, port=0, work=True, key="relay"):
         """Without `work` it only listens, and the test drives `transport` or `relay`."""
         shelf = self.enter_context(closing(PublicBlocks(self.folder / "shelf", self.session.store)))
-        shelf.stock(from_digest(self.task.terms.spec))
+        shelf.publish(from_digest(self.task.terms.spec))
         service = RelayService(self.task, self.kind, self.session.sender(key), shelf, INTERVAL)
         if work:
             ports = []

@@ -90,7 +90,7 @@ def test_a_spec_of_the_first_release_keeps_its_empty_steps(make_task, save, stor
 
 
 def test_a_spec_cannot_skip_rows_past_its_end(make_task, store):
-    with pytest.raises(EvidenceInvalid, match="past the end"):
+    with pytest.raises(EvidenceInvalid, match="skips a row that the table does not have"):
         Rows.from_spec(make_task().kind.spec() | {"skipped": b"\x08"}, store)
 
 

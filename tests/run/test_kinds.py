@@ -105,7 +105,7 @@ def test_a_kind_that_differs_from_its_rules_is_caught(sender, kind, message):
 
 
 def test_a_walk_that_cannot_move_is_no_pass(sender):
-    with pytest.raises(RulesMismatch, match="no offered answer is legal"):
+    with pytest.raises(RulesMismatch, match="the rules allow none of the answers"):
         check_rules(Hanoi(3), sender, lambda *_: [])
 
 

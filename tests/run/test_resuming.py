@@ -133,7 +133,7 @@ def test_a_roster_under_the_tasks_least_seats_waits_for_the_voter_that_left(run,
         paused = run(task, voters(server, "ab"))
 
     assert paused.outcome == "paused"
-    assert "too few seats are left without b" in paused.reason
+    assert "too few seats are left after the loss of b" in paused.reason
     assert f"task admit {first.task} {gone}" in paused.commands[0]
 
 

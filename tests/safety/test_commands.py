@@ -137,7 +137,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(world, run):
         (f"safety grant governor 0x{'0' * 40}", "zero address"),
         (f"safety revoke oracle {someone}", "does not hold the oracle role"),
         (f"safety revoke governor {world.address('governor')}", "the only governor"),
-        ("oracle 1", "put --watch before"),
+        ("oracle 1", "Task numbers need --watch"),
         ("oracle --once --watch 1 9", "there is no task 9"),
         ("oracle --interval nan", "not a number"),
     ]:

@@ -96,7 +96,9 @@ def choose_rule(task: TaskFile, team: Votes) -> Choice:
         rule, options = _planned(task, team, _stated(errors.high))
     outcome = options[rule]
     if not outcome.decided.any():
-        raise BadInput("No step would confirm, as too many turns end in abstention; see the red flags.")
+        raise BadInput(
+            "No step would confirm, because too many replies are discarded; see the red flags for why."
+        )
     # The oracle compares dissent with the stated rate, and a contested step, with its many rounds, has more.
     error_rate = _stated(max(errors.high, float(outcome.dissents.sum() / outcome.valid.sum())))
     if not task.kind.independent and error_rate > _stated(errors.high):

@@ -115,7 +115,7 @@ class RelayClient:
                 request = channel.open(await connection.recv(), *REQUESTS)
                 self.requests += 1
                 if len(working) >= 2 * wire.MAX_OPEN_REQUESTS:
-                    raise BadMessage("too many requests are open")
+                    raise BadMessage("the relay sent too many requests at once")
                 if task := starter.start(respond(request)):
                     working.add(task)
                     task.add_done_callback(working.discard)

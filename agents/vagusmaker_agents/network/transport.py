@@ -95,7 +95,7 @@ class SocketTransport:
         seat = self.seats.get(voter)
         call = seat.calls.get(response.id) if seat and seat.link is link else None
         if not (seat and call and _fits(call.request, response)):
-            raise wire.BadMessage("a response matches no open request")
+            raise wire.BadMessage("the node answered a request that the relay is not waiting for")
         del seat.calls[response.id]
         self._finish(call, response)
         if isinstance(response, Declined):
@@ -139,7 +139,7 @@ class SocketTransport:
 
     def _call(self, seat: _Seat, request: Request, seconds: float) -> asyncio.Future[Response | None] | None:
         if len(seat.calls) >= wire.MAX_OPEN_REQUESTS:
-            self._fall_behind(seat, "too many requests to it are open")
+            self._fall_behind(seat, "it has too many unanswered requests")
             return None
         call = seat.calls[request.id] = _Call(request, self._loop.create_future())
         call.timer = self._loop.call_later(seconds, self._expire, seat, call, seconds)

@@ -112,7 +112,7 @@ class Relay:
             elif await asyncio.to_thread(keep, seat, voter, signed[seat]):
                 ballots.append(signed[seat].ballot)
             else:
-                self._strike(voter, "its ballot or its evidence is not its own")
+                self._strike(voter, "its signature or its evidence is invalid")
         return ballots
 
     def _keep(self, window_hash: bytes, attempt: int, seat: int, voter: str, signed: SignedBallot) -> bool:
@@ -169,7 +169,7 @@ class Relay:
         if error.name == "CapabilityExpired":
             holder = error.arguments[1]
             if not await self._renews(holder):
-                self._strike(holder, "its capability has lapsed")
+                self._strike(holder, "its capability (permission to vote) has expired")
         elif error.name not in RACES:
             self._doubtful = True
             # No transaction can hold this window, so the next is cut smaller.

@@ -49,7 +49,7 @@ def command(
     It reads every task that has not ended, and sends a heartbeat. Without that, all work slows to 10%.
     """
     if more and not watched:
-        raise click.UsageError("The oracle reads every task; to watch some, put --watch before them.")
+        raise click.UsageError("Task numbers need --watch, as in `vagusmaker oracle --watch 1 2`.")
     if interval != interval:
         raise click.BadParameter("nan is not a number of seconds.", param_hint="'--interval'")
     watched += more

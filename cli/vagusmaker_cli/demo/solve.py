@@ -40,7 +40,7 @@ def solve(
         if task:
             # A fault is injected only once, so that the task can be finished.
             fault = None
-            say(f"Going on with task {task.id} from step {task.view().step:,}.")
+            say(f"Continuing task {task.id} from step {task.view().step:,}.")
         else:
             sponsor = session.sender("sponsor")
             token = session.token()
@@ -120,15 +120,15 @@ def report(session: Session, scenario: Scenario, task: Task, stop: Stop, out: Ou
     if waiting and not view.staffed:
         raise VagusError(
             f"{view.voters.count(None)} of {scenario.voters} voters lost their seats by step {view.step:,}; "
-            "lower --error-rate, since reputation runs out near 40% of wrong votes"
+            "lower --error-rate, since a voter that is wrong about 40% of the time loses its seat"
         )
     if wrong := summary["wrong_steps"]:
         fix = "raise --lead, or leave it to the planner" if scenario.lead else "lower --error-rate"
         raise VagusError(f"{wrong:,} of {view.step:,} steps are wrong; {fix}")
     if waiting:
-        raise Paused(f"task {task.id} is paused at step {view.step:,}, and waits for a person")
+        raise Paused(f"task {task.id} is paused at step {view.step:,}; run the commands above to continue")
     if view.status is not Status.COMPLETED:
-        raise VagusError(f"task {task.id} stopped at step {view.step:,}, short of its goal")
+        raise VagusError(f"task {task.id} stopped at step {view.step:,}, before the puzzle was solved")
 
 
 def _how_to_continue(session: Session, scenario: Scenario, task: Task, stop: Stop) -> tuple[str, list[str]]:

@@ -179,7 +179,8 @@ def _verdict(comparison: Comparison, has_gold: bool) -> str:
         return "Without gold answers, the sample cannot show whether voting is worth its calls."
     value, low, high = (f"{100 * each:+.1f}" for each in comparison.gain)
     gain = (
-        f"the plurality differs from one turn of {comparison.best_voter} by {value} points ({low} to {high})"
+        f"compared with asking {comparison.best_voter} once, taking the team's commonest answer "
+        f"changes accuracy by {value} points ({low} to {high})"
     )
     if comparison.voting_worth_it is None:
         return f"This sample shows no gain from voting, but a long chain fails on errors too rare to sample: {gain}."

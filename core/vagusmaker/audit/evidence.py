@@ -179,7 +179,7 @@ class _Turns:
         steps, replies = steps[kept], bundle.replies[kept]
         places = self._starts[steps] + bundle.rounds[kept] - 1
         if np.bincount(places).max(initial=0) > 1:
-            raise EvidenceInvalid("it has two replies for one turn")
+            raise EvidenceInvalid("the voter recorded two replies as its vote in the same step and round")
 
         pairs, which = np.unique(steps << 32 | replies, return_inverse=True)
         texts = map(bundle.reply_table.__getitem__, (pairs & 0xFFFFFFFF).tolist())

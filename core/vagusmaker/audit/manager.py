@@ -108,7 +108,7 @@ class ManagerReplay:
         compare(Check.LOGS, "the state", self.state, view.state)
         compare(Check.LOGS, "the status", self.status.name, view.status.name)
         compare(Check.LOGS, "the relay", self.relay, view.relay or NOBODY)
-        compare(Check.LOGS, "the time when the task last moved", self.moved_at, view.moved_at)
+        compare(Check.LOGS, "the time of the task's last progress", self.moved_at, view.moved_at)
         compare(Check.MONEY, "the unspent bounty", self._unspent, view.unspent)
         compare(Check.MONEY, "the refund", self.totals.refunded, view.refunded)
         self.roster.check(snapshot, self.findings)

@@ -101,7 +101,7 @@ class Poll:
         last = rounds[-1]
         leader, *others = [total["weight"] for total in last["totals"]] or [0]
         figures = (
-            f"leader - runner-up - missing is {show_weight(last['margin'])}, "
+            f"the leader's weight minus the runner-up's and all missing votes is {show_weight(last['margin'])}, "
             f"and must be at least {show_weight(self.needed_margin())}"
         )
         if rule.k != ONE and others:

@@ -52,7 +52,7 @@ class Cast(NamedTuple):
 
 
 class Replay:
-    """It also stands for `ReputationWeightedVoter`: every ballot and direct vote is tallied again."""
+    """Replays a task's logs in order, and tallies every vote again as `ReputationWeightedVoter` does."""
 
     def __init__(self, manager: ManagerReplay) -> None:
         self._manager = manager
@@ -230,7 +230,10 @@ class Replay:
         self._manager.safety.require_vote(self._roster.voter_in(seat), now)
         split = is_split(self._task.rule, self._roster.weights, self._open_rounds())
         if not split or now < max(self._heard_at, self._manager.safety.resumed_at) + self._task.deadline:
-            raise Derailed(Check.TALLIES, "a split was declared without a quorum, or before the deadline")
+            raise Derailed(
+                Check.TALLIES,
+                "a step was declared split before enough seats had voted, or before the deadline",
+            )
         self._settle_votes(self._rounds, NO_ANSWER, now)
 
     def _require_open(self, direct: bool) -> None:

@@ -75,7 +75,7 @@ def play(rules: Rules, window: Window, steps: Sequence[StepVotes]) -> Played:
     illegal: list[bytes] = []
     for step, (_, answer, dissents) in enumerate(steps, window.first_step):
         if illegal:
-            raise InvalidWindow("the window goes on after an illegal answer", len(states) - 1)
+            raise InvalidWindow("the window has more steps after an illegal answer", len(states) - 1)
         states.append(state)
         if dissents:
             rivals = {turn for _, _, turn in dissents if turn}

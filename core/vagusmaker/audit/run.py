@@ -162,14 +162,14 @@ class _Audit:
         surplus = f"; the escrow also holds {self._surplus:,} units that nobody is owed"
         return {
             Check.BYTECODE: "the nine contracts are this release's, and the rules are known",
-            Check.LOGS: f"{self._counts.total():,} logs match the contracts' counters and root",
+            Check.LOGS: f"{self._counts.total():,} logs match the counts and the hash stored on chain",
             Check.SIGNATURES: f"{totals.ballots:,} ballots and {totals.direct_votes:,} direct votes verified",
-            Check.TALLIES: f"{totals.steps:,} steps tallied again, with their roots and checkpoints",
+            Check.TALLIES: f"{totals.steps:,} steps tallied again, and all match the chain",
             Check.MOVES: "every answer is legal, or was red-flagged",
             Check.REPUTATION: "every reputation change and every weight is correct",
             Check.MONEY: "pay, refund, claims and balance add up exactly"
             + (surplus if self._surplus else ""),
-            Check.SAFETY: "nothing settled while paused, past the brake or without a capability",
+            Check.SAFETY: "no votes counted during a pause, over the rate limit or without permission",
             Check.EVIDENCE: f"{totals.replies:,} replies in {totals.bundles:,} bundles match the votes",
-            Check.SIGNALS: f"the evidence of every reading and report was found ({self._evidence.signals:,})",
+            Check.SIGNALS: f"evidence found for all {self._evidence.signals:,} oracle readings and reports",
         }

@@ -79,7 +79,9 @@ class SafetyReplay:
         if self.state is not Safety.SAFE:
             self._findings.fail(Check.SAFETY, f"votes were accepted in {self.state.name} state")
         if now >= self.expiries[voter]:
-            self._findings.fail(Check.SAFETY, f"{voter} voted without a live capability")
+            self._findings.fail(
+                Check.SAFETY, f"{voter} voted without a valid capability (permission to vote)"
+            )
 
     def require_settlement(self, steps: int, moved_at: int, now: int) -> None:
         allowance = self._allowance(now)

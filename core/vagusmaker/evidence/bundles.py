@@ -147,7 +147,7 @@ def _read_columns(header: _Header, compressed: bytes) -> Columns:
     text = str(payload, "utf-8")
     bounds = [0, *lengths.cumsum(dtype=np.uint64).tolist()]
     if bounds[-1] != len(text) or not rounds.all():
-        raise ValueError("the lengths do not cover the text, or a round is 0")
+        raise ValueError("the replies' lengths do not add up to the stored text, or a round is 0")
     if (replies >= header.replies).any() or (reasons >= len(header.reasons)).any():
         raise ValueError("a sample's reply or reason index is out of range")
     if header.first_step + int(offsets.max(initial=0)) >= 2**63:

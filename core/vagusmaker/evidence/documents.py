@@ -131,7 +131,7 @@ def get_document(store: Store, cid: str, max_bytes: int = MAX_DOCUMENT_BYTES) ->
         links = root["links"]
         root = _envelope(join(store, root["parts"], max_bytes, what), what)
         if links != sorted(set(links_in(root)), key=lambda link: link.cid):
-            raise EvidenceInvalid(f"{what} does not list the links that it holds")
+            raise EvidenceInvalid(f"{what} is damaged: it does not list the blocks that it links to")
     value = root.get("value")
     if root.keys() != {"version", "value"} or not isinstance(value, dict):
         raise EvidenceInvalid(f"block {cid} is not a document")

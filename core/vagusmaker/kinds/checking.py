@@ -90,7 +90,8 @@ class _Walker:
     def check_start(self) -> None:
         if self._rules.chain.code(self._rules.address) != self._rules.artifact.runtime:
             raise RulesMismatch(
-                "the deployed code is not the artifact's, so nodes would refuse it; use no immutables"
+                "the deployed rules contract differs from its compiled code, so nodes would refuse it; "
+                "remove its `immutable` variables"
             )
         self._expect(self._kind.start(), "start")
 
@@ -112,7 +113,8 @@ class _Walker:
             legal = [word for word in offered if outcomes.get(word)]
             if not legal:
                 raise RulesMismatch(
-                    f"no offered answer is legal at step {step} from 0x{state.hex()}; make `answers` return one"
+                    f"the rules allow none of the answers that your `answers` function gave for step {step}, "
+                    f"in state 0x{state.hex()}; make it return at least one legal answer"
                 )
             chosen = self._rng.choice(legal)
             state = outcomes.pop(chosen) or state

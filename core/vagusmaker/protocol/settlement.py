@@ -74,9 +74,9 @@ def tally_steps(
     `illegal` holds the last step's answers that the rules refuse.
     """
     if not signers:
-        raise InvalidWindow("no seat signed")
+        raise InvalidWindow("no seat signed the window")
     if not {seat for step in steps for _, seat, _ in step.dissents} <= set(signers):
-        raise InvalidWindow("a dissent comes from a seat that did not sign")
+        raise InvalidWindow("a dissenting vote comes from a seat that did not sign the window")
     present = sum(weights[seat] for seat in signers)
     unanimous = fewest_rounds(rule, max(weights), present, sum(weights))
     flagged = sorted({seat for _, seat, turn in steps[-1].dissents if turn in illegal})

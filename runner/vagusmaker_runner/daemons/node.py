@@ -214,7 +214,7 @@ async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
                 return None
             if await asyncio.to_thread(task.chain.safe_head) >= task.created_block:
                 return await asyncio.to_thread(task.kind, setup.session.store)
-            troubles.note("chain", "the task's creation is not confirmed yet")
+            troubles.note("chain", "the transaction that created the task is not confirmed yet")
         except ChainUnavailable as error:
             troubles.note("chain", str(error))
         except (EvidenceUnavailable, EvidenceInvalid) as error:

@@ -35,7 +35,7 @@ class PublicBlocks(EmbeddedStore):
         super().__init__(folder)
         self._store = store
 
-    def stock(self, cid: str) -> None:
+    def publish(self, cid: str) -> None:
         """Copy from the relay's store every block under `cid`."""
         try:
             self.get(cid)
@@ -96,7 +96,7 @@ class RelayService(Scheduler):
         if result is not Result.STALLED:
             self.troubles.note("stall", None)
             return
-        absences = self.relay.absences("it is left out for now")
+        absences = self.relay.absences("the relay is skipping it for a while, as its ballots keep failing")
         absent = ", ".join(f"{voter} ({why})" for voter, why in absences.items())
         self.troubles.note("stall", f"step {view.step} waits for {absent or 'the sponsor to admit voters'}")
         await asyncio.sleep(self._interval)
@@ -119,7 +119,7 @@ async def run_relay(
 
     with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as blocks:
         try:
-            await asyncio.to_thread(blocks.stock, from_digest(task.terms.spec))
+            await asyncio.to_thread(blocks.publish, from_digest(task.terms.spec))
         except EvidenceUnavailable as error:
             raise BadInput(
                 f"this home lacks the task's spec or data ({error}); "

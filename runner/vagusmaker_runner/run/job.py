@@ -118,7 +118,7 @@ class Job:
         if task and task.view().status in (Status.COMPLETED, Status.FAILED):
             self.say(f"Task {task.id} has finished already, so no model is asked.")
         elif task := self._at_any_url.find():
-            self.say(f"Going on with task {task.id} from step {task.view().step:,}.")
+            self.say(f"Continuing task {task.id} from step {task.view().step:,}.")
             self._at_these_urls.note(task)
         return task
 

@@ -110,7 +110,9 @@ def _why_it_stopped(work: Work, view: TaskView, flags: list[str]) -> tuple[RunOu
         return "paused", reason, [show, resolve, *resume]
     if work.too_few_seats:
         gone = [voter for voter in names if voter not in view.voters]
-        reason = f"{where}: too few seats are left without {', '.join(names[voter] for voter in gone)}"
+        reason = (
+            f"{where}: too few seats are left after the loss of {', '.join(names[voter] for voter in gone)}"
+        )
         return "paused", reason, [session.command("task", "admit", task.id, *gone), *resume]
     if work.outages:
         return "paused", f"{where}: {'; '.join(work.outages)}", resume

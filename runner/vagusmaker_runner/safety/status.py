@@ -115,7 +115,7 @@ def find_cause(session: Session, scope: int, held: SafetyRecord, first_block: in
 def who_stopped(deployment: Deployment, state: Safety, by: str) -> str:
     """For a pause or a shutdown that no reading caused."""
     if by == deployment.reflex.address:
-        return "Red flags from a third of the roster's weight shut it down."
+        return "It was shut down because voters with a third of the voting weight signed illegal answers."
     if state is Safety.SHUTDOWN:
         return f"The governor {by} shut it down."
     return f"{by} paused it, as a guardian or the governor."

@@ -35,10 +35,14 @@ class TaskRequest:
             raise BadInput("--relay and --direct contradict each other; pass only one of them")
         if self.seats is None and not self.voters:
             raise BadInput(
-                "the plan depends on the roster; pass --voter ADDRESS for each seat, or --voters N"
+                "the number of voters is needed to plan the task; pass --voter ADDRESS for each voter, "
+                "or --voters N (in Python, `voters` or `seats`)"
             )
         if self.seats is not None and self.seats < len(self.voters):
-            raise BadInput(f"--voters is {self.seats}, but {len(self.voters)} are named; leave out --voters")
+            raise BadInput(
+                f"--voters is {self.seats}, but {len(self.voters)} are named with --voter; "
+                "leave out --voters (in Python, `seats`)"
+            )
 
 
 def create_task(session: Session, request: TaskRequest) -> Json:
@@ -98,5 +102,8 @@ def _relay(session: Session, request: TaskRequest) -> str | None:
     if request.direct:
         return None
     if request.relay is None and not session.chain.is_devnet:
-        raise BadInput("name the relay's account with --relay ADDRESS, or pass --direct")
+        raise BadInput(
+            "the task needs a relay to send its votes to the chain; "
+            "name the relay's account with --relay ADDRESS, or pass --direct to have voters send their own"
+        )
     return session.address("relay" if request.relay is None else request.relay)

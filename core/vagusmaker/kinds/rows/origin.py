@@ -56,7 +56,7 @@ class TableOrigin:
 
     @property
     def file(self) -> Table:
-        assert self._file, "the task was loaded from its spec; call with_file first"
+        assert self._file, "a task loaded from its spec has no input file; call `with_file` first"
         return self._file
 
     def cells(self, step: int) -> dict[str, str]:

@@ -101,5 +101,5 @@ class Spec(Asking, frozen=True):
             raise ValueError(f"a task must have 1 to {MAX_ROWS:,} rows")
         bits = int.from_bytes(self.skipped or b"", "little")
         if bits.bit_length() > count_rows(self.pages) + bits.bit_count():
-            raise ValueError("a skipped row lies past the end of the table")
+            raise ValueError("the spec is damaged: it skips a row that the table does not have")
         return self
