@@ -84,7 +84,7 @@ def test_a_hanoi_step_is_drawn_with_its_votes_evidence_and_proof(world, page):
     expect(page.get_by_text("Disk 5 moves from peg 0 to peg 2.")).to_be_visible()
     expect(page.get_by_text("simulated voters")).to_be_visible()
     margin = page.locator(".rounds td").last.inner_text()
-    expect(page.get_by_text(f"missing is {margin},")).to_be_visible()
+    expect(page.get_by_text(f"missing votes is {margin},")).to_be_visible()
     expect(page.get_by_role("img", name=f"the margin is {margin};").locator("canvas")).to_be_visible()
     expect(page.get_by_role("img", name="The VTI over time").locator("canvas")).to_be_visible()
     expect(page.get_by_role("region", name="Voters").locator("tbody tr")).to_have_count(5)
