@@ -39,6 +39,15 @@ def signals_as_on_a_terminal():
 
 
 @pytest.fixture(autouse=True)
+def signal_handlers_restored():
+    """A daemon that runs in this process leaves handlers behind that swallow the signals of later tests."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+@pytest.fixture(autouse=True)
 def default_logs():
     """A command that runs in this process sets up the logs of every test after it."""
     structlog.reset_defaults()

@@ -11,10 +11,7 @@ from vagusmaker_runner.worker import Worker, run_blocking
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_interrupts_a_step_and_its_resources_are_closed(stop, request):
-    # A daemon that an earlier test ran in this process leaves its own handlers behind.
-    previous = signal.signal(stop, signal.SIG_DFL)
-    request.addfinalizer(lambda: signal.signal(stop, previous))
+def test_a_signal_interrupts_a_step_and_its_resources_are_closed(stop):
     happened = []
 
     def step():
