@@ -1,8 +1,10 @@
 """How the runner reports to whoever called it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
+
+from vagusmaker_agents.models.base import Load
 
 
 class Pulse(NamedTuple):
@@ -11,6 +13,7 @@ class Pulse(NamedTuple):
     step: int
     vti: int
     allowance: int
+    voters: Sequence[Load] = ()
 
 
 # Takes a note for the person, such as the plan.

@@ -21,6 +21,15 @@ class Reply(NamedTuple):
         return self.discard in Discard.REFUSALS
 
 
+class Load(NamedTuple):
+    """What a model has done so far. A call that was withdrawn is left out, since nothing waited for it."""
+
+    name: str
+    replies: int = 0
+    # The time that those replies were waited for, in the queue and at the server, added up.
+    seconds: float = 0
+
+
 class ModelUnavailable(VagusError):
     """A request failed. That is not a reply, so it never becomes an abstention."""
 

@@ -18,7 +18,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.retry import RetryPolicy, TryAgain
-from vagusmaker_agents.models.base import ModelUnavailable, Reply
+from vagusmaker_agents.models.base import Load, ModelUnavailable, Reply
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.responses import Completion, ContextCheck, ServerError, read_fault
 from vagusmaker_agents.models.voters import AZURE_ADVICE, VoterSettings
@@ -66,6 +66,7 @@ class EndpointModel:
         import httpx
 
         self.name = settings.name
+        self.load = Load(settings.name)
         self._voter = settings
         self._budget = budget
         self._retries = RetryPolicy(backoff)
@@ -101,7 +102,7 @@ class EndpointModel:
         return self._parameters(self._voter.max_tokens) | ({"extra": json.dumps(extra)} if extra else {})
 
     async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
-        shared = self._prompts.setdefault(prompt, _Prompt())
+        shared, asked = self._prompts.setdefault(prompt, _Prompt()), time.monotonic()
         # The slot is kept while waiting, so that a rate limit slows the whole voter down.
         async with self._slots:
             try:
@@ -110,6 +111,7 @@ class EndpointModel:
                 raise ModelUnavailable(self._about(str(outage))) from None
             if reply.refused:
                 shared.refusal = reply
+            self.load = Load(self.name, self.load.replies + 1, self.load.seconds + time.monotonic() - asked)
             return reply
 
     async def close(self) -> None:
