@@ -1,61 +1,86 @@
-"""Every home that `save_home` has saved opens whole."""
+"""The home that release 0.1.0 wrote opens whole."""
 
 import re
 import tarfile
-from importlib.metadata import version
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from tests.formats.save_home import FOLDER, KEY, PASSWORD, UNFINISHED, WINDOW
-from vagusmaker_agents.models.simulated import SimulatedModel
-from vagusmaker_runner.session import connect
+from tests.formats.conftest import ARCHIVE
+from tests.formats.save_home import (
+    BLOCKED,
+    DEMOS,
+    KEY,
+    SPLIT,
+    TABLE,
+    TASKS,
+    UNFINISHED,
+    UNSTARTED,
+    Models,
+    record,
+)
+from tests.support.command import follow
 
 pytestmark = pytest.mark.slow
 
-HOMES = sorted(FOLDER.glob("home-*.tar.xz"))
-STALE = "if this release is not out yet, run `python -m tests.formats.save_home`"
+# These follow the clock, or are worded for people.
+MAY_CHANGE = {"block", "brake", "capability", "stall", "detail"}
 
 
-def test_this_release_has_a_small_home_that_names_no_folder():
-    path = FOLDER / f"home-{version('vagusmaker')}.tar.xz"
-    assert path.stat().st_size < 400_000
-    with tarfile.open(path) as archive:
+def assert_kept(before, now, place=()):
+    """Everything in `before` is in `now`, which may have more keys."""
+    if isinstance(before, dict):
+        for key in before.keys() - MAY_CHANGE:
+            assert_kept(before[key], now[key], (*place, key))
+    elif isinstance(before, list):
+        for index, pair in enumerate(zip(before, now, strict=True)):
+            assert_kept(*pair, (*place, index))
+    else:
+        assert now == before, place
+
+
+def test_it_is_small_and_names_no_folder():
+    assert ARCHIVE.stat().st_size < 200_000
+    with tarfile.open(ARCHIVE) as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
-            assert not re.search(rb"/(tmp|home|Users|var|work)/", archive.extractfile(member).read()), (
-                member.name
-            )
+            text = archive.extractfile(member).read()
+            assert not re.search(rb"/(tmp|home|Users|var|work)/", text), member.name
 
 
-@pytest.mark.parametrize("path", HOMES, ids=lambda path: path.name)
-def test_it_audits_goes_on_and_pays(call, monkeypatch, tmp_path, path):
-    with tarfile.open(path) as archive:
-        archive.extractall(tmp_path, filter="data")
-    asked, sample = set(), SimulatedModel.sample
+def test_it_lists_shows_audits_and_exports_as_it_did(old):
+    assert_kept(old.printed["list"], old.json("task", "list"))
+    assert_kept(old.printed["tasks"], [record(old.json, task) for task in TASKS])
 
-    def noting(model, question, prompt, seed):
-        asked.add(question.step)
-        return sample(model, question, prompt, seed)
 
-    def command(*words):
-        result = call(*words, "--home", tmp_path / "home", "--json")
-        assert result.returncode == 0, f"{result.stderr}; {STALE}"
-        return result.json()
+def test_its_work_goes_on_and_is_paid(old):
+    # However new the home is, it has lain for long enough that its capabilities have lapsed.
+    old.chain.skip(86_400)
+    written = Path("finished-answers.csv").read_text()
+    Path("finished-answers.csv").unlink()
+    with Models() as models:
+        assert old.json("run", "finished.yaml", *models.voters)["task"] == TABLE
+        assert (Path("finished-answers.csv").read_text(), models.requests) == (written, [])
 
-    monkeypatch.setattr(SimulatedModel, "sample", noting)
-    monkeypatch.setenv("VAGUSMAKER_PASSWORD", PASSWORD)
-    with connect(tmp_path / "home", None) as session:
-        finished = command("audit", 1)
-        assert (finished["status"], finished["steps"]) == ("completed", 7)
-        assert {check["status"] for check in finished["checks"].values()} == {"passed"}
+        resumed = old.json("run", "unfinished.yaml", *models.voters)
+        assert (resumed["task"], resumed["steps"], resumed["undecided"]) == (UNFINISHED, 12, 1)
+        assert resumed["audit_ok"]
+        # Each voter is tried on the next row. Only one of them had not answered it.
+        assert models.asked == [(model, BLOCKED) for model in "abc"]
+        assert Counter(each.body["model"] for each in models.requests) == {"a": 1, "b": 1, "c": 2}
 
-        # However new the home is, it has lain for long enough that its capabilities have lapsed.
-        session.chain.skip(86_400)
-        resumed = command("demo", *UNFINISHED.flags())
-        assert (resumed["task"], resumed["steps"], resumed["red_flags"]) == (2, 15, 0)
-        assert asked == set(range(2 * WINDOW, 15))
+    split = old.json("task", "show", SPLIT)["split"]
+    old.run("task", "resolve", SPLIT, split["candidates"][0]["answer"])
+    old.run("safety", "resume", SPLIT)
+    solved = old.json("demo", *DEMOS[SPLIT])
+    assert (solved["task"], solved["status"], solved["resolved"]) == (SPLIT, "completed", 1)
 
-        voter = session.account("voter0").address
-        earned = sum(
-            each["pay"] for task in (finished, resumed) for each in task["voters"] if each["address"] == voter
-        )
-        assert command("claim", "--key", KEY)["claimed"] == earned == session.token().balance(voter) > 0
+    refund = old.run("task", "cancel", UNSTARTED).stdout.splitlines()[-1]
+    old.chain.skip(600)
+    session = old.session()
+    voter, token = session.account("voter0").address, session.token()
+    owed = session.task(1).deployment.manager.read("claimable", token.address, voter)
+    assert old.json("claim", "--key", KEY)["claimed"] == owed == token.balance(voter) > 0
+    follow(refund)
+    assert old.json("audit", UNSTARTED)["status"] == "cancelled"
+    assert token.balance(old.contract) == 0
