@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
     from vagusmaker_runner.session import Session
 
+LISTED = 20
+
 force_option = click.option(
     "--force",
     is_flag=True,
@@ -95,16 +97,28 @@ def create(options: SessionOptions, out: Output, **flags: Any) -> None:
 
 
 @command.command("list")
+@click.option(
+    "--last",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"List only the newest N tasks.  [default: {LISTED}, or all with --json]",
+)
 @on_chain
-def list_(options: SessionOptions, out: Output) -> None:
+def list_(options: SessionOptions, out: Output, last: int | None) -> None:
     """List the deployment's tasks."""
     from vagusmaker_cli.render.task import task_table
-    from vagusmaker_runner.sponsor.details import all_tasks, overview
+    from vagusmaker_runner.sponsor.details import latest_tasks, overview
 
     with options.connect() as session:
-        tasks = [(task, task.view()) for task in all_tasks(session.deployment)]
+        # A program would not notice that tasks are left out, so it gets them all unless it asks for fewer.
+        tasks = latest_tasks(session.deployment, last or (None if out.json else LISTED))
         data = {"contract": session.deployment.manager.address, "tasks": [overview(*each) for each in tasks]}
         out.result(data, task_table(tasks))
+        if tasks and len(tasks) < (count := tasks[-1][0].id):
+            everything = session.command("task", "list", "--last", count)
+            out.say(
+                f"These are the newest {len(tasks):,} of {count:,} tasks. To list them all:\n  {everything}"
+            )
 
 
 @command.command("show")

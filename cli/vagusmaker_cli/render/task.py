@@ -20,13 +20,15 @@ SIGNAL_WORDS = {"reflex": "was red-flagged", "seat": "reported trouble"}
 
 
 def task_table(tasks: Sequence[tuple[Task, TaskView]]) -> Text | str:
+    # Each token's decimals and symbol are then read once.
+    tokens = {task.terms.token: task.token for task, _ in tasks}
     rows = [
         (
             task.id,
             standing(view),
             f"{view.step:,} of {task.terms.steps:,}",
             sum(map(bool, view.voters)),
-            amount(task.token, task.terms.bounty),
+            amount(tokens[task.terms.token], task.terms.bounty),
             task.sponsor,
         )
         for task, view in tasks

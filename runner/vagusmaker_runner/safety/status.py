@@ -14,6 +14,7 @@ from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
+from vagusmaker_runner.task_index import index_tasks
 from vagusmaker_runner.text import one_line
 
 LONGEST_WORDS = 300
@@ -41,7 +42,8 @@ class ScopeStatus:
 def safety_status(session: Session, task_id: int | None) -> Json:
     """Of the system and one task, or with None, every task that has not ended."""
     parts = session.deployment
-    tasks = [session.task(each) for each in ([task_id] if task_id else _unended(session))]
+    numbers = [task_id] if task_id else [each.id for each in index_tasks(parts) if not each.ended]
+    tasks = map(session.task, numbers)
     heard_at = SafetyRecord.read(parts, SYSTEM).read_at
     silent = session.chain.now() - heard_at > parts.brake.read("ORACLE_SILENCE")
     system = _scope_status(session, SYSTEM, parts.first_block, silent)
@@ -50,12 +52,6 @@ def safety_status(session: Session, task_id: int | None) -> Json:
         "tasks": [asdict(_task_status(session, task, system, silent)) for task in tasks],
         "oracle": {"heard_at": heard_at, "silent": silent},
     }
-
-
-def _unended(session: Session) -> list[int]:
-    manager = session.deployment.manager
-    ids = range(1, manager.read("taskCount") + 1)
-    return [each for each in ids if not Status(manager.read("progressOf", each).progress.status).ended]
 
 
 def _scope_status(session: Session, scope: int, first_block: int, silent: bool) -> ScopeStatus:

@@ -1,9 +1,10 @@
 """Collecting what accounts are owed, in every token and every deployment that the home knows."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from vagusmaker.chain.contract import Call, Contract, Token, parse_address
-from vagusmaker.chain.deployment import PARTS, Deployment
+from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.events import Claimed
 from vagusmaker.chain.sender import Sender
@@ -13,7 +14,7 @@ from vagusmaker.keys import Keystore, dev_account
 from vagusmaker_runner import Json
 from vagusmaker_runner.run.roster import seat_accounts
 from vagusmaker_runner.session import DEV_ROLES, Session
-from vagusmaker_runner.sponsor.details import all_tasks
+from vagusmaker_runner.task_index import index_tasks
 from vagusmaker_runner.text import amount
 from vagusmaker_runner.transactions import explained
 
@@ -42,13 +43,14 @@ class ClaimReport:
 def claim(session: Session, to: str | None, token: str | None) -> ClaimReport:
     """Close the tasks that are due a refund, then claim. A claim that fails does not stop the others."""
     recipient = None if to is None else session.address(to)
-    holdings = _holdings(session, recipient, token)
     senders = {sender.address: sender for sender in _claimants(session)}
+    holdings = _holdings(session, senders, recipient, token)
     other_keys = Keystore(session.home.keys).list() if session.key is None else []
     report = ClaimReport(list(senders))
     for deployment, tasks, tokens in holdings:
         manager, now = deployment.manager, session.chain.now()
-        for task, view in ((task, task.view()) for task in tasks if task.sponsor in senders):
+        for task in tasks:
+            view = task.view()
             if _can_close(view, now):
                 with explained(session):
                     senders[task.sponsor].send(manager.call("close", task.id))
@@ -68,9 +70,9 @@ def claim_calls(session: Session, account: str, to: str | None, token: str | Non
     """The calls by which a multisig does what `claim` does for a key."""
     recipient, now = account if to is None else session.address(to), session.chain.now()
     calls: dict[str, Call] = {}
-    for deployment, tasks, tokens in _holdings(session, recipient, token):
+    for deployment, tasks, tokens in _holdings(session, [account], recipient, token):
         manager = deployment.manager
-        closing = [task for task in tasks if task.sponsor == account and _can_close(task.view(), now)]
+        closing = [task for task in tasks if _can_close(task.view(), now)]
         for task in closing:
             calls[f"Close task {task.id} at {manager.address}"] = manager.call("close", task.id)
         for each in tokens:
@@ -109,15 +111,16 @@ def _collect(manager: Contract, token: Token, sender: Sender, to: str, report: C
 
 
 def _holdings(
-    session: Session, to: str | None, token: str | None
+    session: Session, sponsors: Container[str], to: str | None, token: str | None
 ) -> list[tuple[Deployment, list[Task], list[Token]]]:
-    """Each deployment with its tasks and their tokens. It refuses a `to` that is one of those contracts."""
+    """Each deployment, with the sponsors' unended tasks and every task's token. `to` may be none of those contracts."""
     only = None if token is None else parse_address(token)
     holdings = []
     for deployment in session.known_deployments():
-        tasks = [task for task in all_tasks(deployment) if only in (None, task.terms.token)]
-        tokens = list({task.terms.token: task.token for task in tasks}.values())
-        if to in (each.address for each in [*(getattr(deployment, part) for part in PARTS), *tokens]):
+        entries = [each for each in index_tasks(deployment) if only in (None, each.token)]
+        tasks = [Task(deployment, each.id) for each in entries if each.sponsor in sponsors and not each.ended]
+        tokens = [Token(session.chain, each) for each in dict.fromkeys(each.token for each in entries)]
+        if to in (each.address for each in [*deployment.contracts, *tokens]):
             raise BadInput(
                 f"{to} is a contract that could never send the money on; pass another address as --to"
             )

@@ -18,7 +18,7 @@ from vagusmaker_runner.sponsor.answers import read_answers
 from vagusmaker_runner.sponsor.claims import claim
 from vagusmaker_runner.sponsor.create import TaskRequest, create_task
 from vagusmaker_runner.sponsor.deploy import deploy
-from vagusmaker_runner.sponsor.details import all_tasks, overview, task_details
+from vagusmaker_runner.sponsor.details import latest_tasks, overview, task_details
 from vagusmaker_runner.sponsor.evidence import export_evidence
 from vagusmaker_runner.worker import Worker
 
@@ -96,9 +96,9 @@ class Sponsor:
         request = TaskRequest(Path(task_file), voters, seats, relay, direct, token, self.ipfs, publish)
         return await self._run(lambda session: create_task(session, request))
 
-    async def tasks(self) -> list[Json]:
+    async def tasks(self, *, last: int | None = None) -> list[Json]:
         return await self._run(
-            lambda session: [overview(each, each.view()) for each in all_tasks(session.deployment)]
+            lambda session: [overview(*each) for each in latest_tasks(session.deployment, last)]
         )
 
     async def show(self, task: int) -> Json:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vagusmaker.chain.deployment import Deployment
@@ -27,8 +27,13 @@ from vagusmaker_runner.sponsor.answers import (
 )
 
 
-def all_tasks(deployment: Deployment) -> Iterator[Task]:
-    return (Task(deployment, number + 1) for number in range(deployment.manager.read("taskCount")))
+def latest_tasks(deployment: Deployment, last: int | None) -> list[tuple[Task, TaskView]]:
+    """The `last` newest tasks, or with None all of them, oldest first."""
+    if last is not None and last < 1:
+        raise BadInput(f"cannot list the last {last} tasks; ask for 1 or more")
+    numbers = range(1, deployment.manager.read("taskCount") + 1)
+    tasks = (Task(deployment, number) for number in numbers[-(last or 0) :])
+    return [(task, task.view()) for task in tasks]
 
 
 def overview(task: Task, view: TaskView) -> Json:
