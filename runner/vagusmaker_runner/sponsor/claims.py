@@ -120,7 +120,7 @@ def _holdings(
         entries = [each for each in index_tasks(deployment) if only in (None, each.token)]
         tasks = [Task(deployment, each.id) for each in entries if each.sponsor in sponsors and not each.ended]
         tokens = [Token(session.chain, each) for each in dict.fromkeys(each.token for each in entries)]
-        if to in (each.address for each in [*deployment.contracts, *tokens]):
+        if to in {each.address for each in [*deployment.contracts, *tokens]}:
             raise BadInput(
                 f"{to} is a contract that could never send the money on; pass another address as --to"
             )
