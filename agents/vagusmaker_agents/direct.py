@@ -25,7 +25,7 @@ _CANDIDATE_GAS = 150
 # The most that a seat's held votes cost to count. That is when its reputation token is minted.
 REPUTATION_GAS = 90_000
 
-_LOST_RACES = RACES | {"NotSeatsTurn", "NotSplitYet", "CapabilityExpired"}
+_LOST_RACES = RACES | {"NotSeatsTurn", "NotSplitYet", "NotDueYet", "CapabilityExpired"}
 _LOST_RACES |= {"AlreadyDirect", "RelayNotSilent", "WrongStatus", "TooFewSeats", "TooManyAnswers"}
 
 
@@ -41,20 +41,20 @@ class DirectVoter:
         self.address = node.address
         self._spending = spending
         self._task = node.task
-        self._contract = node.task.deployment.voter
+        self._contract = node.task.deployment.direct
         # Whether this voter's latest transaction made the task's view stale.
         self.moved_task = False
 
     async def act(self, view: TaskView) -> bool:
-        """Take this seat's next turn, or declare a split. False if there is nothing to do yet."""
+        """Take this seat's next turn, or conclude a step that is due. False if there is nothing to do yet."""
         node, task = self._node, self._task
         if node.address not in view.voters or not view.staffed:
             return False
         seat = view.voters.index(node.address)
-        number, may_split = await asyncio.to_thread(self._next_round, view, seat)
-        if may_split:
-            call = self._contract.call("declareSplit", task.id, view.epoch, view.step, view.state)
-            return await self._send(call, vote_gas(len(view.voters), 0, node.kind.rules_gas, b""))
+        number, is_due = await asyncio.to_thread(self._next_round, view, seat)
+        if is_due:
+            gas = vote_gas(len(view.voters), task.rule.max_rounds, node.kind.rules_gas, b"")
+            return await self._send(task.conclusion(view), gas)
         if number is None:
             return False
 
@@ -68,20 +68,21 @@ class DirectVoter:
             await asyncio.sleep(view.moved_at + view.gap - await asyncio.to_thread(task.chain.now))
 
         next_state = (answer and node.kind.next_state(view.step, view.state, to_word(answer))) or NO_ANSWER
-        vote = (task.id, view.epoch, view.step, view.state, number, answer, next_state, to_digest(proof))
         gas = vote_gas(len(view.voters), task.rule.max_rounds, node.kind.rules_gas, answer)
-        return await self._send(self._contract.call("vote", vote), gas)
+        return await self._send(task.vote(view, number, answer, next_state, to_digest(proof)), gas)
 
     async def switch(self) -> bool:
-        """Switch the task to direct mode, if it has been idle for long enough."""
+        """Switch the task to direct mode, if its terms allow that and it has been idle for long enough."""
         task, manager = self._task, self._task.deployment.manager
+        if not task.terms.seats_may_go_direct:
+            return False
         idle = await asyncio.to_thread(lambda: task.chain.now() - manager.read("idleSince", task.id))
         if 2 * idle < task.terms.stall_time:
             return False
         return await self._send(manager.call("switchToDirect", task.id), _BASE_GAS)
 
     def _next_round(self, view: TaskView, seat: int) -> tuple[int | None, bool]:
-        """The round to vote in now, if any, and whether the step can be declared split."""
+        """The round to vote in now, if any, and whether the step can be concluded."""
         task = self._task
         step = self._contract.read("directVotes", task.id)
         if (step.step, step.epoch) != (view.step, view.epoch):
@@ -99,9 +100,15 @@ class DirectVoter:
         total = sum(view.weights)
         if weight == total and voted < task.rule.max_rounds:
             return voted + 1, False
+        if task.deployment.version > 1:
+            due_at = self._contract.read("dueAt", task.id)
+        else:
+            due_at = (
+                voted == task.rule.max_rounds and has_quorum(weight, total) and step.voted_at + task.deadline
+            )
+        if due_at or voted == task.rule.max_rounds:
+            return None, 0 < due_at <= task.chain.now()
         waited = task.chain.now() - step.voted_at
-        if voted == task.rule.max_rounds:
-            return None, has_quorum(weight, total) and waited >= task.deadline
         # With half the weight or less, no number of rounds confirms anything.
         return (voted + 1 if 2 * weight > total and waited >= PATIENCE_SECONDS else None), False
 

@@ -25,7 +25,6 @@ from vagusmaker.protocol.window import (
     Ballot,
     Window,
     ballot_digest,
-    hash_window,
     seat_turns,
 )
 from vagusmaker_agents.eager import EagerStarter
@@ -124,11 +123,12 @@ class Node:
         """Check the window against the journal, store the evidence, and sign. Raises `Refusal`."""
         if self.distrust:
             raise Refusal(self.distrust)
-        if window.task_id != self.task.id or not 0 <= seat < MAX_SEATS or len(window.state) != WORD:
+        is_own = (window.task_id, window.terms_hash) == (self.task.id, self.task.terms_hash)
+        if not is_own or not 0 <= seat < MAX_SEATS or len(window.state) != WORD:
             raise Refusal("the window is not for this task")
         proof = await self.store_evidence(window.attempt, self._samples_behind(window, seat))
         blocks = await asyncio.to_thread(lambda: list(walk(self.store, proof)))
-        digest = ballot_digest(self.task.deployment.domain, hash_window(window), seat, to_digest(proof))
+        digest = ballot_digest(self.task.deployment.domain, window, seat, to_digest(proof))
         return SignedBallot(Ballot(seat, to_digest(proof), sign_digest(self.sender.account, digest)), blocks)
 
     async def store_evidence(self, attempt: int, samples: list[Sample]) -> str:

@@ -5,22 +5,14 @@ import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {ReentrancyGuard} from "@openzeppelin/contracts/utils/ReentrancyGuard.sol";
 
+import {IEscrow} from "../interfaces/IEscrow.sol";
+
 /// @title The only code that moves tokens
-/// @notice Pay and refunds accrue here and are pulled by their owners, so one blocked payee holds up nobody.
-/// No state and no role has any say over a claim.
-abstract contract Escrow is ReentrancyGuard {
+abstract contract Escrow is IEscrow, ReentrancyGuard {
     using SafeERC20 for IERC20;
 
     mapping(IERC20 token => mapping(address account => uint256)) public claimable;
 
-    event Claimed(address indexed account, IERC20 indexed token, address to, uint256 amount);
-
-    error NothingToClaim(IERC20 token, address account);
-    error BadRecipient(address to);
-    /// @notice The escrow did not receive what was sent, as when a token takes a fee on transfer.
-    error FeeOnTransfer(uint256 sent, uint256 received);
-
-    /// @notice Sends all that the caller is owed in `token` to `to`.
     function claim(IERC20 token, address to) external nonReentrant returns (uint256 amount) {
         amount = claimable[token][msg.sender];
         if (amount == 0) revert NothingToClaim(token, msg.sender);

@@ -1,28 +1,21 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {Parts} from "../Parts.sol";
+import {BitSet, EMPTY} from "../interfaces/BitSet.sol";
+import {ILifecycle} from "../interfaces/ILifecycle.sol";
+import {IRedFlagValidator} from "../interfaces/IRedFlagValidator.sol";
+import {Parts} from "../interfaces/Parts.sol";
+import {MAX_WINDOW, Window} from "../interfaces/Types.sol";
 import {IRules} from "../rules/IRules.sol";
 import {Records} from "./libraries/Records.sol";
-import {MicroTaskManager} from "./MicroTaskManager.sol";
-import {MAX_WINDOW, Window} from "./Types.sol";
 
-/// @title Checks answers against a task's rules
-/// @notice An illegal answer is reported, so that the reflex can act on it. A revert inside the rules reverts
-/// the whole call and so flags nobody. Rules are only ever reached by a static call.
-contract RedFlagValidator {
-    MicroTaskManager private immutable MANAGER;
-
-    /// @notice The lists do not hold whole records, or there are no steps or too many.
-    error MalformedWindow();
-    /// @notice An illegal answer belongs among the rivals of a window's last step.
-    error IllegalAnswerInWindow(uint256 step);
+contract RedFlagValidator is IRedFlagValidator {
+    ILifecycle private immutable MANAGER;
 
     constructor(Parts memory parts) {
-        MANAGER = MicroTaskManager(parts.manager);
+        MANAGER = ILifecycle(parts.manager);
     }
 
-    /// @notice Whether `answer` is legal from `state`, and if so the state that it leads to.
     function checkAnswer(uint256 taskId, uint256 step, bytes32 state, bytes32 answer)
         external
         view
@@ -32,16 +25,15 @@ contract RedFlagValidator {
         return rules.next(params, step, state, answer);
     }
 
-    /// @notice Checks every answer in a window, each from the state that the shared answers before it lead to.
-    /// @return state The state after the last shared answer.
-    /// @return illegal The last step's illegal rivals, as a bit set by their numbers.
-    function checkWindow(Window calldata window) external view returns (bytes32 state, uint256 illegal) {
+    function checkWindow(Window calldata window) external view returns (bytes32, BitSet) {
         uint256 steps = _stepsIn(window);
+        if (steps == 0) return (window.state, EMPTY);
         (IRules rules, bytes32 params) = MANAGER.rulesOf(window.taskId);
-        uint256 played;
-        (played, state, illegal) =
+        (uint256 played, bytes32 state, uint256 choices) =
             rules.play(params, window.firstStep, window.state, window.width, window.steps, window.rivals);
-        if (played != steps || illegal & 1 == 1) revert IllegalAnswerInWindow(played - 1);
+        BitSet illegal = BitSet.wrap(choices);
+        if (played != steps || illegal.has(0)) revert IllegalAnswerInWindow(played - 1);
+        return (state, illegal);
     }
 
     function _stepsIn(Window calldata window) private pure returns (uint256 steps) {
@@ -49,6 +41,8 @@ contract RedFlagValidator {
         steps = window.steps.length / size;
         bool whole = window.steps.length % size == 0 && window.rivals.length % size == 0
             && window.dissents.length % Records.DISSENT_SIZE == 0;
-        if (!whole || window.width > 32 || steps == 0 || steps > MAX_WINDOW) revert MalformedWindow();
+        if (!whole || window.width > 32 || (steps == 0 && !window.last) || steps > MAX_WINDOW) {
+            revert MalformedWindow();
+        }
     }
 }

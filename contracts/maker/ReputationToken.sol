@@ -3,22 +3,13 @@ pragma solidity 0.8.39;
 
 import {ERC721} from "@openzeppelin/contracts/token/ERC721/ERC721.sol";
 
-import {Parts, Unauthorized} from "../Parts.sol";
-import {Reputation, Standing} from "./libraries/Reputation.sol";
+import {BitSet} from "../interfaces/BitSet.sol";
+import {IERC5192, IReputationToken, Standing} from "../interfaces/IReputationToken.sol";
+import {Parts, Unauthorized} from "../interfaces/Parts.sol";
+import {Reputation} from "./libraries/Reputation.sol";
 import {Weights} from "./libraries/Weights.sol";
 
-/// @notice ERC-5192: tokens that cannot be transferred.
-interface IERC5192 {
-    event Locked(uint256 tokenId);
-    event Unlocked(uint256 tokenId);
-
-    function locked(uint256 tokenId) external view returns (bool);
-}
-
-/// @title Soulbound reputation
-/// @notice A voter's token is minted when its reputation first changes, and its id is the voter's address.
-/// Reputation gives weight on a roster, never a seat on one: anyone can farm it on a task of their own.
-contract ReputationToken is ERC721, IERC5192 {
+contract ReputationToken is IReputationToken, ERC721 {
     using Reputation for Standing;
 
     address private immutable MANAGER;
@@ -26,36 +17,27 @@ contract ReputationToken is ERC721, IERC5192 {
 
     mapping(address voter => Standing) private _standings;
 
-    event ReputationUpdated(
-        address indexed voter, uint256 indexed taskId, uint256 right, uint256 wrong, uint256 points
-    );
-    event ReputationSlashed(address indexed voter, uint256 indexed taskId, uint256 points);
-
-    error Soulbound();
-
     constructor(Parts memory parts) ERC721("VagusMaker Reputation", "VAGUS") {
         MANAGER = parts.manager;
         REFLEX = parts.reflex;
     }
 
-    /// @notice Counts the votes of a window, or of a run of direct steps, seat by seat.
-    /// @return fallen The seats whose voters fell below the floor, as a bit set.
-    /// @return weights What `rosterWeights(voters)` now gives.
     function record(uint256 taskId, address[] calldata voters, uint256[] calldata right, uint256[] calldata wrong)
         external
-        returns (uint256 fallen, uint256[] memory weights)
+        returns (BitSet fallen, uint256[] memory weights)
     {
         if (msg.sender != MANAGER) revert Unauthorized(msg.sender);
         weights = new uint256[](voters.length);
         for (uint256 seat = 0; seat < voters.length; ++seat) {
             (address voter, uint256 rightVotes, uint256 wrongVotes) = (voters[seat], right[seat], wrong[seat]);
-            if (rightVotes | wrongVotes != 0 && _record(taskId, voter, rightVotes, wrongVotes)) fallen |= 1 << seat;
+            if (rightVotes | wrongVotes != 0 && _record(taskId, voter, rightVotes, wrongVotes)) {
+                fallen = fallen.plus(seat);
+            }
             weights[seat] = _weightOfVoter(voter);
         }
         Weights.level(weights);
     }
 
-    /// @notice Takes the cost of a red flag, and resets the cap.
     function slash(uint256 taskId, address voter) external {
         if (msg.sender != REFLEX) revert Unauthorized(msg.sender);
         Standing memory standing = standingOf(voter);
@@ -65,7 +47,6 @@ contract ReputationToken is ERC721, IERC5192 {
         emit ReputationSlashed(voter, taskId, standing.points);
     }
 
-    /// @notice The weights that these voters would have as a roster. The zero address is an empty seat.
     function rosterWeights(address[] calldata voters) external view returns (uint256[] memory weights) {
         weights = new uint256[](voters.length);
         for (uint256 seat = 0; seat < voters.length; ++seat) {
@@ -74,7 +55,6 @@ contract ReputationToken is ERC721, IERC5192 {
         Weights.level(weights);
     }
 
-    /// @notice points^0.7, in millionths.
     function weightOf(uint16 points) external pure returns (uint256) {
         return Weights.fromPoints(points);
     }

@@ -3,38 +3,13 @@ pragma solidity 0.8.39;
 
 import {AccessControl} from "@openzeppelin/contracts/access/AccessControl.sol";
 
-import {MicroTaskManager} from "../maker/MicroTaskManager.sol";
-import {TaskRegistry} from "../maker/TaskRegistry.sol";
-import {Parts, Unauthorized} from "../Parts.sol";
-import {AfferentInbox} from "./AfferentInbox.sol";
+import {IAfferentInbox} from "../interfaces/IAfferentInbox.sol";
+import {IANSState} from "../interfaces/IANSState.sol";
+import {ILifecycle} from "../interfaces/ILifecycle.sol";
+import {IMicroTaskManager} from "../interfaces/IMicroTaskManager.sol";
+import {Parts, Unauthorized} from "../interfaces/Parts.sol";
 
-/// @title SAFE, DANGER or SHUTDOWN, for each task and for the whole system
-/// @notice A scope is a task's id, or 0 for the system; the stricter of the two applies. Getting stricter is
-/// immediate. Only a person ends DANGER, and nothing ends SHUTDOWN. No role here can reach the escrow.
-contract ANSState is AccessControl {
-    enum State {
-        SAFE,
-        DANGER,
-        SHUTDOWN
-    }
-
-    struct Tone {
-        State state;
-        // The latest VTI, and the highest since the brake engaged; `peak` is zero while it is released.
-        uint8 vti;
-        uint8 peak;
-        // A guardian's pause is for the governor to end, not the sponsor.
-        bool byGuardian;
-        uint40 pausedAt;
-        uint40 resumedAt;
-        uint40 readAt;
-        // The first block that the next reading may describe.
-        uint48 nextBlock;
-        uint48 resumedBlock;
-        // Readings and changes of state, for an audit to count its logs against.
-        uint64 changes;
-    }
-
+contract ANSState is IANSState, AccessControl {
     /// @notice The governor grants and revokes every role, its own included.
     bytes32 public constant GOVERNOR_ROLE = DEFAULT_ADMIN_ROLE;
     bytes32 public constant GUARDIAN_ROLE = keccak256("GUARDIAN_ROLE");
@@ -47,38 +22,22 @@ contract ANSState is AccessControl {
     uint8 private constant DANGER_FROM = 70;
     uint8 private constant MAX_VTI = 100;
 
-    MicroTaskManager private immutable MANAGER;
+    IMicroTaskManager private immutable MANAGER;
     address private immutable REFLEX;
-    AfferentInbox private immutable INBOX;
+    IAfferentInbox private immutable INBOX;
 
     mapping(uint256 scope => Tone) private _tones;
 
-    event ToneRead(uint256 indexed scope, uint8 vti, uint256 observedBlock, bytes32 evidence);
-    event StateChanged(uint256 indexed scope, State state, address by);
-
-    error VtiOutOfRange(uint256 vti);
-    /// @notice A reading describes a block from `firstBlock` up to the present.
-    error ReadingOutOfOrder(uint256 observedBlock, uint256 firstBlock);
-    error NotOracle(address caller);
-    error Paused(uint256 scope);
-    error ShutDown(uint256 scope);
-    error NotPaused(uint256 scope);
-    error StillDwelling(uint256 until);
-
     constructor(Parts memory parts, address governor, address guardian, address oracle) {
-        MANAGER = MicroTaskManager(parts.manager);
+        MANAGER = IMicroTaskManager(parts.manager);
         REFLEX = parts.reflex;
-        INBOX = AfferentInbox(parts.inbox);
+        INBOX = IAfferentInbox(parts.inbox);
         _grantRole(GOVERNOR_ROLE, governor);
         _grantRole(GUARDIAN_ROLE, guardian);
         _grantRole(ORACLE_ROLE, oracle);
         _tones[SYSTEM].readAt = uint40(block.timestamp);
     }
 
-    /// @notice Takes the oracle's reading of the chain as it stood at `observedBlock`. A reading of the system
-    /// is also the oracle's heartbeat.
-    /// @param vti 0 to 100. High is bad.
-    /// @param evidence The digest of the CID of the reading's inputs.
     function postReading(uint256 scope, uint256 vti, uint256 observedBlock, bytes32 evidence) external {
         if (!hasRole(ORACLE_ROLE, msg.sender)) revert NotOracle(msg.sender);
         if (vti > MAX_VTI) revert VtiOutOfRange(vti);
@@ -96,10 +55,9 @@ contract ANSState is AccessControl {
         emit ToneRead(scope, uint8(vti), observedBlock, evidence);
 
         if (vti >= DANGER_FROM && tone.state == State.SAFE) _enter(scope, State.DANGER);
-        INBOX.record(scope, AfferentInbox.Source.Oracle, msg.sender, evidence);
+        INBOX.record(scope, IAfferentInbox.Source.Oracle, msg.sender, evidence);
     }
 
-    /// @notice Lets a guardian or the governor pause a scope, or take over a pause from the sponsor.
     function pause(uint256 scope) external {
         if (!hasRole(GUARDIAN_ROLE, msg.sender) && !isGovernor(msg.sender)) revert Unauthorized(msg.sender);
         Tone storage tone = _alive(scope);
@@ -109,7 +67,6 @@ contract ANSState is AccessControl {
         _enter(scope, State.DANGER);
     }
 
-    /// @notice Ends a pause. It voids earlier readings and restarts the stall clock, so the pause stays ended.
     function resume(uint256 scope) external {
         Tone storage tone = _alive(scope);
         if (tone.state != State.DANGER) revert NotPaused(scope);
@@ -122,7 +79,6 @@ contract ANSState is AccessControl {
         _enter(scope, State.SAFE);
     }
 
-    /// @notice Lets the governor, or the reflex, stop a scope for good. Claims and refunds go on.
     function shutDown(uint256 scope) external {
         if (msg.sender != REFLEX && !isGovernor(msg.sender)) revert Unauthorized(msg.sender);
         _alive(scope);
@@ -133,30 +89,30 @@ contract ANSState is AccessControl {
         return _tones[scope];
     }
 
-    /// @notice What the brake acts on: the state that applies, the worse peak, and the last heartbeat.
     function pressureOn(uint256 taskId) external view returns (State state, uint256 peak, uint256 heartbeat) {
         return (stateOf(taskId), _max(_tones[taskId].peak, _tones[SYSTEM].peak), _tones[SYSTEM].readAt);
     }
 
-    /// @notice When a pause that covered the task last ended.
     function resumedAt(uint256 taskId) external view returns (uint256) {
         return _max(_tones[taskId].resumedAt, _tones[SYSTEM].resumedAt);
     }
 
-    /// @notice Reverts if the task is paused or shut down.
+    function pausedFor(uint256 taskId) external view returns (uint256) {
+        uint40 time = _systemClock();
+        return block.timestamp - (taskId == SYSTEM ? time : _clock(_tones[taskId], time));
+    }
+
     function requireSafe(uint256 taskId) external view {
         if (stateOf(taskId) == State.SAFE) return;
         requireAlive(taskId);
         revert Paused(_tones[SYSTEM].state == State.DANGER ? SYSTEM : taskId);
     }
 
-    /// @notice Reverts if the task is shut down.
     function requireAlive(uint256 taskId) public view {
         if (_tones[SYSTEM].state == State.SHUTDOWN) revert ShutDown(SYSTEM);
         if (_tones[taskId].state == State.SHUTDOWN) revert ShutDown(taskId);
     }
 
-    /// @notice The stricter of the task's state and the system's.
     function stateOf(uint256 taskId) public view returns (State) {
         (State own, State system) = (_tones[taskId].state, _tones[SYSTEM].state);
         return own > system ? own : system;
@@ -168,6 +124,10 @@ contract ANSState is AccessControl {
 
     function _enter(uint256 scope, State state) private {
         Tone storage tone = _tones[scope];
+        // A task's clock runs on the system's, so that time in which both are paused is lost only once.
+        uint40 time = scope == SYSTEM ? uint40(block.timestamp) : _systemClock();
+        if (state == State.SAFE) tone.behind = time - tone.stoppedAt;
+        else tone.stoppedAt = _clock(tone, time);
         tone.state = state;
         if (state == State.DANGER) tone.pausedAt = uint40(block.timestamp);
         ++tone.changes;
@@ -175,9 +135,19 @@ contract ANSState is AccessControl {
     }
 
     function _alive(uint256 scope) private view returns (Tone storage) {
-        if (scope > MANAGER.taskCount()) revert TaskRegistry.UnknownTask(scope);
+        if (scope != SYSTEM && (scope < MANAGER.firstTaskId() || scope > MANAGER.taskCount())) {
+            revert ILifecycle.UnknownTask(scope);
+        }
         requireAlive(scope);
         return _tones[scope];
+    }
+
+    function _systemClock() private view returns (uint40) {
+        return _clock(_tones[SYSTEM], uint40(block.timestamp));
+    }
+
+    function _clock(Tone storage tone, uint40 time) private view returns (uint40) {
+        return tone.state == State.SAFE ? time - tone.behind : tone.stoppedAt;
     }
 
     function _max(uint256 a, uint256 b) private pure returns (uint256) {

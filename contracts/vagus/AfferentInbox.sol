@@ -1,33 +1,21 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {Parts, Unauthorized} from "../Parts.sol";
-import {CapabilityIssuer} from "./CapabilityIssuer.sol";
+import {IAfferentInbox} from "../interfaces/IAfferentInbox.sol";
+import {ICapabilityIssuer} from "../interfaces/ICapabilityIssuer.sol";
+import {Parts, Unauthorized} from "../interfaces/Parts.sol";
 
-/// @title One log of the evidence from the oracle, the reflex and the seats
-/// @notice Nothing acts on it: it is for the people who must decide.
-contract AfferentInbox {
-    enum Source {
-        Oracle,
-        Reflex,
-        Seat
-    }
-
+contract AfferentInbox is IAfferentInbox {
     address private immutable ANS;
     address private immutable REFLEX;
-    CapabilityIssuer private immutable CAPABILITIES;
+    ICapabilityIssuer private immutable CAPABILITIES;
 
-    /// @notice How many signals each scope has had, for an audit to count its logs against.
     mapping(uint256 scope => uint256) public signalCount;
-
-    /// @param account The oracle, the red-flagged voter, or the seat that reports.
-    /// @param evidence The digest of a CID.
-    event Signalled(uint256 indexed scope, Source source, address account, bytes32 evidence);
 
     constructor(Parts memory parts) {
         ANS = parts.ans;
         REFLEX = parts.reflex;
-        CAPABILITIES = CapabilityIssuer(parts.capabilities);
+        CAPABILITIES = ICapabilityIssuer(parts.capabilities);
     }
 
     function record(uint256 scope, Source source, address account, bytes32 evidence) external {
@@ -35,7 +23,6 @@ contract AfferentInbox {
         _signal(scope, source, account, evidence);
     }
 
-    /// @notice Lets a seat report trouble on its task, such as a relay that leaves its answers out.
     function report(uint256 taskId, bytes32 evidence) external {
         CAPABILITIES.seatOf(taskId, msg.sender);
         _signal(taskId, Source.Seat, msg.sender, evidence);

@@ -1,37 +1,29 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {Parts, Unauthorized} from "../Parts.sol";
-import {ANSState} from "./ANSState.sol";
-import {VagalBrake} from "./VagalBrake.sol";
+import {IANSState} from "../interfaces/IANSState.sol";
+import {ICapabilityIssuer} from "../interfaces/ICapabilityIssuer.sol";
+import {IVagalBrake} from "../interfaces/IVagalBrake.sol";
+import {Parts, Unauthorized} from "../interfaces/Parts.sol";
 
-/// @title Short-lived, revocable permission to vote from a seat
-/// @notice A capability comes with a seat and goes with it. Its holder renews it, and SHUTDOWN voids it.
-contract CapabilityIssuer {
+contract CapabilityIssuer is ICapabilityIssuer {
     struct Capability {
         bool held;
         uint8 seat;
         uint40 expiresAt;
-        // Grants and revocations, for an audit to count its logs against.
         uint64 changes;
     }
 
     address private immutable MANAGER;
-    ANSState private immutable ANS;
-    VagalBrake private immutable BRAKE;
+    IANSState private immutable ANS;
+    IVagalBrake private immutable BRAKE;
 
     mapping(uint256 taskId => mapping(address holder => Capability)) public capabilityOf;
 
-    event CapabilityGranted(uint256 indexed taskId, address indexed holder, uint256 expiresAt);
-    event CapabilityRevoked(uint256 indexed taskId, address indexed holder);
-
-    error NoCapability(uint256 taskId, address account);
-    error CapabilityExpired(uint256 taskId, address holder, uint256 expiredAt);
-
     constructor(Parts memory parts) {
         MANAGER = parts.manager;
-        ANS = ANSState(parts.ans);
-        BRAKE = VagalBrake(parts.brake);
+        ANS = IANSState(parts.ans);
+        BRAKE = IVagalBrake(parts.brake);
     }
 
     function issue(uint256 taskId, address holder, uint8 seat) external {
@@ -49,19 +41,16 @@ contract CapabilityIssuer {
         emit CapabilityRevoked(taskId, holder);
     }
 
-    /// @notice Renews the caller's capability, even if it has lapsed.
     function renew(uint256 taskId) external {
         ANS.requireAlive(taskId);
         _grant(taskId, msg.sender, _held(taskId, msg.sender));
     }
 
-    /// @notice The seat for which `holder` has a live capability. Reverts if there is none.
     function seatOf(uint256 taskId, address holder) external view returns (uint256) {
         ANS.requireAlive(taskId);
         return _liveSeat(taskId, holder);
     }
 
-    /// @notice The seat that `holder` may vote from now. Reverts if there is none, or the task is paused.
     function votingSeatOf(uint256 taskId, address holder) external view returns (uint256) {
         ANS.requireSafe(taskId);
         return _liveSeat(taskId, holder);

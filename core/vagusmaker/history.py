@@ -200,6 +200,10 @@ class Settlement:
         self.texts = {to_word(vote.answer): vote.answer for vote in self.votes}
         self.only_step = StepVotes.from_rounds(rounds, answer, self.signers)
 
+    def question(self, index: int) -> bytes:
+        """The digest of the step's question, if the task is open-ended, and otherwise empty."""
+        return self.window.question(index) if self.window else b""
+
     def text(self, word: bytes) -> bytes:
         return self.texts.get(word, word) if is_hashed(word) else word.rstrip(b"\0")
 
@@ -239,7 +243,7 @@ class History(TaskState):
         """Update the state with the next event, and return the settlement that it holds or completes, if any."""
         super().apply(event)
         match event:
-            case events.VoteCast() | events.SplitDeclared():
+            case events.VoteCast() | events.StepConcluded():
                 if isinstance(event, events.VoteCast):
                     self.votes.append(event)
                 self._tallied = self.begin(event)

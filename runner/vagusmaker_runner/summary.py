@@ -37,6 +37,7 @@ def summarize(task: Task, store: Store, grade: Grade | None = None) -> Json:
         "left_out_answers": totals.left_out,
         "left_out_dissents": totals.left_out_dissents,
         "unsigned_turns": totals.unsigned_turns,
+        "confirmed_by_absence": totals.confirmed_by_absence,
         "simulated": any(map(is_simulated_model, totals.models)),
         "token": task.terms.token,
         "bounty": task.terms.bounty,

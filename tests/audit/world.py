@@ -141,8 +141,7 @@ class World:
             self.store, Bundle(task.id, sender.address, view.attempt, "scripted", {}, [sample])
         )
         after = next_state or (NO_ANSWER if task.independent else to_word(answer))
-        turn = (task.id, view.epoch, view.step, view.state, number, answer, after, to_digest(proof))
-        sender.send(self.parts.voter.call("vote", turn))
+        sender.send(task.vote(view, number, answer, after, to_digest(proof)))
 
 
 def eventful(world):
@@ -187,8 +186,7 @@ def direct(world):
             world.vote(task, seat, number, text)
     world.chain.skip(task.deadline)
     world.post_reading(SYSTEM, 0)
-    view = task.view()
-    world.voters[0].send(world.parts.voter.call("declareSplit", task.id, view.epoch, view.step, view.state))
+    world.voters[0].send(task.conclusion(task.view()))
     world.manage("resolve", task, 1, LONG.upper().encode())
     world.vote(task, 0, 1, "too few")
     world.manage("cancel", task)

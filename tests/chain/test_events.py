@@ -65,7 +65,7 @@ def test_each_class_is_an_event_of_the_contracts():
     classes = {
         name for name, each in vars(events).items() if isinstance(each, type) and issubclass(each, Event)
     }
-    assert classes - {"Event", "TaskEvent", "ScopeEvent"} == OURS.keys()
+    assert classes - {"Event", "TaskEvent", "ScopeEvent"} == {*OURS, "SplitDeclared"}
 
 
 @pytest.mark.parametrize("name", ENUMS)

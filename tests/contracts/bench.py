@@ -7,18 +7,20 @@ from coincurve import PrivateKey
 
 from tests.contracts.anvil import GAS, Deployed
 from vagusmaker.chain.abi import checksummed
+from vagusmaker.chain.artifacts import VERSION
 from vagusmaker.chain.deployment import NOBODY, PARTS, SYSTEM
 from vagusmaker.chain.task import Status, Terms
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, keccak, to_word
 from vagusmaker.protocol.rule import MAX_SEATS, ONE, Rule
 from vagusmaker.protocol.settlement import first_confirmation
 from vagusmaker.protocol.window import (
+    ABSENT,
+    ABSTAINED,
     Ballot,
     StepVotes,
     Window,
     ballot_digest,
     domain_separator,
-    hash_window,
     pack_steps,
 )
 
@@ -47,7 +49,7 @@ STALL_TIME = 600
 MOVE, OTHER_MOVE, ILLEGAL_MOVE = bytes([1, 0, 2]), bytes([1, 0, 1]), bytes([2, 0, 1])
 
 
-def deploy_all(anvil):
+def deploy_all(anvil, predecessor=NOBODY):
     """The name and address of each contract on a bench."""
     for person in KEYS:
         anvil.fund(person)
@@ -56,8 +58,8 @@ def deploy_all(anvil):
     wiring = [keccak(creation)[-20:] for creation in creations]
     contracts = {}
     for part, name in PARTS.items():
-        roles = (GOVERNOR, GUARDIAN, ORACLE) if part == "ans" else ()
-        contracts[part] = name, anvil.deploy(DEPLOYER, name, wiring, *roles)
+        extras = {"manager": [predecessor], "ans": [GOVERNOR, GUARDIAN, ORACLE]}.get(part, [])
+        contracts[part] = name, anvil.deploy(DEPLOYER, name, wiring, *extras)
     others = {"token": "TestUSDC", "hanoi": "HanoiRules", "open_rules": "OpenRules", "reader": "Reader"}
     contracts |= {part: (name, anvil.deploy(DEPLOYER, name)) for part, name in others.items()}
     bench = Bench(anvil, contracts)
@@ -83,7 +85,7 @@ class Bench:
         self.anvil = anvil
         for part, (name, address) in contracts.items():
             setattr(self, part, Deployed(self, name, address))
-        self.domain = domain_separator(anvil.chain_id, self.voter.address)
+        self.domain = domain_separator(anvil.chain_id, self.voter.address, VERSION)
 
     def transact(self, contract, function, args, sender, gas):
         return self.anvil.transact(sender, contract.address, contract.calldata(function, *args), gas)
@@ -103,7 +105,7 @@ class Bench:
         self.anvil.skip(seconds)
         self.post(SYSTEM, 0)
 
-    def record(self, voter, right, wrong):
+    def give_past(self, voter, right, wrong):
         """Gives a voter a past, by speaking as the manager."""
         return self.reputation.record(0, [voter], [right], [wrong], by=self.manager.address)
 
@@ -134,9 +136,9 @@ class Bench:
             params=(disks or steps << 8 | independent).to_bytes(WORD),
             spec=PROOF,
         )
-        terms, rule = defaults._replace(**terms), Rule(lead, k, max_rounds)
+        terms, rule = defaults._replace(**terms), Rule(lead, k, max_rounds, independent)
         voters = VOTERS[:seats] if isinstance(seats, int) else seats
-        receipt = self.manager.createTask(terms, (*rule, independent), relay or NOBODY, voters, by=by)
+        receipt = self.manager.createTask(terms, rule, relay or NOBODY, voters, by=by)
         return Task(self, receipt, terms, rule)
 
     def view(self, task_id):
@@ -160,6 +162,7 @@ class Task:
         self.id = receipt.events("TaskCreated")[0].task_id
         self.terms = terms
         self.rule = rule
+        self.terms_hash = self.stored.terms_hash
 
     @property
     def view(self):
@@ -173,9 +176,10 @@ class Task:
     def seats(self):
         return [seat for seat, voter in enumerate(self.view.voters) if voter]
 
-    def window(self, steps):
+    def window(self, steps, questions=(), last=False):
         view = self.view
-        return Window(self.id, view.epoch, view.attempt, view.step, view.state, *pack_steps(steps))
+        position = (self.id, view.epoch, view.attempt, view.step, view.state)
+        return Window(*position, *pack_steps(steps), self.terms_hash, b"".join(questions), last)
 
     def ballots(self, window, signers=None, domain=None):
         voters = self.view.voters
@@ -186,13 +190,17 @@ class Task:
         ballots = self.ballots(window) if ballots is None else ballots
         return self.bench.voter.submitWindow(window, ballots, texts, by=by, gas=gas)
 
-    def submit(self, steps, signers=None, texts=()):
-        window = self.window(steps)
+    def submit(self, steps, signers=None, texts=(), questions=(), last=False):
+        window = self.window(steps, questions, last)
         return self.send(window, self.ballots(window, signers), texts)
 
+    @property
+    def abstention(self):
+        """A step on which every seat abstains until it is over."""
+        return self.step(*[[ABSTAINED] * len(self.view.voters)] * self.rule.max_rounds)
+
     def split(self):
-        """Has every seat abstain in every round."""
-        return self.submit([StepVotes(self.rule.max_rounds, NO_ANSWER)])
+        return self.submit([self.abstention])
 
     def step(self, *rounds, illegal=()):
         """The step that these rounds make, each with an answer, ABSTAINED or ABSENT for every seat."""
@@ -204,19 +212,27 @@ class Task:
         """A direct vote. `changes` replace its fields."""
         view = self.view
         fields = {"task_id": self.id, "epoch": view.epoch, "step": view.step, "state": view.state}
-        fields |= {"round": number, "answer": answer, "next_state": NO_ANSWER, "proof": PROOF} | changes
+        fields |= {"round": number, "answer": answer, "next_state": NO_ANSWER, "proof": PROOF}
+        fields |= {"terms_hash": self.terms_hash} | changes
         if answer and "next_state" not in changes:
             fields["next_state"] = self.bench.next_state(self.id, to_word(answer))
-        return self.bench.voter.vote(tuple(fields.values()), by=by or view.voters[seat], gas=gas)
+        return self.bench.direct.vote(tuple(fields.values()), by=by or view.voters[seat], gas=gas)
 
-    def declare_split(self, by, gas=GAS):
+    def conclude(self, by, gas=GAS):
         view = self.view
-        return self.bench.voter.declareSplit(self.id, view.epoch, view.step, view.state, by=by, gas=gas)
+        return self.bench.direct.conclude(
+            self.id, view.epoch, view.step, view.state, self.terms_hash, by=by, gas=gas
+        )
 
 
 def sign(voter, domain, window, seat, proof=PROOF):
-    signature = KEYS[voter].sign_recoverable(ballot_digest(domain, hash_window(window), seat, proof), None)
+    signature = KEYS[voter].sign_recoverable(ballot_digest(domain, window, seat, proof), None)
     return Ballot(seat, proof, signature[:64] + bytes([27 + signature[64]]))
+
+
+def turns_of(letters):
+    """One round of one-letter answers, in which "-" abstains and "." is absent."""
+    return [{"-": ABSTAINED, ".": ABSENT}.get(letter, to_word(letter.encode())) for letter in letters]
 
 
 def agreed(*answers, rounds=1):

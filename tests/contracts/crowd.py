@@ -68,7 +68,7 @@ def poll(rng, task, habits, signers, count):
         options = choices(rng, task, state)
         illegal = {to_word(move) for move in options.illegal}
         tally, rounds, winner, cheated = Tally(task.rule, task.weights), [], None, False
-        while not winner and not cheated and len(rounds) < task.rule.max_rounds:
+        while not winner and not cheated and not tally.is_over:
             turns = [ABSENT] * len(task.voters)
             for seat in signers:
                 turn = answer(rng, habits[task.voters[seat]], options)
@@ -81,7 +81,8 @@ def poll(rng, task, habits, signers, count):
         steps.append(StepVotes.from_rounds(rounds, winner or NO_ANSWER, signers))
         if winner:
             state = task.rules.next_state(0, state, winner)
-        if cheated or not (winner or task.independent) or task.rules.is_goal(task.step + len(steps), state):
+        is_goal = not task.terms.open_ended and task.rules.is_goal(task.step + len(steps), state)
+        if cheated or not (winner or task.independent) or is_goal:
             break
     return steps
 

@@ -6,32 +6,34 @@ before it changes anything.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from enum import IntEnum
 from fractions import Fraction
 
+import eth_abi
 from coincurve import PublicKey
 
 from tests.contracts.bench import GOVERNOR, GUARDIAN, ORACLE, address_of
 from vagusmaker.chain.deployment import NOBODY, SYSTEM
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.task import DEADLINES_PER_STALL, Safety, Status, Terms
+from vagusmaker.chain.task import CANCEL_GRACE, DEADLINES_PER_STALL, MAX_GRACE_DELAY, Safety, Status, Terms
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol import brake, reputation
-from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, is_votable, to_word
-from vagusmaker.protocol.merkle import StepTree
+from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, is_votable, keccak, to_word
+from vagusmaker.protocol.merkle import StepTree, leaf_of
 from vagusmaker.protocol.rule import MAX_SEATS, Rule
-from vagusmaker.protocol.settlement import divide_pay, first_confirmation, is_split, tally_steps
+from vagusmaker.protocol.settlement import check_questions, divide_pay, tally_steps, verdict_of
 from vagusmaker.protocol.window import (
     ABSENT,
     InvalidWindow,
     StepVotes,
     ballot_digest,
-    hash_window,
     unpack_steps,
 )
 
-CANCEL_GRACE = 600
 DWELL = 60
 ORACLE_SILENCE = 300
+Phase = IntEnum("Phase", "ENDED SHUT_DOWN SPLIT PAUSED UNSTAFFED DIRECT RELAYED", start=0)
+TERMS = "(address,uint64,uint16,uint128,uint32,uint32,uint16,address,bytes32,bytes32,uint8,bool,bool)"
 
 
 def require(condition, error):
@@ -72,6 +74,7 @@ class TaskModel:
     rules: Hanoi | OpenRules
     state: bytes
     unspent: int
+    terms_hash: bytes
     status: Status = Status.OPEN
     relay: str | None = None
     step: int = 0
@@ -84,9 +87,13 @@ class TaskModel:
     weights: list = field(default_factory=list)
     expiry: dict = field(default_factory=dict)
     tree: StepTree = field(default_factory=StepTree)
-    # The direct votes on the open step, and when the last came.
+    # The direct votes on the open step, when the last came, and when the step first waited for outstanding turns.
     rounds: list = field(default_factory=list)
     voted_at: int = 0
+    waiting_since: int = 0
+    # The seconds since it was cancelled in which it was paused, up to the last change of any safety state.
+    grace_lost: int = 0
+    grace_counted_at: int = 0
     # The votes that reputation has yet to count, by voter, and the settlements that they come from.
     right: Counter = field(default_factory=Counter)
     wrong: Counter = field(default_factory=Counter)
@@ -130,7 +137,13 @@ class Model:
         params = int.from_bytes(terms.params)
         rules = Hanoi(params) if terms.rules == self._bench.hanoi.address else OpenRules(params)
         task_id = len(self.tasks) + 1
-        task = TaskModel(task_id, sender, terms, Rule(*rule[:3]), rule[3], rules, rules.start(), terms.bounty)
+        require(relay != NOBODY or not terms.open_ended, "DirectNotAllowed")
+        hashed = keccak(
+            eth_abi.encode(["address", TERMS, "(uint32,uint32,uint16,bool)"], [sender, terms, rule])
+        )
+        task = TaskModel(
+            task_id, sender, terms, Rule(*rule), rule[3], rules, rules.start(), terms.bounty, hashed
+        )
         task.relay, task.moved_at = None if relay == NOBODY else relay, self.now
         self.tasks[task_id] = task
         self.admit(sender, task_id, voters)
@@ -154,16 +167,17 @@ class Model:
         self._unseat(self._running(task_id), sender)
 
     def set_relay(self, sender, task_id, relay):
-        self._set_relay(self._running(task_id, sender), None if relay == NOBODY else relay)
+        task = self._running(task_id, sender)
+        require(relay != NOBODY or not task.terms.open_ended, "DirectNotAllowed")
+        self._set_relay(task, None if relay == NOBODY else relay)
 
     def switch_to_direct(self, sender, task_id):
-        task = self._running(task_id)
-        require(task.status == Status.OPEN, "WrongStatus")
-        require(task.relay, "AlreadyDirect")
-        require(task.staffed, "TooFewSeats")
-        self._require_safe(task_id)
+        task = self.tasks[task_id]
+        require(self.phase(task) not in (Phase.ENDED, Phase.SPLIT), "TaskNotOpen")
+        self._require_voting(task, direct=False)
+        require(task.terms.seats_may_go_direct, "DirectNotAllowed")
         self._seat_of(task, sender)
-        idle_since = max(task.moved_at, self.tones[task_id].resumed_at, self.tones[SYSTEM].resumed_at)
+        idle_since = max(task.moved_at, self._resumed_at(task))
         require(self.now >= idle_since + task.terms.stall_time // 2, "RelayNotSilent")
         self._set_relay(task, None)
 
@@ -173,7 +187,7 @@ class Model:
         state = task.rules.next_state(step, task.state, to_word(answer))
         require(state, "IllegalAnswer")
         task.status = Status.OPEN
-        self._advance(task, [to_word(answer)], state)
+        self._advance(task, [leaf_of(to_word(answer), resolved=True)], state)
 
     def reopen(self, sender, task_id, step):
         task = self._split(sender, task_id, step)
@@ -183,22 +197,29 @@ class Model:
     def cancel(self, sender, task_id):
         task = self._running(task_id, sender, GOVERNOR)
         require(not task.closes_at, "AlreadyCancelled")
-        task.closes_at = self.now + CANCEL_GRACE
+        task.closes_at, task.grace_lost, task.grace_counted_at = self.now + CANCEL_GRACE, 0, self.now
 
     def close(self, sender, task_id):
         task = self.tasks[task_id]
         require(not task.status.ended, "WrongStatus")
-        require(0 < task.closes_at <= self.now or self.safety(task_id) == Safety.SHUTDOWN, "CannotCloseYet")
-        self._end(task, Status.CANCELLED)
+        is_shut_down = self.safety(task_id) == Safety.SHUTDOWN
+        require(is_shut_down or 0 < self.grace_ends_at(task) <= self.now, "CannotCloseYet")
+        self.seen["graces delayed by a pause"] += self.grace_ends_at(task) > task.closes_at
+        self._end(task, Status.SHUTDOWN if is_shut_down else Status.CANCELLED)
+
+    def set_periphery(self, sender, label, address):
+        require(sender == GOVERNOR, "Unauthorized")
 
     def claim(self, sender, token, to):
         require(self.claimable[sender], "NothingToClaim")
         self.claimable[sender] = 0
 
-    # ---- ReputationWeightedVoter
+    # ---- ReputationWeightedVoter and DirectVoting
 
     def submit_window(self, sender, window, ballots, texts):
-        task = self._current(window.task_id, window.epoch, window.first_step, window.state, direct=False)
+        task = self._current(
+            window.task_id, window.epoch, window.first_step, window.state, window.terms_hash, False
+        )
         require(window.attempt == task.attempt, "Stale")
         require(sender == task.relay, "Unauthorized")
         signers = self._signers(task, window, ballots)
@@ -210,18 +231,23 @@ class Model:
             raise Reverted("InvalidWindow") from None
         hashed = [step.answer for step in steps if is_hashed(step.answer)]
         require(hashed == [to_word(text) for text in texts[: len(hashed)]], "MissingText")
+        try:
+            has_majority = 2 * sum(task.weights[seat] for seat in signers) > sum(task.weights)
+            check_questions(window, task.terms.open_ended, has_majority, outcome)
+        except InvalidWindow:
+            raise Reverted("InvalidWindow") from None
 
         flagged = [(task.voters[seat], task.weights[seat]) for seat in outcome.flagged]
         total = sum(task.weights)
-        if outcome.decided or outcome.split:
-            self._settle(task, outcome, steps, state)
+        if outcome.decided or outcome.split or window.last:
+            self._settle(task, outcome, steps, state, window)
         for voter, weight in flagged:
             self._flag(task, voter, weight, total)
             total -= weight
 
     def vote(self, sender, turn):
-        task_id, epoch, step, state, number, answer, next_state, _ = turn
-        task = self._current(task_id, epoch, step, state, direct=True)
+        task_id, epoch, step, state, number, answer, next_state, _, terms_hash = turn
+        task = self._current(task_id, epoch, step, state, terms_hash, True)
         seat = self._seat_of(task, sender)
         require(1 <= number <= task.rule.max_rounds, "RoundOutOfRange")
         require(not answer or is_votable(answer), "AnswerNotVotable")
@@ -233,20 +259,21 @@ class Model:
         rounds = [turns.copy() for turns in task.rounds]
         rounds += [[ABSENT] * len(task.voters)] * (number - len(rounds))
         rounds[number - 1][seat] = answer and to_word(answer)
-        count, winner = first_confirmation(task.rule, task.weights, rounds)
-        waiting = [voter for voter, last in zip(task.voters, rounds[-1], strict=True) if last is ABSENT]
-        if winner != NO_ANSWER or (count == task.rule.max_rounds and not any(waiting)):
-            self._settle_votes(task, rounds[:count], winner)
+        verdict = verdict_of(task.rule, task.weights, rounds)
+        if verdict and not verdict.waits:
+            self._settle_votes(task, rounds, verdict)
         else:
+            earlier = task.waiting_since if task.rounds else 0
             task.rounds, task.voted_at = rounds, self.now
+            task.waiting_since = earlier or (self.now if verdict else 0)
 
-    def declare_split(self, sender, task_id, epoch, step, state):
-        task = self._current(task_id, epoch, step, state, direct=True)
+    def conclude(self, sender, task_id, epoch, step, state, terms_hash):
+        task = self._current(task_id, epoch, step, state, terms_hash, True)
         self._seat_of(task, sender)
-        require(is_split(task.rule, task.weights, task.rounds), "NotSplitYet")
-        since = max(task.voted_at, self.tones[task_id].resumed_at, self.tones[SYSTEM].resumed_at)
-        require(self.now >= since + task.terms.stall_time // DEADLINES_PER_STALL, "NotSplitYet")
-        self._settle_votes(task, task.rounds, NO_ANSWER)
+        require(0 < self.due_at(task) <= self.now, "NotDueYet")
+        verdict = verdict_of(task.rule, task.weights, task.rounds)
+        self._settle_votes(task, task.rounds, verdict)
+        self.seen["direct steps confirmed after their deadline"] += verdict.answer != NO_ANSWER
 
     # ---- CapabilityIssuer, AfferentInbox and ANSState
 
@@ -266,6 +293,7 @@ class Model:
         if scope == SYSTEM:
             self.heartbeat = self.now
         if vti >= brake.DANGER and tone.state == Safety.SAFE:
+            self._count_grace()
             tone.state, tone.paused_at = Safety.DANGER, self.now
 
     def pause(self, sender, scope):
@@ -273,6 +301,7 @@ class Model:
         self._require_alive(scope)
         tone = self.tones[scope]
         require(not tone.by_guardian, "Paused")
+        self._count_grace()
         tone.state, tone.paused_at, tone.by_guardian = Safety.DANGER, self.now, True
 
     def resume(self, sender, scope):
@@ -282,6 +311,7 @@ class Model:
         sponsor_may = scope != SYSTEM and not tone.by_guardian and sender == self.tasks[scope].sponsor
         require(sponsor_may or sender == GOVERNOR, "Unauthorized")
         require(self.now >= tone.paused_at + DWELL, "StillDwelling")
+        self._count_grace()
         self.tones[scope] = Tone(resumed_at=self.now)
 
     def shut_down(self, sender, scope):
@@ -303,11 +333,37 @@ class Model:
         raise Reverted("Unauthorized")
 
     settle = unseat_flagged = void_votes = record = slash = issue = revoke = fire = _refuse
+    add_tallied = add_resolved = _refuse
 
     # ---- Views
 
     def safety(self, task_id):
         return max(self.tones[task_id].state, self.tones[SYSTEM].state)
+
+    def phase(self, task):
+        safety = self.safety(task.id)
+        applies = [task.status.ended, safety == Safety.SHUTDOWN, task.status == Status.SPLIT]
+        applies += [safety == Safety.DANGER, not task.staffed, not task.relay, True]
+        return Phase(applies.index(True))
+
+    def grace_ends_at(self, task):
+        if not task.closes_at or self.phase(task) <= Phase.SPLIT:
+            return task.closes_at
+        end, latest = task.closes_at + self._grace_lost(task), task.closes_at + MAX_GRACE_DELAY
+        return latest if self.phase(task) == Phase.PAUSED and end > self.now else min(end, latest)
+
+    def due_at(self, task):
+        if not task.rounds or not verdict_of(task.rule, task.weights, task.rounds):
+            return 0
+        stall_time, resumed_at = task.terms.stall_time, self._resumed_at(task)
+        for_turns = max(task.voted_at, resumed_at) + stall_time // DEADLINES_PER_STALL
+        return min(for_turns, max(task.waiting_since, resumed_at) + stall_time // 2)
+
+    def _resumed_at(self, task):
+        return max(self.tones[task.id].resumed_at, self.tones[SYSTEM].resumed_at)
+
+    def _grace_lost(self, task):
+        return task.grace_lost + (self.now - task.grace_counted_at) * (self.safety(task.id) != Safety.SAFE)
 
     def allowance(self, task_id):
         """As it would be if nothing were paused, and the least if something is."""
@@ -345,14 +401,18 @@ class Model:
         require(task.step == step, "WrongStep")
         return task
 
-    def _current(self, task_id, epoch, step, state, direct):
+    def _current(self, task_id, epoch, step, state, terms_hash, direct):
         task = self.tasks[task_id]
+        require(terms_hash == task.terms_hash, "WrongTerms")
         require(task.status == Status.OPEN, "TaskNotOpen")
         require((epoch, step, state) == (task.epoch, task.step, task.state), "Stale")
-        require(direct == (task.relay is None), "WrongMode")
-        require(task.staffed, "TooFewSeats")
-        self._require_safe(task_id)
+        self._require_voting(task, direct)
         return task
+
+    def _require_voting(self, task, direct):
+        self._require_safe(task.id)
+        require(task.staffed, "TooFewSeats")
+        require(direct == (task.relay is None), "WrongMode")
 
     def _seat_of(self, task, voter):
         self._require_alive(task.id)
@@ -361,9 +421,9 @@ class Model:
         return task.voters.index(voter)
 
     def _signers(self, task, window, ballots):
-        window_hash, signers = hash_window(window), []
+        signers = []
         for seat, proof, signature in ballots:
-            digest = ballot_digest(self._bench.domain, window_hash, seat, proof)
+            digest = ballot_digest(self._bench.domain, window, seat, proof)
             key = PublicKey.from_signature_and_message(
                 signature[:64] + bytes([signature[64] - 27]), digest, None
             )
@@ -385,13 +445,17 @@ class Model:
 
     # ---- Effects
 
-    def _settle_votes(self, task, rounds, answer):
+    def _count_grace(self):
+        for task in self.tasks.values():
+            task.grace_lost, task.grace_counted_at = self._grace_lost(task), self.now
+
+    def _settle_votes(self, task, rounds, verdict):
         seats = [seat for seat, voter in enumerate(task.voters) if voter]
-        steps = [StepVotes.from_rounds(rounds, answer, seats)]
+        steps = [StepVotes.from_rounds(rounds[: verdict.rounds], verdict.answer, seats)]
         outcome = tally_steps(task.rule, task.independent, task.weights, seats, steps)
         self._settle(task, outcome, steps, self._play(task, steps)[0])
 
-    def _settle(self, task, outcome, steps, state):
+    def _settle(self, task, outcome, steps, state, window=None):
         require(task.step + outcome.decided + outcome.split <= task.terms.steps, "PastLastStep")
         allowance = self.allowance(task.id)
         require(outcome.decided <= brake.max_steps(allowance), "WindowTooLarge")
@@ -405,13 +469,24 @@ class Model:
         self.seen["settlements with an empty seat"] += None in task.voters
         self.seen["settlements under the brake"] += allowance < brake.FULL
         self.seen["hashed answers confirmed"] += sum(is_hashed(step.answer) for step in steps)
+        decided = steps[: outcome.decided]
+        given_up = [
+            step for step in decided if step.answer == NO_ANSWER and step.rounds < task.rule.max_rounds
+        ]
+        self.seen[f"{mode} steps given up early"] += len(given_up)
+        self.seen[f"{mode} settlements that pay for undecided steps"] += any(outcome.parts)
+        self.seen["open-ended steps"] += outcome.decided * task.terms.open_ended
+        self._pay(task, outcome)
         if outcome.confirmed:
             self._reward(task, outcome)
-        self._advance(task, [step.answer for step in steps[: outcome.decided]], state)
+        leaves = [
+            leaf_of(step.answer, window.question(i) if window else b"") for i, step in enumerate(decided)
+        ]
+        self._advance(task, leaves, state, last=bool(window and window.last))
         if outcome.split and task.status == Status.OPEN:
             task.status = Status.SPLIT
 
-    def _reward(self, task, outcome):
+    def _pay(self, task, outcome):
         terms = task.terms
         relay_pay, pay = divide_pay(
             terms.bounty, terms.steps, terms.relay_share if task.relay else 0, outcome
@@ -421,6 +496,7 @@ class Model:
                 self.claimable[account] += amount
                 task.unspent -= amount
 
+    def _reward(self, task, outcome):
         task.right.update(dict(zip(task.voters, outcome.right, strict=True)))
         task.wrong.update(dict(zip(task.voters, outcome.wrong, strict=True)))
         task.held += 1
@@ -448,10 +524,11 @@ class Model:
         task.right, task.wrong, task.held = Counter(), Counter(), 0
         return fallen
 
-    def _advance(self, task, leaves, state):
+    def _advance(self, task, leaves, state, last=False):
         task.tree.append(leaves)
         task.step, task.state, task.moved_at, task.rounds = task.step + len(leaves), state, self.now, []
-        if task.rules.is_goal(task.step, state):
+        self.seen["last windows"] += last
+        if last if task.terms.open_ended else task.rules.is_goal(task.step, state):
             self._end(task, Status.COMPLETED)
         elif task.step == task.terms.steps:
             self._end(task, Status.FAILED)
@@ -459,6 +536,7 @@ class Model:
     def _end(self, task, status):
         self.seen[f"tasks {status.name.lower()}"] += 1
         self._count_held(task)
+        task.rounds = []
         self.claimable[task.sponsor] += task.unspent
         task.status, task.unspent, task.refunded = status, 0, task.unspent
 

@@ -1,6 +1,5 @@
 """Weights, Merkle proofs, digests and Hanoi's rules, each against something that shares no code with it."""
 
-import hashlib
 import random
 from itertools import product
 
@@ -9,12 +8,11 @@ from eth_account import Account
 from eth_account.messages import encode_typed_data
 
 from tests.contracts.anvil import reverts
-from tests.contracts.bench import KEYS, PROOF, VOTERS, agreed
+from tests.contracts.bench import KEYS, PROOF, VOTERS
 from vagusmaker.kinds.hanoi import MAX_DISKS, Hanoi
-from vagusmaker.protocol.answers import NO_ANSWER, WORD, keccak, to_word
-from vagusmaker.protocol.merkle import BRANCH_SIZE, StepTree, checkpoint_block, prove
+from vagusmaker.protocol.answers import WORD, keccak, to_word
 from vagusmaker.protocol.reputation import LAST_CAP, WEIGHT_UNIT, weight_of
-from vagusmaker.protocol.window import ABSTAINED, Ballot, StepVotes, ballot_digest, hash_window
+from vagusmaker.protocol.window import ABSTAINED, Ballot, ballot_digest
 
 
 def read_all(bench, contract, function, calls):
@@ -29,90 +27,22 @@ def test_weight_is_reputation_to_the_power_of_0_7(bench):
     assert weights == pytest.approx([points**0.7 * WEIGHT_UNIT for points in range(LAST_CAP + 1)], rel=1e-4)
 
 
-def plain_root(leaves):
-    """The tree as `StepTree.sol` defines it, with None for a subtree that has no leaves."""
-    nodes = [*leaves, *[None] * (2 ** len(leaves).bit_length() - len(leaves))]
-    while len(nodes) > 1:
-        pairs = zip(nodes[::2], nodes[1::2], strict=True)
-        nodes = [left and keccak(left + (right or NO_ANSWER)) for left, right in pairs]
-    return nodes[0]
-
-
-def proof_of(step, leaves, branches):
-    first = step - step % BRANCH_SIZE
-    return prove(step, leaves[first : first + BRANCH_SIZE], branches, leaves[len(branches) * BRANCH_SIZE :])
-
-
-@pytest.mark.parametrize(
-    "cuts",
-    [[1, 1, 1, 2, 3, 1015, 1, 1, 1023], [1024, 1024, 1024, 1024, 5], [700, 1024, 333, 991, 24, 1]],
-    ids=str,
-)
-def test_every_step_has_a_proof_however_the_windows_are_cut(bench, cuts):
-    rng = random.Random(str(cuts))
-    task = bench.create(steps=10_000, independent=True, max_rounds=1)
-    leaves, branches, tree = [], [], StepTree()
-    for count in cuts:
-        steps = agreed(*(rng.randrange(1, 2**15).to_bytes(2) for _ in range(count)))
-        if count > 1:
-            steps[-1] = StepVotes(1, NO_ANSWER)
-        receipt = task.submit(steps)
-        completed = tree.append(step.answer for step in steps)
-        assert receipt.events("BranchCompleted") == [(task.id, len(branches), root) for root in completed]
-        leaves += [step.answer for step in steps]
-        branches += completed
-
-        [settled] = receipt.events("Settled")
-        assert settled.root == bench.manager.rootOf(task.id) == tree.root == plain_root(leaves)
-        block = checkpoint_block(bench.anvil.chain_id, bench.manager.address, task.id, *settled[1:4])
-        assert settled.checkpoint == hashlib.sha256(block).digest()
-        borders = {
-            0,
-            1023,
-            1024,
-            2047,
-            2048,
-            len(leaves) - count,
-            len(leaves) - 1,
-            rng.randrange(len(leaves)),
-        }
-        for step in borders & set(range(len(leaves))):
-            assert bench.manager.verifyStep(task.id, step, leaves[step], proof_of(step, leaves, branches))
-
-
-def test_wrong_proofs_are_refused(bench):
-    task = bench.create()
-    task.submit(agreed(b"a", b"b", b"c", b"d", b"e"))
-    leaves = [to_word(bytes([letter])) for letter in b"abcde"]
-    proof, last = proof_of(2, leaves, []), proof_of(4, leaves, [])
-    assert bench.manager.verifyStep(task.id, 2, leaves[2], proof)
-    wrong = {
-        "another answer": (2, leaves[1], proof),
-        "another step": (3, leaves[2], proof),
-        "a step with the same low bits": (10, leaves[2], proof),
-        "a changed sibling": (2, leaves[2], [proof[0], keccak(b""), proof[2]]),
-        "a parent as a leaf": (1, keccak(leaves[2] + leaves[3]), proof[1:]),
-        "the root as a leaf": (0, bench.manager.rootOf(task.id), []),
-        "a longer proof": (2, leaves[2], [*proof, NO_ANSWER]),
-        "an empty leaf past the end": (5, NO_ANSWER, [leaves[4], *last[1:]]),
-    }
-    assert [name for name, args in wrong.items() if bench.manager.verifyStep(task.id, *args)] == []
-
-
 def test_a_ballot_is_eip_712_typed_data(bench):
-    task = bench.create(4, lead=1)
+    task = bench.create(4, lead=1, independent=True, open_ended=True)
     window = task.window(
-        [task.step([b"yes", b"yes", b"yes", b"no"]), task.step([b"a", ABSTAINED, b"a", b"a"])]
+        [task.step([b"yes", b"yes", b"yes", b"no"]), task.step([b"a", ABSTAINED, b"a", b"a"])],
+        questions=[keccak(b"first"), keccak(b"second")],
+        last=True,
     )
     fields = "uint256 taskId,uint32 epoch,uint16 attempt,uint64 firstStep,bytes32 state,uint8 width,"
-    fields += "bytes steps,bytes rivals,bytes dissents"
+    fields += "bytes steps,bytes rivals,bytes dissents,bytes32 termsHash,bytes questions,bool last"
     types = {
         struct: [dict(zip(("type", "name"), field.split(), strict=True)) for field in text.split(",")]
         for struct, text in {"Ballot": "Window window,uint8 seat,bytes32 proof", "Window": fields}.items()
     }
     domain = {
         "name": "VagusMaker",
-        "version": "1",
+        "version": "2",
         "chainId": 31337,
         "verifyingContract": bench.voter.address,
     }
@@ -122,7 +52,7 @@ def test_a_ballot_is_eip_712_typed_data(bench):
     for seat in task.seats:
         message = encode_typed_data(domain, types, {"window": values, "seat": seat, "proof": PROOF})
         signed = Account.sign_message(message, KEYS[VOTERS[seat]].secret)
-        assert signed.message_hash == ballot_digest(bench.domain, hash_window(window), seat, PROOF)
+        assert signed.message_hash == ballot_digest(bench.domain, window, seat, PROOF)
         ballots.append(Ballot(seat, PROOF, bytes(signed.signature)))
     task.send(window, ballots)
     assert task.view.step == 2

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.contracts.anvil import reverts
-from tests.contracts.bench import VOTERS
+from tests.contracts.bench import VOTERS, turns_of
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.protocol.settlement import first_confirmation
-from vagusmaker.protocol.window import ABSENT, ABSTAINED, StepVotes
+from vagusmaker.protocol.window import ABSENT, StepVotes
 
 # One round of turns ("-" abstains and "." is absent), the lead, k, and whether "a" confirms.
 EDGES = {
@@ -33,10 +33,6 @@ edges = pytest.mark.parametrize(("letters", "lead", "k", "confirms"), EDGES.valu
 A = to_word(b"a")
 
 
-def turns_of(letters):
-    return [{"-": ABSTAINED, ".": ABSENT}.get(letter, to_word(letter.encode())) for letter in letters]
-
-
 @edges
 def test_in_python(letters, lead, k, confirms):
     found = first_confirmation(Rule(lead, k, 1), [7] * len(letters), [turns_of(letters)])
@@ -53,7 +49,8 @@ def test_in_a_window(bench, letters, lead, k, confirms, after):
     )
     with reverts("WrongTally"):
         task.submit([split if confirms else confirmed, *after])
-    assert bool(task.submit([confirmed if confirms else split, *after]).events("Paid")) == confirms
+    receipt = task.submit([confirmed if confirms else split, *after])
+    assert bool(receipt.events("ReputationUpdated")) == confirms
 
 
 @edges
@@ -67,7 +64,7 @@ def test_in_direct_votes(bench, letters, lead, k, confirms):
 
 
 def test_the_lead_is_in_units_of_the_heaviest_seat(bench):
-    bench.record(VOTERS[2], 1000, 0)
+    bench.give_past(VOTERS[2], 1000, 0)
     weights = bench.reputation.rosterWeights(VOTERS[:6])
     most = ONE * sum(weights) // weights[2]
     assert 4 * ONE < most < 5 * ONE
@@ -79,7 +76,7 @@ def test_the_lead_is_in_units_of_the_heaviest_seat(bench):
 
 def test_three_heavy_seats_outvote_four_light_ones(bench):
     for voter in VOTERS[:3]:
-        bench.record(voter, 1000, 0)
+        bench.give_past(voter, 1000, 0)
     task = bench.create(7, lead=ONE // 2)
     task.submit([StepVotes.from_rounds([turns_of("aaabbbb")], A, task.seats)])
     assert task.view.state == A

@@ -1,4 +1,4 @@
-"""`vote` and `declareSplit`, branch by branch. A task here has three seats, a lead of 2 and 3 rounds."""
+"""`vote` and `conclude`, branch by branch. A task here has three seats, a lead of 2 and 3 rounds."""
 
 import pytest
 
@@ -6,6 +6,8 @@ from tests.contracts.anvil import reverts
 from tests.contracts.bench import (
     GOVERNOR,
     ILLEGAL_MOVE,
+    MOVE,
+    OTHER_MOVE,
     OUTSIDERS,
     PROOF,
     RELAY,
@@ -13,12 +15,13 @@ from tests.contracts.bench import (
     STALL_TIME,
     STRANGER,
     VOTERS,
+    turns_of,
 )
 from vagusmaker.chain.deployment import NOBODY, SYSTEM
 from vagusmaker.chain.task import DEADLINES_PER_STALL, Status
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, NO_ANSWER, to_word
 from vagusmaker.protocol.rule import ONE
-from vagusmaker.protocol.window import ABSTAINED
+from vagusmaker.protocol.window import ABSENT, ABSTAINED
 
 DEADLINE = STALL_TIME // DEADLINES_PER_STALL
 
@@ -36,8 +39,8 @@ def test_vote_is_recorded_and_emitted(bench, task):
     receipt = task.vote(1, b"a")
     task.vote(2, ABSTAINED)
     assert receipt.events("VoteCast") == [(task.id, 1, 1, b"a", to_word(b"a"), PROOF)]
-    assert [bench.voter.choicesIn(task.id, number) for number in (1, 2)] == [0xFF0100, 0]
-    assert (bench.voter.directVotes(task.id).votes_cast, task.view.step) == (2, 0)
+    assert [bench.direct.choicesIn(task.id, number) for number in (1, 2)] == [0xFE0100, 0]
+    assert (bench.direct.directVotes(task.id).votes_cast, task.view.step) == (2, 0)
 
 
 def test_vote_that_confirms_pays_the_seats_and_no_relay(bench, task):
@@ -76,7 +79,7 @@ def test_votes_on_one_step_do_not_carry_over_to_the_next(bench, task):
         task.vote(0, b"a", number)
         task.vote(1, b"a", number)
     task.vote(2, b"a")
-    assert bench.voter.choicesIn(task.id, 2) == 0
+    assert bench.direct.choicesIn(task.id, 2) == 0
     assert task.view.step == 1
 
 
@@ -86,7 +89,7 @@ def test_votes_do_not_outlive_their_epoch(bench, task):
     bench.manager.evict(task.id, VOTERS[0], by=SPONSOR)
     bench.manager.admit(task.id, [VOTERS[3]], by=SPONSOR)
     task.vote(2, b"a")
-    assert (task.view.step, bench.voter.choicesIn(task.id, 1)) == (0, 0x010000)
+    assert (task.view.step, bench.direct.choicesIn(task.id, 1)) == (0, 0x010000)
 
 
 @pytest.mark.parametrize(
@@ -123,12 +126,14 @@ def test_vote_refuses_an_answer_that_it_cannot_carry(task, answer):
         task.vote(0, answer)
 
 
-def test_vote_refuses_a_255th_answer_and_eviction_clears_them(bench):
+def test_vote_refuses_a_254th_answer_and_eviction_clears_them(bench):
     task = bench.create(relay=None, lead=999 * ONE, max_rounds=999)
     view = task.view
-    for number in range(1, 255):
+    for number in range(1, 254):
         answer = b"%d" % number
-        bench.voter.vote((task.id, 1, 0, view.state, number, answer, to_word(answer), PROOF), by=VOTERS[0])
+        bench.direct.vote(
+            (task.id, 1, 0, view.state, number, answer, to_word(answer), PROOF, task.terms_hash), by=VOTERS[0]
+        )
     with reverts("TooManyAnswers"):
         task.vote(1, b"a")
     bench.manager.evict(task.id, VOTERS[0], by=SPONSOR)
@@ -145,16 +150,15 @@ def test_vote_splits_even_if_the_lead_is_out_of_reach(bench):
 
 
 def test_vote_that_ends_the_last_round_leaves_an_independent_step_undecided(bench):
-    task = bench.create(relay=None, independent=True)
-    abstain(task, range(3))
+    task = bench.create(relay=None, independent=True, max_rounds=1)
+    abstain(task, range(3), [1])
     assert (task.view.status, task.view.step, task.stored.unspent) == (Status.OPEN, 1, 10_000)
-    assert bench.manager.verifyStep(task.id, 0, NO_ANSWER, [NO_ANSWER])
 
 
 @pytest.mark.parametrize(
     "act",
-    [lambda task: task.vote(0, b"a"), lambda task: task.declare_split(VOTERS[0])],
-    ids=["vote", "declare_split"],
+    [lambda task: task.vote(0, b"a"), lambda task: task.conclude(VOTERS[0])],
+    ids=["vote", "conclude"],
 )
 def test_refused_unless_the_task_is_direct_open_and_safe(bench, act):
     relayed, waiting, paused, shut = bench.create(), *(bench.create(relay=None) for _ in range(3))
@@ -240,41 +244,121 @@ def test_vote_on_an_empty_roster_is_refused(bench):
 def test_void_votes_is_for_the_manager_alone(bench, task):
     for caller in OUTSIDERS:
         with reverts("Unauthorized", caller):
-            bench.voter.voidVotes(task.id, by=caller)
+            bench.direct.voidVotes(task.id, by=caller)
 
 
-def test_declare_split_waits_for_the_absent_seats_deadline(bench):
+def test_conclude_waits_for_the_absent_seats_deadline(bench):
     task = bench.create(4, relay=None)
     abstain(task, range(3))
     bench.skip(DEADLINE - 1)
-    with reverts("NotSplitYet"):
-        task.declare_split(VOTERS[1])
+    with reverts("NotDueYet"):
+        task.conclude(VOTERS[1])
     bench.skip(1)
-    assert task.declare_split(VOTERS[1]).events("SplitDeclared") == [(task.id, 1)]
+    assert task.conclude(VOTERS[1]).events("StepConcluded") == [(task.id, 1)]
     assert task.view.status == Status.SPLIT
 
 
-def test_declare_split_refuses_a_stalled_step(bench, task):
+def test_conclude_refuses_a_stalled_step(bench, task):
     abstain(task, range(2))
     abstain(task, [2], rounds=(1, 2))
     bench.skip(DEADLINE)
-    with reverts("NotSplitYet"):
-        task.declare_split(VOTERS[0])
+    with reverts("NotDueYet"):
+        task.conclude(VOTERS[0])
 
 
-def test_declare_split_does_not_count_the_votes_on_an_earlier_step(bench):
-    task = bench.create(relay=None, independent=True)
-    abstain(task, range(3))
+def test_conclude_does_not_count_the_votes_on_an_earlier_step(bench):
+    task = bench.create(relay=None, independent=True, max_rounds=1)
+    abstain(task, range(3), [1])
     bench.skip(DEADLINE)
-    with reverts("NotSplitYet"):
-        task.declare_split(VOTERS[0])
+    with reverts("NotDueYet"):
+        task.conclude(VOTERS[0])
 
 
-def test_declare_split_needs_a_seat_and_the_current_step(bench):
+def test_conclude_needs_a_seat_and_the_current_step(bench):
     task = bench.create(4, relay=None)
     abstain(task, range(3))
     bench.skip(DEADLINE)
     with reverts("NoCapability", task.id, STRANGER):
-        task.declare_split(STRANGER)
+        task.conclude(STRANGER)
     with reverts("Stale"):
-        bench.voter.declareSplit(task.id, 1, 1, NO_ANSWER, by=VOTERS[0])
+        bench.direct.conclude(task.id, 1, 1, NO_ANSWER, task.terms_hash, by=VOTERS[0])
+    with reverts("WrongTerms", task.terms_hash):
+        bench.direct.conclude(task.id, 1, 0, NO_ANSWER, PROOF, by=VOTERS[0])
+
+
+def test_vote_that_repeats_an_answer_under_other_terms_is_refused(task):
+    task.vote(0, b"a")
+    with reverts("WrongTerms", task.terms_hash):
+        task.vote(1, b"a", terms_hash=PROOF)
+
+
+def cast(task, letters, number=1):
+    """A vote from each seat in turn, but for those with a full stop."""
+    for seat, turn in enumerate(turns_of(letters)):
+        if turn is not ABSENT:
+            receipt = task.vote(seat, turn.rstrip(b"\0"), number)
+    return receipt
+
+
+@pytest.mark.parametrize("late", range(7))
+@pytest.mark.parametrize(("letters", "steps"), [("bbaaaaa", 0), ("baaaaaa", 1), ("b-aaaaa", 1)])
+def test_the_order_of_arrival_decides_nothing(bench, letters, steps, late):
+    task = bench.create(7, relay=None, k=4 * ONE)
+    cast(task, letters[:late] + "." + letters[late + 1 :])
+    if not task.view.step:
+        cast(task, "." * late + letters[late])
+    assert task.view.step == steps
+
+
+@pytest.mark.parametrize(("k", "steps"), [(4 * ONE, 1), (4 * ONE + 1, 0)])
+def test_vote_confirms_at_once_if_the_outstanding_turns_cannot_break_k(bench, k, steps):
+    task = bench.create(5, relay=None, k=k)
+    cast(task, "aaaa.")
+    assert task.view.step == steps
+
+
+def test_outstanding_turns_of_every_round_count_against_k(bench):
+    task = bench.create(5, relay=None, lead=6 * ONE, k=5 * ONE)
+    cast(task, "aaaa.")
+    cast(task, "aaaa.", 2)
+    assert task.view.step == 0
+    cast(task, "....a")
+    assert task.view.step == 1
+
+
+def test_conclude_confirms_without_a_turn_that_missed_its_deadline(bench):
+    task = bench.create(7, relay=None, k=4 * ONE, disks=3)
+    for seat, move in enumerate([*[MOVE] * 5, OTHER_MOVE]):
+        task.vote(seat, move)
+    assert bench.direct.dueAt(task.id) == bench.anvil.now + DEADLINE
+    bench.skip(DEADLINE - 1)
+    with reverts("NotDueYet", bench.anvil.now + 1):
+        task.conclude(VOTERS[5])
+    bench.skip(1)
+    assert task.conclude(VOTERS[5]).events("Paid") == [(task.id, voter, 200) for voter in VOTERS[:5]]
+    assert (task.view.step, task.view.state[:3], bench.direct.dueAt(task.id)) == (1, MOVE, 0)
+
+
+def test_late_votes_cannot_draw_a_step_out_past_half_the_stall_time(bench):
+    task = bench.create(4, relay=None, max_rounds=5)
+    abstain(task, range(3), range(1, 6))
+    due = bench.anvil.now + STALL_TIME // 2
+    for number in (1, 2):
+        bench.skip(DEADLINE - 1)
+        task.vote(3, ABSTAINED, number)
+        assert bench.direct.dueAt(task.id) == min(bench.anvil.now + DEADLINE, due)
+    bench.skip(due - bench.anvil.now)
+    assert task.conclude(VOTERS[0]).events("StepSplit")
+
+
+def test_each_step_has_deadlines_of_its_own_and_a_pause_takes_nothing_from_them(bench):
+    task = bench.create(4, relay=None, k=4 * ONE)
+    cast(task, "aaa.")
+    bench.skip(STALL_TIME)
+    task.conclude(VOTERS[0])
+    cast(task, "bbb.")
+    assert bench.direct.dueAt(task.id) == bench.anvil.now + DEADLINE
+    bench.ans.pause(task.id, by=GOVERNOR)
+    bench.skip(STALL_TIME)
+    bench.ans.resume(task.id, by=GOVERNOR)
+    assert bench.direct.dueAt(task.id) == bench.anvil.now + DEADLINE

@@ -6,6 +6,7 @@ Each transaction gets exactly that gas as its limit. Its seats are all paid for 
 import asyncio
 import random
 from functools import lru_cache
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,7 +49,7 @@ def send_largest_window(bench, script, seats=MAX_SEATS, disks=None, independent=
     poller = Poller(kind, task.rule, view, Scripted(script), left_out=(), need_all=False)
     asyncio.run(cut_window(cut, poller, Question(0, view.state), MAX_WINDOW, float("inf"), 1))
 
-    window = cut.to_window(task.id, view, task.seats)
+    window = cut.to_window(SimpleNamespace(window=lambda _, steps: task.window(steps)), view, task.seats)
     ballots = task.ballots(window)
     # With gas to spare first, so that a failure says how far off the bound is.
     with bench.anvil.undone():
@@ -116,12 +117,15 @@ def test_each_dissent_is_an_answer_of_its_own(bench, rounds):
 
 
 @pytest.mark.parametrize("seats", [3, MAX_SEATS])
-@pytest.mark.parametrize("kind", ["rivals", "abstentions"])
+@pytest.mark.parametrize("kind", ["rivals", "abstentions", "a paid majority"])
 def test_undecided_steps(bench, seats, kind):
     def script(question, number, seat):
+        if kind == "a paid majority":
+            return text(32, question.step, seat == 0)
         return text(32, question.step, number, seat) if kind == "rivals" else ABSTAINED
 
-    steps, receipt = send_largest_window(bench, script, seats, independent=True, max_rounds=7)
+    k = seats * ONE if kind == "a paid majority" else ONE
+    steps, receipt = send_largest_window(bench, script, seats, independent=True, k=k, max_rounds=7)
     assert receipt.events("Settled")[0].step == steps
 
 
@@ -147,10 +151,6 @@ def test_red_flags_for_every_seat(bench, seats, honest_steps):
     assert len(receipt.events("RedFlagged")) == seats
 
 
-def split_gas(seats):
-    return direct.vote_gas(seats, 0, Kind.rules_gas, b"")
-
-
 def vote(task, seat, answer, number=1, **changes):
     gas = direct.vote_gas(len(task.view.voters), task.rule.max_rounds, Kind.rules_gas, answer)
     with task.bench.anvil.undone():
@@ -170,7 +170,7 @@ def test_the_direct_vote_that_confirms_pays_and_ends_a_task(bench, seats):
 
 def test_the_direct_vote_that_costs_most_seats_their_place(bench):
     for voter in VOTERS[2:MAX_SEATS]:
-        bench.record(voter, 0, 13)
+        bench.give_past(voter, 0, 13)
     task = bench.create(2, relay=None, lead=ONE * 8 // 5, max_rounds=1, steps=99)
     for seat in [0, 1] * (HELD_STEPS - 1):
         task.vote(seat, b"a")
@@ -202,17 +202,17 @@ def test_an_eviction_that_a_confirming_vote_overtakes(bench, seats):
 
 
 def test_the_direct_vote_after_many_rounds_of_different_answers(bench):
-    task = bench.create(3, relay=None, independent=True, max_rounds=60, lead=50 * ONE)
+    task = bench.create(3, relay=None, max_rounds=60, lead=50 * ONE)
     *turns, last = [(seat, text(32, number, seat), number) for number in range(1, 61) for seat in range(3)]
     for turn in turns:
         task.vote(*turn)
-    assert vote(task, *last).events("Settled")
+    assert vote(task, *last).events("StepSplit")
 
 
-def test_a_direct_red_flag_and_a_declared_split(bench):
+def test_a_direct_red_flag_and_a_concluded_step(bench):
     task = bench.create(MAX_SEATS, relay=None, disks=3, independent=True, max_rounds=1)
     assert vote(task, 31, ILLEGAL_MOVE).events("RedFlagged")
     for seat in range(24):
         task.vote(seat, ABSTAINED)
     bench.skip(STALL_TIME)
-    assert task.declare_split(VOTERS[0], gas=split_gas(MAX_SEATS)).events("Settled")
+    assert task.conclude(VOTERS[0], gas=direct.vote_gas(MAX_SEATS, 1, Kind.rules_gas, b"")).events("Settled")

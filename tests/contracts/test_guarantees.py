@@ -12,15 +12,14 @@ from collections import Counter, defaultdict
 from types import SimpleNamespace
 
 from tests.contracts.bench import GOVERNOR, GUARDIAN, ORACLE, STRANGER
-from tests.contracts.model import CANCEL_GRACE
 from tests.contracts.twin import Twin
 from tests.contracts.world import CHEATING, EVERYONE, HABITS, ODDS, NothingToDo, World
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.task import Safety, Status
+from vagusmaker.chain.task import CANCEL_GRACE, MAX_GRACE_DELAY, Safety, Status
 from vagusmaker.history import History
 from vagusmaker.protocol.answers import NO_ANSWER
-from vagusmaker.protocol.merkle import StepTree
+from vagusmaker.protocol.merkle import StepTree, leaf_of
 from vagusmaker.protocol.reputation import START
 from vagusmaker.protocol.rule import ONE
 
@@ -28,7 +27,7 @@ ACTIONS = int(os.environ.get("VAGUSMAKER_ACTIONS", 1500))
 SEED = os.environ.get("VAGUSMAKER_SEED", "1")
 EPISODE = 250
 HISTORY = {"TaskCreated", "SeatFilled", "SeatVacated", "WeightsSet", "EpochAdvanced", "StepReopened"}
-HISTORY |= {"VoteCast", "SplitDeclared", "WindowSubmitted", "StepResolved", "Settled"}
+HISTORY |= {"VoteCast", "StepConcluded", "WindowSubmitted", "StepResolved", "Settled"}
 
 
 class Witness(Twin):
@@ -40,6 +39,7 @@ class Witness(Twin):
         self.histories, self.trees = {}, defaultdict(StepTree)
         self.owed_by_logs, self.points, self.paid = Counter(), {}, Counter()
         self.states = defaultdict(lambda: Safety.SAFE)
+        self.concluded = None
         self.compare()
 
     def transact(self, contract, function, args, sender, gas):
@@ -83,22 +83,31 @@ class Witness(Twin):
                 self.owed_by_logs[args.account] -= args.amount
             case "ReputationUpdated" | "ReputationSlashed":
                 self.points[args.voter] = args.points
+            case "StepConcluded":
+                self.concluded = event.tx_hash
             case "StateChanged":
                 self.states[args.scope] = args.state
         if event.name in HISTORY:
             history, tree = self.histories[args.task_id], self.trees[args.task_id]
             history.apply(event)
             if event.name == "Settled":
-                tree.append(step.answer for step in history.latest.steps[: args.step - tree.size])
-                self.check_confirmations(history.latest, self.model.tasks[args.task_id].rule)
+                latest = history.latest
+                steps = enumerate(latest.steps[: args.step - tree.size])
+                tree.append(
+                    leaf_of(step.answer, latest.question(index), latest.resolved) for index, step in steps
+                )
+                self.check_confirmations(
+                    latest, self.model.tasks[args.task_id].rule, event.tx_hash != self.concluded
+                )
 
-    def check_confirmations(self, settlement, rule):
+    def check_confirmations(self, settlement, rule, before_deadline):
         # Each confirmed answer has its lead even if every missing turn had gone to its strongest rival.
         for step in [] if settlement.resolved else settlement.steps:
             if step.answer != NO_ANSWER:
                 votes = Counter()
                 for _, seat, turn in step.dissents:
                     votes[turn] += settlement.weights[seat]
+                against = votes.total() - votes[b""]
                 present = sum(settlement.weights[seat] for seat in settlement.signers)
                 leader = step.rounds * present - votes.total()
                 missing = (
@@ -106,6 +115,9 @@ class Witness(Twin):
                 )
                 margin = leader - max(votes.values(), default=0) - missing
                 assert margin * ONE >= rule.lead * max(settlement.weights)
+                # Before its deadline, a direct step meets k even if every outstanding turn had been a dissent.
+                if not settlement.window and before_deadline and rule.k != ONE:
+                    assert leader * ONE >= rule.k * against
 
     def check_money(self, before, function, sender):
         tasks = {task_id: self.found["task", task_id] for task_id in self.watched}
@@ -136,10 +148,13 @@ class Witness(Twin):
         was_safe = before["safety", task_id] == Safety.SAFE
         if new.progress.step != old.progress.step:
             # Steps only go forward: by votes while the task is safe, or by a person's answer to a split.
-            by_votes = function in ("submitWindow", "vote", "declareSplit") and was_safe
+            by_votes = function in ("submitWindow", "vote", "conclude") and was_safe
             by_a_person = function == "resolve" and old.progress.status == Status.SPLIT
             assert new.progress.step > old.progress.step
             assert by_votes or (by_a_person and sender in (old.sponsor, GOVERNOR))
+        if function == "close" and new != old and new.progress.status == Status.CANCELLED:
+            # Nobody cuts the grace period short.
+            assert self.anvil.now >= old.closes_at > 0
         if new != old:
             # An ended task stays as it is. A stranger can only close a task that others have stopped.
             assert old.progress.status <= Status.SPLIT
@@ -183,7 +198,7 @@ def wind_up(world):
     for task in world.running():
         if not task.view.closes_at and world.model.safety(task.id) != Safety.SHUTDOWN:
             twin.manager.cancel(task.id, by=task.view.sponsor)
-    twin.anvil.skip(CANCEL_GRACE)
+    twin.anvil.skip(CANCEL_GRACE + MAX_GRACE_DELAY)
     for task in world.running():
         twin.manager.close(task.id, by=STRANGER)
     for account in EVERYONE:
@@ -223,3 +238,7 @@ def test_the_guarantees_hold_whatever_happens(anvil, contracts):
         # The usual run must stay worth its time.
         assert never_done <= {"forged_window", "pose_as_a_contract", "old_vote", "old_window"}
         assert seen.keys() >= {"direct red flags", "relayed red flags", "tasks completed", "tasks failed"}
+        assert seen.keys() >= {
+            "last windows",
+            "direct steps confirmed after their deadline",
+        }

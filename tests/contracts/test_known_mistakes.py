@@ -41,7 +41,7 @@ def test_voting_goes_on_after_step_0(bench, relay):
 
 
 def test_twice_the_reputation_is_not_twice_the_weight(bench):
-    bench.record(VOTERS[0], 1000, 0)
+    bench.give_past(VOTERS[0], 1000, 0)
     weights = bench.create(6).view.weights
     assert weights[0] / weights[1] == pytest.approx(1.6245, abs=1e-4)
 
@@ -59,7 +59,9 @@ def test_a_stranger_cannot_overwrite_a_tasks_state(bench):
     task = bench.create()
     task.split()
     with reverts("Unauthorized", STRANGER):
-        bench.manager.settle(task.id, (1, 0, False, [], []), b"\0\1a", 1, NO_ANSWER, by=STRANGER)
+        bench.manager.settle(
+            task.id, (1, 0, False, False, [], [], []), b"\0\1a", 1, b"", NO_ANSWER, by=STRANGER
+        )
     with reverts("Unauthorized", STRANGER):
         bench.manager.resolve(task.id, 0, b"a", by=STRANGER)
 

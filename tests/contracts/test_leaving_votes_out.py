@@ -47,8 +47,8 @@ def censor(rng, rounds):
 
 @pytest.fixture(autouse=True)
 def unequal_weights(bench):
-    bench.record(VOTERS[0], 1000, 0)
-    bench.record(VOTERS[1], 0, 10)
+    bench.give_past(VOTERS[0], 1000, 0)
+    bench.give_past(VOTERS[1], 0, 10)
 
 
 def test_in_windows(bench):
@@ -60,7 +60,7 @@ def test_in_windows(bench):
             dissenters = [seat for seat, turn in enumerate(full[0]) if turn != ANSWERS[0]]
             signers = sorted(set(range(len(view.voters))) - set(dissenters[: rng.randint(0, 1)]))
             # The step comes first in its window, or after another.
-            before = [StepVotes(ROUNDS, NO_ANSWER)] * rng.randint(0, 1)
+            before = [task.abstention] * rng.randint(0, 1)
             for count, answer in product(range(1, ROUNDS + 1), ANSWERS[:2]):
                 window = task.window([*before, StepVotes.from_rounds(shown[:count], answer, signers)])
                 deserved = had_lead(answer, full[:count], view.weights, task.rule.lead)

@@ -20,27 +20,27 @@ from tests.contracts.bench import (
     VOTERS,
     agreed,
 )
-from vagusmaker.chain.deployment import NOBODY, PARTS, SYSTEM
+from vagusmaker.chain.deployment import NOBODY, SYSTEM
 from vagusmaker.chain.task import Status
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, NO_ANSWER, keccak, to_word
+from vagusmaker.protocol.merkle import leaf_of
 from vagusmaker.protocol.rule import MAX_ROUNDS, MAX_SEATS, ONE
 from vagusmaker.protocol.window import StepVotes
 
-GRACE = 600
 LEFT, EVICTED = 0, 1
 # Each function that a person calls on a running task, and arguments that suit a task that is split at step 0.
 FOR_THE_SPONSOR = {"admit": ([VOTERS[3]],), "evict": (VOTERS[0],), "setRelay": (STRANGER,)}
 FOR_THE_GOVERNOR_TOO = {"resolve": (0, b"a"), "reopen": (0,), "cancel": ()}
 PRIVILEGED = FOR_THE_SPONSOR | FOR_THE_GOVERNOR_TOO
-ON_A_RUNNING_TASK = PRIVILEGED | {"leaveSeat": (), "switchToDirect": ()}
+ON_A_RUNNING_TASK = PRIVILEGED | {"leaveSeat": ()}
 
 
 def test_create_task_takes_the_bounty_and_seats_the_voters(bench):
     task = bench.create(lead=25_000, k=40_000, max_rounds=7, disks=3)
     stored = task.stored
     assert (task.id, bench.manager.taskCount()) == (1, 1)
-    assert stored.progress == (Status.OPEN, False, 0, 1, 0, 25_000, 40_000, 7, False, True)
+    assert stored.progress == (Status.OPEN, False, 0, 1, 0, 25_000, 40_000, 7, False, True, False)
     assert (stored.sponsor, stored.relay, stored.terms) == (SPONSOR, RELAY, task.terms)
     assert (stored.state, stored.created_block) == (Hanoi(3).start(), bench.anvil.block)
     assert stored.unspent == bench.token.balanceOf(bench.manager.address) == 10_000
@@ -220,8 +220,15 @@ def test_set_relay_switches_the_mode_both_ways(bench):
         assert (task.stored.progress.direct, task.view.epoch) == (relay == NOBODY, epoch)
 
 
-def test_switch_to_direct_waits_for_half_the_stall_time(bench):
+def test_switch_to_direct_needs_the_sponsors_leave_however_long_the_relay_is_silent(bench):
     task = bench.create()
+    bench.skip(STALL_TIME)
+    with reverts("DirectNotAllowed"):
+        bench.manager.switchToDirect(task.id, by=VOTERS[0])
+
+
+def test_switch_to_direct_waits_for_half_the_stall_time(bench):
+    task = bench.create(seats_may_go_direct=True)
     bench.skip(100)
     task.submit(agreed(b"a"))
     bench.skip(STALL_TIME // 2 - 1)
@@ -233,7 +240,7 @@ def test_switch_to_direct_waits_for_half_the_stall_time(bench):
 
 
 def test_switch_to_direct_does_not_count_a_pause_as_silence(bench):
-    task = bench.create()
+    task = bench.create(seats_may_go_direct=True)
     bench.ans.pause(task.id, by=GUARDIAN)
     bench.skip(STALL_TIME)
     with reverts("Paused", task.id):
@@ -245,21 +252,21 @@ def test_switch_to_direct_does_not_count_a_pause_as_silence(bench):
 
 
 def test_switch_to_direct_refuses_a_stranger(bench):
-    task = bench.create()
+    task = bench.create(seats_may_go_direct=True)
     bench.skip(STALL_TIME)
     with reverts("NoCapability", task.id, STRANGER):
         bench.manager.switchToDirect(task.id, by=STRANGER)
 
 
 def test_switch_to_direct_refuses_a_direct_task(bench):
-    with reverts("AlreadyDirect"):
+    with reverts("WrongMode", True):
         bench.manager.switchToDirect(bench.create(relay=None).id, by=VOTERS[0])
 
 
 def test_switch_to_direct_refuses_a_split_task(bench):
     task = bench.create()
     task.split()
-    with reverts("WrongStatus", Status.SPLIT):
+    with reverts("TaskNotOpen", Status.SPLIT):
         bench.manager.switchToDirect(task.id, by=VOTERS[0])
 
 
@@ -274,7 +281,7 @@ def test_resolve_records_the_answer_and_pays_nobody(bench):
         1,
         Hanoi(3).next_state(0, Hanoi(3).start(), MOVE),
     )
-    assert bench.manager.rootOf(task.id) == keccak(to_word(MOVE) + NO_ANSWER)
+    assert bench.record.rootOf(task.id) == keccak(leaf_of(to_word(MOVE), resolved=True) + NO_ANSWER)
     assert task.stored.unspent == 10_000
 
 
@@ -320,51 +327,12 @@ def test_reopen_starts_a_new_attempt(bench):
     assert task.stored.moved_at == bench.anvil.now
 
 
-def test_cancel_leaves_a_grace_period_in_which_a_window_still_lands(bench):
-    task = bench.create()
-    window = task.window(agreed(b"a", b"b"))
-    bench.manager.cancel(task.id, by=SPONSOR)
-    bench.skip(GRACE - 1)
-    with reverts("CannotCloseYet", bench.anvil.now + 1):
-        bench.manager.close(task.id, by=SPONSOR)
-    task.send(window)
-    bench.skip(1)
-    assert bench.manager.close(task.id, by=STRANGER).events("TaskEnded") == [
-        (task.id, Status.CANCELLED, 8000)
-    ]
-    assert [bench.owed(account) for account in (SPONSOR, VOTERS[0], STRANGER)] == [8000, 600, 0]
-
-
-def test_cancel_refuses_a_second_time(bench):
-    task = bench.create()
-    bench.manager.cancel(task.id, by=SPONSOR)
-    with reverts("AlreadyCancelled", bench.anvil.now + GRACE):
-        bench.manager.cancel(task.id, by=GOVERNOR)
-
-
-def test_close_refuses_a_task_that_is_only_paused(bench):
-    task = bench.create()
-    bench.ans.pause(task.id, by=GUARDIAN)
-    with reverts("CannotCloseYet", 0):
-        bench.manager.close(task.id, by=SPONSOR)
-
-
-@pytest.mark.parametrize("scope", [SYSTEM, 1])
-def test_close_refunds_a_task_that_is_shut_down_at_once_and_only_once(bench, scope):
-    task = bench.create()
-    bench.ans.shutDown(scope, by=GOVERNOR)
-    bench.manager.close(task.id, by=STRANGER)
-    assert (bench.owed(SPONSOR), task.stored.refunded, task.stored.unspent) == (10_000, 10_000, 0)
-    with reverts("WrongStatus", Status.CANCELLED):
-        bench.manager.close(task.id, by=STRANGER)
-
-
-def test_settle_and_unseat_flagged_are_for_one_contract_each(bench):
+def test_settle_and_unseat_flagged_are_for_the_contracts_alone(bench):
     task = bench.create()
     for caller in OUTSIDERS:
         with reverts("Unauthorized", caller):
             bench.manager.settle(
-                task.id, (1, 1, False, [1, 0, 0], [0, 0, 0]), b"\0\1a", 1, NO_ANSWER, by=caller
+                task.id, (1, 1, False, False, [1], [0], [0]), b"\0\1a", 1, b"", NO_ANSWER, by=caller
             )
         with reverts("Unauthorized", caller):
             bench.manager.unseatFlagged(task.id, VOTERS[0], by=caller)
@@ -382,7 +350,7 @@ def test_settle_pays_the_relay_its_share_and_the_rest_by_right_votes(bench):
 
 def test_settle_keeps_the_share_of_an_undecided_step_for_the_sponsor(bench):
     task = bench.create(steps=2, independent=True)
-    task.submit([StepVotes(3, NO_ANSWER), *agreed(b"a")])
+    task.submit([task.abstention, *agreed(b"a")])
     assert (task.view.status, bench.owed(SPONSOR), bench.owed(VOTERS[0])) == (Status.COMPLETED, 1000, 300)
 
 
@@ -425,12 +393,8 @@ def test_weights_change_only_when_the_task_itself_moves(bench):
 
 
 @pytest.mark.parametrize(
-    "function", ["getTask", "progressOf", "rulesOf", "sponsorOf", "relayOf", "rootOf", "idleSince"]
+    "function", ["getTask", "progressOf", "rulesOf", "sponsorOf", "relayOf", "phaseOf", "idleSince"]
 )
 def test_views_refuse_an_unknown_task(bench, function):
     with reverts("UnknownTask", 1):
         getattr(bench.manager, function)(1)
-
-
-def test_parts_names_the_whole_deployment(bench):
-    assert bench.manager.parts()._asdict() == {part: getattr(bench, part).address for part in PARTS}

@@ -30,7 +30,7 @@ def test_the_first_voter_admitted_cannot_work_alone(bench):
         bench.manager.switchToDirect(task.id, by=VOTERS[0])
 
     bench.manager.admit(task.id, VOTERS[1:2], by=SPONSOR)
-    with reverts("RelayNotSilent"):
+    with reverts("DirectNotAllowed"):
         bench.manager.switchToDirect(task.id, by=VOTERS[0])
     task.submit(agreed(b"a"))
     assert task.view.step == 1

@@ -108,7 +108,7 @@ def test_a_flagged_step_of_an_independent_task_stays_open(bench):
 
 
 def test_a_seat_that_the_same_settlement_takes_for_low_reputation_is_still_slashed(bench):
-    bench.record(VOTERS[4], 0, 13)
+    bench.give_past(VOTERS[4], 0, 13)
     task = bench.create(5, disks=3)
     first = task.step([MOVE] * 4 + [OTHER_MOVE])
     receipt = task.submit([first, StepVotes(1, NO_ANSWER, [(1, 4, to_word(MOVE))])])
@@ -140,7 +140,7 @@ def test_red_flags_from_a_third_of_the_weight_and_two_seats_shut_the_task_down(
 
 def test_two_light_seats_do_not_shut_a_task_down(bench):
     for voter in VOTERS[:2]:
-        bench.record(voter, 0, 10)
+        bench.give_past(voter, 0, 10)
     task = bench.create(5, disks=3)
     cheat(task, 0, 1)
     assert bench.ans.stateOf(task.id) == Safety.SAFE
@@ -187,3 +187,13 @@ def test_broken_rules_harm_only_their_own_task_and_flag_nobody(bench, fault, fun
     for account in (SPONSOR, RELAY, VOTERS[0]):
         bench.manager.claim(bench.token.address, account, by=account)
     assert bench.token.balanceOf(bench.manager.address) == other.stored.unspent == 9000
+
+
+def test_the_reflex_counts_red_flags_for_each_voter_on_each_task(bench):
+    task, other = bench.create(9, relay=None, disks=3), bench.create(9, relay=None, disks=3)
+    task.vote(0, ILLEGAL_MOVE)
+    bench.manager.admit(task.id, [VOTERS[0]], by=SPONSOR)
+    task.vote(0, ILLEGAL_MOVE)
+    task.vote(1, ILLEGAL_MOVE)
+    assert [bench.reflex.redFlagsOf(task.id, voter) for voter in VOTERS[:3]] == [2, 1, 0]
+    assert (bench.reflex.damageOf(task.id)[:2], bench.reflex.redFlagsOf(other.id, VOTERS[0])) == ((3, 2), 0)

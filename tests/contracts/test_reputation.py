@@ -17,7 +17,7 @@ def standing(bench):
 
 
 def work_a_day(bench, right, wrong):
-    bench.record(VOTER, right, wrong)
+    bench.give_past(VOTER, right, wrong)
     bench.anvil.skip(DAY)
 
 
@@ -45,12 +45,14 @@ def test_a_new_voter_has_500_under_a_cap_of_1000_and_no_token(bench):
     ],
 )
 def test_record_follows_the_formula(bench, right, wrong, points):
-    assert bench.record(VOTER, right, wrong).events("ReputationUpdated") == [(VOTER, 0, right, wrong, points)]
+    assert bench.give_past(VOTER, right, wrong).events("ReputationUpdated") == [
+        (VOTER, 0, right, wrong, points)
+    ]
     assert bench.reputation.reputationOf(VOTER) == after_votes(Standing(), right, wrong, 0).points == points
 
 
 def test_record_passes_over_a_seat_without_votes(bench):
-    assert not bench.record(VOTER, 0, 0).logs
+    assert not bench.give_past(VOTER, 0, 0).logs
 
 
 def test_record_and_slash_are_for_one_contract_each(bench):
@@ -62,13 +64,13 @@ def test_record_and_slash_are_for_one_contract_each(bench):
 
 
 def test_the_token_is_minted_once_and_locked(bench):
-    assert bench.record(VOTER, 1, 0).events("Locked") == [(TOKEN_ID,)]
-    assert not bench.record(VOTER, 1, 0).events("Locked")
+    assert bench.give_past(VOTER, 1, 0).events("Locked") == [(TOKEN_ID,)]
+    assert not bench.give_past(VOTER, 1, 0).events("Locked")
     assert (bench.reputation.ownerOf(TOKEN_ID), bench.reputation.locked(TOKEN_ID)) == (VOTER, True)
 
 
 def test_the_token_is_soulbound(bench):
-    bench.record(VOTER, 1, 0)
+    bench.give_past(VOTER, 1, 0)
     bench.reputation.setApprovalForAll(STRANGER, True, by=VOTER)
     for caller in (VOTER, STRANGER):
         for function, *data in [("transferFrom",), ("safeTransferFrom",), ("safeTransferFrom", b"")]:
@@ -83,7 +85,7 @@ def test_nobody_can_mint_a_voters_token_by_transferring_it(bench):
 
 
 def test_a_contract_that_takes_no_tokens_cannot_refuse_a_penalty(bench):
-    bench.record(bench.hanoi.address, 0, 1)
+    bench.give_past(bench.hanoi.address, 0, 1)
     assert bench.reputation.balanceOf(bench.hanoi.address) == 1
 
 
@@ -95,15 +97,15 @@ def test_supports_erc_165_721_and_5192(bench):
 @pytest.mark.parametrize(("right", "wrong", "cap"), [(90, 10, 1005), (89, 10, 1000), (0, 1, 1000)])
 def test_the_cap_rises_after_a_day_that_is_90_percent_right(bench, right, wrong, cap):
     work_a_day(bench, right, wrong)
-    bench.record(VOTER, 10**6, 0)
+    bench.give_past(VOTER, 10**6, 0)
     assert standing(bench) == (cap, cap)
 
 
 def test_the_cap_counts_days_of_work_not_settlements_or_idle_days(bench):
     for _ in range(3):
-        bench.record(VOTER, 100, 0)
+        bench.give_past(VOTER, 100, 0)
     bench.anvil.skip(30 * DAY)
-    bench.record(VOTER, 10**6, 0)
+    bench.give_past(VOTER, 10**6, 0)
     assert standing(bench) == (1005, 1005)
 
 
@@ -117,12 +119,12 @@ def test_the_cap_stops_at_2000_and_a_red_flag_resets_it(bench):
     assert bench.create([*VOTERS[1:8], VOTER]).view.weights[::-1] == roster_weights([2000] + [500] * 7)
     red_flag(bench)
     assert standing(bench) == (1000, 1000)
-    bench.record(VOTER, 1000, 0)
+    bench.give_past(VOTER, 1000, 0)
     assert standing(bench) == (1000, 1000)
 
 
 def test_a_red_flag_stops_at_zero(bench):
-    bench.record(VOTER, 0, 15)
+    bench.give_past(VOTER, 0, 15)
     red_flag(bench)
     assert standing(bench) == (0, 1000)
 
@@ -132,7 +134,7 @@ def dissent_once(task, agreeing=0):
 
 
 def test_a_voter_loses_the_seat_that_it_falls_under_100_on_and_no_other(bench):
-    bench.record(VOTER, 0, 12)
+    bench.give_past(VOTER, 0, 12)
     task, other = bench.create(5), bench.create(5)
     dissent_once(task)
     assert (standing(bench)[0], task.seats[0]) == (110, 0)
@@ -142,14 +144,14 @@ def test_a_voter_loses_the_seat_that_it_falls_under_100_on_and_no_other(bench):
 
 def test_a_voter_at_exactly_100_keeps_its_seat(bench):
     red_flag(bench)
-    bench.record(VOTER, 0, 9)
+    bench.give_past(VOTER, 0, 9)
     task = bench.create(5)
     dissent_once(task)
     assert (standing(bench)[0], task.seats[0]) == (100, 0)
 
 
 def test_a_readmitted_voter_weighs_as_100_and_stays_while_it_climbs(bench):
-    bench.record(VOTER, 0, 16)
+    bench.give_past(VOTER, 0, 16)
     task = bench.create(5)
     dissent_once(task)
     bench.manager.admit(task.id, [VOTER], by=SPONSOR)
@@ -173,6 +175,6 @@ def test_a_readmitted_voter_weighs_as_100_and_stays_while_it_climbs(bench):
 def test_roster_weights(bench, points, weighs_as):
     pasts = {1000: (1000, 0), 500: (0, 0), 200: (0, 10), 20: (0, 16), None: (0, 0)}
     for voter, each in zip(VOTERS, points, strict=False):
-        bench.record(voter, *pasts[each])
+        bench.give_past(voter, *pasts[each])
     voters = [voter if each else NOBODY for voter, each in zip(VOTERS, points, strict=False)]
     assert list(bench.reputation.rosterWeights(voters)) == roster_weights(points) == weighs_as

@@ -12,10 +12,9 @@ from tests.contracts.crowd import Habits
 from tests.contracts.twin import INVALID_WINDOW, Twin
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.task import Safety, Status
-from vagusmaker.protocol.answers import NO_ANSWER, to_word
+from vagusmaker.protocol.answers import to_word
 from vagusmaker.protocol.reputation import HELD_STEPS
 from vagusmaker.protocol.rule import MAX_SEATS, ONE, Tally
-from vagusmaker.protocol.settlement import is_split
 from vagusmaker.protocol.window import ABSENT, StepVotes
 
 # A run that misses any of these has tested too little.
@@ -27,6 +26,7 @@ REACHED = [
     "seats lost to low reputation",
 ]
 REACHED_IN_EACH_MODE = ["steps confirmed", "steps undecided", "splits", "red flags"]
+REACHED_IN_EACH_MODE += ["steps given up early", "settlements that pay for undecided steps"]
 
 
 def spread_reputations(twin, rng, voters):
@@ -138,9 +138,9 @@ def vote_at_random(twin, rng, task, habits):
     """The next turn of any seat, so that some run rounds ahead of the others."""
     view = task.view
     seats = [seat for seat in task.seats if view.turns_taken(seat) < task.rule.max_rounds]
-    if is_split(task.rule, view.weights, view.rounds) and rng.random() < 0.5:
+    if twin.model.due_at(view) and rng.random() < 0.5:
         twin.skip(task.terms.stall_time // 5)
-        task.declare_split(view.voters[seats[0]])
+        task.conclude(view.voters[seats[0]])
         return
     seat = min(rng.choices(seats, k=2), key=view.turns_taken)
     options = crowd.choices(random.Random(view.step), view, view.state)
@@ -246,7 +246,7 @@ def claim_a_step(rng, task, words):
     count = min(max(count + rng.choice([0, 0, 0, 0, 0, -1, 1]), 1), 6)
     step = StepVotes.from_rounds(rounds[:count], words[0], rng.choice([signers, signers, seats]))
 
-    window = task.window([step, StepVotes(6, NO_ANSWER)])
+    window = task.window([step, task.abstention])
     if rng.random() < 0.3:
         window = corrupt(rng, window)
     elif rng.random() < 0.2:

@@ -124,7 +124,7 @@ def test_a_ballot_for_a_window_that_differs_in_any_field_is_refused(bench, task,
 def test_a_ballot_for_another_chain_or_contract_is_refused(bench, task, window):
     for chain_id, contract in [(1, bench.voter), (bench.anvil.chain_id, bench.manager)]:
         with reverts("NoCapability"):
-            task.send(window, task.ballots(window, domain=domain_separator(chain_id, contract.address)))
+            task.send(window, task.ballots(window, domain=domain_separator(chain_id, contract.address, 2)))
 
 
 @pytest.mark.parametrize("change", [{"proof": A}, {"seat": 3}], ids=["proof", "seat"])
@@ -283,7 +283,7 @@ def test_a_sequential_window_ends_at_a_split(task):
 
 def test_an_independent_task_leaves_a_split_step_undecided(bench):
     task = bench.create(independent=True)
-    task.submit([SPLIT, *agreed(b"a"), SPLIT])
+    task.submit([task.abstention, *agreed(b"a"), task.abstention])
     assert (task.view.status, task.view.step, task.stored.unspent) == (Status.OPEN, 3, 9000)
 
 

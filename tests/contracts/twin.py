@@ -51,7 +51,11 @@ class Twin(Bench):
         try:
             receipt = super().transact(contract, function, args, sender, gas)
         except Reverted as error:
-            found = "InvalidWindow" if error.name in INVALID_WINDOW else error.name
+            found = (
+                "InvalidWindow"
+                if error.name in {*INVALID_WINDOW, "BadQuestions", "CannotBeLast"}
+                else error.name
+            )
             assert found == expected, f"{function}{args}: {error}, but Python expects {expected or 'success'}"
             raise
         assert not expected, f"{function}{args} succeeded, but Python expects {expected}"
@@ -82,13 +86,25 @@ class Twin(Bench):
         stored = self.found["task", task.id]
         for name in ("status", "step", "epoch", "attempt"):
             assert getattr(stored.progress, name) == getattr(task, name), name
-        for name in ("state", "unspent", "refunded", "moved_at", "closes_at", "sponsor", "terms"):
+        for name in (
+            "state",
+            "unspent",
+            "refunded",
+            "moved_at",
+            "closes_at",
+            "sponsor",
+            "terms",
+            "terms_hash",
+        ):
             assert getattr(stored, name) == getattr(task, name), name
         assert (stored.relay, stored.progress.direct) == (task.relay or NOBODY, task.relay is None)
         assert list(self.found["voters", task.id]) == [voter or NOBODY for voter in task.voters]
         assert list(self.found["weights", task.id]) == task.weights
         assert self.found["root", task.id] == task.tree.root
-        assert self.found["red flags", task.id].red_flags == len(task.flagged)
+        assert self.found["red flags", task.id][:2] == (len(task.flagged), len(set(task.flagged)))
+        assert self.found["phase", task.id] == self.model.phase(task)
+        assert self.found["grace", task.id] == self.model.grace_ends_at(task)
+        assert self.found["due", task.id] == self.model.due_at(task)
         assert self.found["safety", task.id] == self.model.safety(task.id)
 
     def _encode(self, task_ids, accounts):
@@ -97,9 +113,12 @@ class Twin(Bench):
             reads["task", task_id] = self.manager, "getTask", task_id
             reads["voters", task_id] = self.manager, "votersOf", task_id
             reads["weights", task_id] = self.manager, "weightsOf", task_id
-            reads["root", task_id] = self.manager, "rootOf", task_id
+            reads["root", task_id] = self.record, "rootOf", task_id
             reads["red flags", task_id] = self.reflex, "damageOf", task_id
             reads["safety", task_id] = self.ans, "stateOf", task_id
+            reads["phase", task_id] = self.manager, "phaseOf", task_id
+            reads["grace", task_id] = self.manager, "graceEndsAt", task_id
+            reads["due", task_id] = self.direct, "dueAt", task_id
         for account in accounts:
             reads["owed", account] = self.manager, "claimable", self.token.address, account
             reads["standing", account] = self.reputation, "standingOf", account

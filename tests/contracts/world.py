@@ -21,7 +21,6 @@ from vagusmaker.chain.task import Safety, Status
 from vagusmaker.protocol.answers import NO_ANSWER, keccak, to_word
 from vagusmaker.protocol.reputation import DAY
 from vagusmaker.protocol.rule import ONE
-from vagusmaker.protocol.settlement import is_split
 from vagusmaker.protocol.window import ABSENT, StepVotes
 
 HONEST = Habits(wrong=0.1, abstains=0.03)
@@ -89,12 +88,16 @@ class World:
             raise NothingToDo
         relay, seats = rng.choice([RELAY, CENSOR, CENSOR, None, None]), rng.choice([1, 3, 3, 4, 4, 5, 6, 7])
         steps = rng.choice([5, 30, 150]) if relay else rng.choice([2, 5])
+        independent = rng.random() < 0.5
+        open_ended = independent and rng.random() < (0.4 if relay else 0.03)
         task = self.twin.create(
             rng.sample([*HABITS], seats),
             lead=rng.randint(ONE // 2, min(seats, 3) * ONE),
             k=rng.choice([ONE, ONE, 2 * ONE, 4 * ONE]),
-            max_rounds=rng.randint(2, 6) if relay else rng.randint(1, 2),
-            independent=rng.random() < 0.4,
+            max_rounds=rng.randint(2, 6) if relay else rng.randint(1, 3),
+            independent=independent,
+            open_ended=open_ended,
+            seats_may_go_direct=not open_ended and rng.random() < 0.6,
             relay=relay,
             disks=rng.choice([None, None, 1, 3, 20]),
             steps=steps,
@@ -147,11 +150,21 @@ class World:
             signers = [seat for seat in signers if rng.random() < 0.85]
             habits = {voter: each._replace(absent=0.15) for voter, each in HABITS.items()}
         steps = crowd.poll(rng, view, habits, signers, rng.choice([1, 3, 10, 150]))
-        if not steps:
+        is_last = rng.random() < (0.25 if view.terms.open_ended else 0.01)
+        if is_last and rng.random() < 0.3:
+            steps = []
+        elif not steps:
             raise NothingToDo
-        window = task.window(steps)
+        window = task.window(steps, self._questions(view, len(steps)), is_last)
+        if rng.random() < 0.02:
+            window = window._replace(terms_hash=PROOF)
         self.sent.append((task, window, task.ballots(window, signers), crowd.texts_of(steps)))
         task.send(*self.sent[-1][1:], by=self._caller(view.relay))
+
+    def _questions(self, view, count):
+        """Mostly as many as the task needs."""
+        count = count * view.terms.open_ended if self.rng.random() < 0.97 else self.rng.randint(0, count + 1)
+        return [self.rng.randbytes(32) for _ in range(count)]
 
     def old_window(self):
         """One that has landed already, or that was refused and might land now."""
@@ -181,7 +194,7 @@ class World:
         view = task.view
         seats = self._live_seats(view) if rng.random() < 0.95 else task.seats
         seats = [seat for seat in seats if view.turns_taken(seat) < view.rule.max_rounds]
-        # The seat that is often absent mostly comes last, so that the others get to declare a split.
+        # The seat that is often absent mostly comes last, so that the others get to conclude the step.
         if rng.random() < 0.9:
             seats = [seat for seat in seats if HABITS[view.voters[seat]] is not OFTEN_ABSENT]
         if not seats:
@@ -195,22 +208,23 @@ class World:
         if HABITS[view.voters[seat]] is CHEATING and rng.random() < 0.1:
             next_state = PROOF
         number = view.turns_taken(seat) + rng.choices([1, 0, 2], [48, 1, 1])[0]
+        terms_hash = task.terms_hash if rng.random() < 0.99 else PROOF
         self.last_vote = (
-            (view.id, view.epoch, view.step, view.state, number, answer, next_state, PROOF),
+            (view.id, view.epoch, view.step, view.state, number, answer, next_state, PROOF, terms_hash),
             view.voters[seat],
         )
-        self.twin.voter.vote(self.last_vote[0], by=view.voters[seat])
+        self.twin.direct.vote(self.last_vote[0], by=view.voters[seat])
 
     def old_vote(self):
         """The latest again, from its own seat or a stranger."""
         if not self.last_vote:
             raise NothingToDo
         turn, voter = self.last_vote
-        self.twin.voter.vote(turn, by=self.rng.choice([voter, voter, STRANGER]))
+        self.twin.direct.vote(turn, by=self.rng.choice([voter, voter, STRANGER]))
 
-    def declare_split(self):
-        task = self._task(lambda view: not view.relay and is_split(view.rule, view.weights, view.rounds))
-        task.declare_split(self._caller(*task.view.voters))
+    def conclude(self):
+        task = self._task(self.model.due_at)
+        task.conclude(self._caller(*task.view.voters))
 
     def switch_to_direct(self):
         view = self._task(lambda view: view.relay and self.model.now > view.moved_at + 60).view
@@ -260,6 +274,9 @@ class World:
         change = self.rng.choice([self.twin.ans.grantRole, self.twin.ans.revokeRole])
         change(ORACLE_ROLE, GUARDIAN, by=self._caller(GOVERNOR))
 
+    def set_periphery(self):
+        self.twin.manager.setPeriphery(PROOF, STRANGER, by=self._caller(GOVERNOR))
+
     # ---- Anyone
 
     def close(self):
@@ -273,9 +290,20 @@ class World:
         twin, task_id, caller = self.twin, self._task().id, self._caller()
         contract, function, *args = self.rng.choice(
             [
-                (twin.manager, "settle", task_id, (1, 1, False, [1], [0]), b"\0\1a", 1, PROOF),
+                (
+                    twin.manager,
+                    "settle",
+                    task_id,
+                    (1, 1, False, False, [1], [0], [0]),
+                    b"\0\1a",
+                    1,
+                    b"",
+                    PROOF,
+                ),
+                (twin.record, "addTallied", task_id, 0, 1, b"\0\1a", 1, b""),
+                (twin.record, "addResolved", task_id, 0, PROOF),
                 (twin.manager, "unseatFlagged", task_id, VOTERS[0]),
-                (twin.voter, "voidVotes", task_id),
+                (twin.direct, "voidVotes", task_id),
                 (twin.reputation, "record", task_id, [caller], [99], [0]),
                 (twin.reputation, "slash", task_id, VOTERS[0]),
                 (twin.capabilities, "issue", task_id, caller, 0),
@@ -298,13 +326,13 @@ ODDS = {
     World.set_relay: 1.5,
     World.resolve: 15,
     World.reopen: 10,
-    World.cancel: 0.7,
+    World.cancel: 1,
     World.window: 35,
     World.old_window: 2,
     World.forged_window: 1.5,
     World.vote: 60,
     World.old_vote: 1.5,
-    World.declare_split: 60,
+    World.conclude: 60,
     World.switch_to_direct: 10,
     World.leave_seat: 0.7,
     World.renew: 40,
@@ -315,6 +343,7 @@ ODDS = {
     World.resume: 8,
     World.shut_down: 0.3,
     World.change_role: 0.7,
+    World.set_periphery: 0.5,
     World.close: 4,
     World.claim: 3,
     World.pose_as_a_contract: 1.5,

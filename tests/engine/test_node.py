@@ -24,7 +24,6 @@ from vagusmaker.protocol.window import (
     StepVotes,
     Window,
     ballot_digest,
-    hash_window,
     pack_steps,
     unpack_steps,
 )
@@ -268,7 +267,7 @@ def test_it_signs_what_it_said_and_nothing_else(start, task):
             pytest.fail(f"it signed {what}")
 
     ballot = sign(start(), true)
-    digest = ballot_digest(task.deployment.domain, hash_window(true), 0, ballot.proof)
+    digest = ballot_digest(task.deployment.domain, true, 0, ballot.proof)
     assert recover(digest, ballot.signature) == node.address
 
 

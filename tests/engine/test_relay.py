@@ -18,7 +18,7 @@ from vagusmaker.keys import dev_account, sign_digest
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import keccak
 from vagusmaker.protocol.rule import ONE, Rule
-from vagusmaker.protocol.window import Ballot, ballot_digest, hash_window
+from vagusmaker.protocol.window import Ballot, ballot_digest
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.node import Refusal, SignedBallot
 from vagusmaker_agents.relay import relay, window_builder
@@ -65,7 +65,7 @@ def withheld(node, window, signed):
 
 
 def ballot_for(node, window, proof, account=None, seat=0):
-    digest = ballot_digest(node.task.deployment.domain, hash_window(window), seat, to_digest(proof))
+    digest = ballot_digest(node.task.deployment.domain, window, seat, to_digest(proof))
     ballot = Ballot(seat, to_digest(proof), sign_digest(account or node.sender.account, digest))
     return SignedBallot(ballot, list(walk(node.store, proof)))
 
@@ -76,7 +76,7 @@ def anothers_evidence(node, window, signed):
 
 
 def unknown_evidence(node, window, signed):
-    digest = ballot_digest(node.task.deployment.domain, hash_window(window), 0, keccak(b"nothing"))
+    digest = ballot_digest(node.task.deployment.domain, window, 0, keccak(b"nothing"))
     return SignedBallot(
         Ballot(0, keccak(b"nothing"), sign_digest(node.sender.account, digest)), signed.blocks
     )

@@ -8,7 +8,7 @@ from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.protocol.settlement import first_confirmation
-from vagusmaker.protocol.window import Ballot, StepVotes, Window, ballot_digest, hash_window, pack_steps
+from vagusmaker.protocol.window import Ballot, StepVotes, ballot_digest
 from vagusmaker_agents.grader import best_move
 from vagusmaker_oracle.oracle import Oracle
 
@@ -97,13 +97,13 @@ class World:
             if answer != NO_ANSWER:
                 state = kind.next_state(step, state, answer)
 
-        window = Window(task.id, view.epoch, view.attempt, view.step, view.state, *pack_steps(steps))
+        window = task.window(view, steps)
         ballots = []
         for seat in signers:
-            digest = ballot_digest(self.parts.domain, hash_window(window), seat, PROOF)
+            digest = ballot_digest(self.parts.domain, window, seat, PROOF)
             signed = self.sender(f"voter{seat}").account.unsafe_sign_hash(digest)
             ballots.append(Ballot(seat, PROOF, bytes(signed.signature)))
-        return self.parts.voter.call("submitWindow", window, ballots, [])
+        return task.submission(window, ballots, [])
 
     def settle(self, task, count=1, script=agree, signers=None):
         return self.sender("relay").send(self.window(task, count, script, signers))
@@ -113,8 +113,7 @@ class World:
         move = best_move(view.state)
         move = move if right else _other_move(kind, view.step, view.state, move)
         after = kind.next_state(view.step, view.state, move)
-        vote = (task.id, view.epoch, view.step, view.state, number, move, after, PROOF)
-        return self.send(f"voter{seat}", self.parts.voter, "vote", vote)
+        return self.sender(f"voter{seat}").send(task.vote(view, number, move, after, PROOF))
 
     def renew(self, task):
         for seat, voter in enumerate(task.view().voters):

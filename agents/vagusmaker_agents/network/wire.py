@@ -110,7 +110,7 @@ class Answers(NamedTuple):
 class Sign(NamedTuple):
     id: Number
     seat: Annotated[int, Field(ge=0, lt=MAX_SEATS)]
-    window: tuple[Number, Number, Number, Number, Word, Number, bytes, bytes, bytes]
+    window: tuple[Number, Number, Number, Number, Word, Number, bytes, bytes, bytes, bytes, bytes, bool]
 
 
 class Signed(NamedTuple):

@@ -87,7 +87,7 @@ class Poller:
         has_illegal = False
         winner = None
 
-        while not winner and not has_illegal and len(rounds) < self.rule.max_rounds:
+        while not winner and not has_illegal and not tally.is_over:
             asked = range(len(rounds) + 1, len(rounds) + 1 + (1 if rounds else self._first_rounds))
             replies = await self.transport.ask(voters, question, self.view.attempt, asked)
             if None in replies or len(self.heard) < len(voters):
@@ -109,7 +109,7 @@ class Poller:
                 winner = tally.add_round(
                     [t if next_states.get(t) else ABSENT for t in turns] if has_illegal else turns
                 )
-                if winner or has_illegal:
+                if winner or has_illegal or tally.is_over:
                     break
                 if tally.rounds >= self._first_rounds:
                     leaders.add(max(tally.votes, key=tally.votes.__getitem__, default=None))

@@ -21,7 +21,7 @@ from vagusmaker.keys import BadSignature, recover
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
 from vagusmaker.protocol.answers import NO_ANSWER
-from vagusmaker.protocol.window import Ballot, Window, ballot_digest, hash_window
+from vagusmaker.protocol.window import Ballot, Window, ballot_digest
 from vagusmaker_agents.node import SignedBallot
 from vagusmaker_agents.relay.poll import Poller, Transport
 from vagusmaker_agents.relay.window_builder import WindowBuilder, cut_window
@@ -93,7 +93,7 @@ class Relay:
             return Result.STALLED
 
         signers = {seat: voter for seat, voter in enumerate(view.voters) if voter and seat in poller.heard}
-        window = cut.to_window(task.id, view, list(signers))
+        window = cut.to_window(task, view, list(signers))
         ballots = await self._collect(window, signers)
         if len(ballots) < len(signers) or not await self._submit(view, window, ballots):
             return Result.AGAIN
@@ -104,7 +104,7 @@ class Relay:
 
     async def _collect(self, window: Window, signers: dict[int, str]) -> list[Ballot]:
         signed = await self.transport.sign(signers, window)
-        keep = partial(self._keep, hash_window(window), window.attempt)
+        keep = partial(self._keep, window)
         ballots = []
         for seat, voter in signers.items():
             if seat not in signed:
@@ -115,10 +115,10 @@ class Relay:
                 self._strike(voter, "its signature or its evidence is invalid")
         return ballots
 
-    def _keep(self, window_hash: bytes, attempt: int, seat: int, voter: str, signed: SignedBallot) -> bool:
+    def _keep(self, window: Window, seat: int, voter: str, signed: SignedBallot) -> bool:
         """Store the ballot's evidence. Returns whether the seat signed the ballot and sent all its evidence."""
         ballot = signed.ballot
-        digest = ballot_digest(self.task.deployment.domain, window_hash, seat, ballot.proof)
+        digest = ballot_digest(self.task.deployment.domain, window, seat, ballot.proof)
         try:
             if ballot.seat != seat or recover(digest, ballot.signature) != voter:
                 return False
@@ -128,7 +128,7 @@ class Relay:
             # Whether its replies lead to its votes is for the audit to find out.
             header = get_document(self.store, proof, max_bytes=0)
             named = (header.get("task"), header.get("voter"), header.get("attempt"))
-            return named == (self.task.id, voter, attempt)
+            return named == (self.task.id, voter, window.attempt)
         except (BadSignature, EvidenceInvalid, EvidenceUnavailable):
             return False
 
@@ -145,7 +145,7 @@ class Relay:
         task, cut = self.task, self._cut
         if view.gap:
             await asyncio.sleep(view.moved_at + view.gap - await asyncio.to_thread(task.chain.now))
-        call = task.deployment.voter.call("submitWindow", window, ballots, cut.texts())
+        call = task.submission(window, ballots, cut.texts())
         try:
             receipt = await asyncio.to_thread(send_with_gas, self.sender, call, cut.gas, self._doubtful)
         except Reverted as error:

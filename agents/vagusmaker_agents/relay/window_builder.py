@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from itertools import accumulate
 
-from vagusmaker.chain.task import TaskView
+from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.answers import NO_ANSWER
-from vagusmaker.protocol.window import StepVotes, Window, pack_steps
+from vagusmaker.protocol.window import StepVotes, Window
 from vagusmaker_agents.relay.poll import Polled, Poller
 
 # With room to spare under the 2^24 gas that Ethereum allows a transaction, and the 128 KiB that chain nodes accept.
@@ -73,14 +73,14 @@ class WindowBuilder:
         self._work, self._records, self._width, self._other_bytes = work, records, width, other_bytes
         return True
 
-    def to_window(self, task_id: int, view: TaskView, signers: list[int]) -> Window:
+    def to_window(self, task: Task, view: TaskView, signers: list[int]) -> Window:
         steps = [
             StepVotes.from_rounds(step.rounds, step.answer, signers)
             if step.dissents
             else StepVotes(len(step.rounds), step.answer)
             for step in self.steps
         ]
-        return Window(task_id, view.epoch, view.attempt, view.step, view.state, *pack_steps(steps))
+        return task.window(view, steps)
 
     def texts(self) -> list[bytes]:
         """Those of confirmed answers, then those that a person needs in order to judge a split."""

@@ -13,6 +13,7 @@ from vagusmaker_runner.text import amount, one_line
 LONGEST_NAME = 40
 COMMONEST_REASONS = 3
 LONGEST_ANSWER = 40
+MOST_RUNS = 10
 
 
 def summary_text(task: Task, data: Json) -> str:
@@ -39,6 +40,7 @@ def _heading(task: Task, data: Json) -> str:
             f"({data['left_out_dissents']:,} dissenting)",
             data["unsigned_turns"] and f"{data['unsigned_turns']:,} turns of seats with no ballot",
         ),
+        "Doubtful": _doubtful(data["confirmed_by_absence"]),
         "Discarded": _discards(data),
         "Bounty": _figures(
             show(data["bounty"]), f"{show(data['paid'])} paid", f"{show(data['refunded'])} refunded"
@@ -54,6 +56,16 @@ def _heading(task: Task, data: Json) -> str:
 
 def _figures(*figures: object) -> str:
     return ", ".join(figure for figure in figures if isinstance(figure, str))
+
+
+def _doubtful(runs: list[list[int]]) -> str:
+    if not runs:
+        return ""
+    count = sum(last - first + 1 for first, last in runs)
+    named = ", ".join(f"{first}" if first == last else f"{first}-{last}" for first, last in runs[:MOST_RUNS])
+    rest = ", and more that --json lists" if len(runs) > MOST_RUNS else ""
+    steps = "step" if count == 1 else "steps"
+    return f"{count:,} {steps} confirmed only because turns were missing: {steps} {named}{rest}"
 
 
 def _discards(data: Json) -> str:
@@ -193,6 +205,7 @@ def _runs(numbers: set[int]) -> str:
 
 def _proof(proof: Json) -> str:
     verdict = "accepted" if proof["accepted"] else "REFUSED"
-    lines = [f"  leaf     {proof['leaf']}", *(f"  sibling  {node}" for node in proof["siblings"])]
+    lines = [f"  {name:<8} {proof[name]}" for name in ("contract", "decision", "question", "answer", "leaf")]
+    lines += [f"  sibling  {node}" for node in proof["siblings"]]
     heading = f"Merkle proof, {verdict} by verifyStep at block {proof['block']}"
     return "\n".join([heading, *lines, f"  root     {proof['root']}"])

@@ -6,7 +6,7 @@ pragma solidity 0.8.39;
 /// which no UTF-8 text starts. The zero word is no answer at all.
 library Answers {
     uint256 internal constant MAX_LENGTH = 4096;
-    bytes32 private constant HASHED = bytes32(bytes1(0xFF));
+    bytes32 internal constant HASHED = bytes32(bytes1(0xFF));
 
     /// @notice The answer is empty, too long, or a short one that looks like a hash.
     error AnswerNotVotable(uint256 length);

@@ -3,7 +3,7 @@ pragma solidity 0.8.39;
 
 import {FixedPointMathLib as Math} from "solady/src/utils/FixedPointMathLib.sol";
 
-import {ONE, Progress} from "../Types.sol";
+import {ONE, Progress, WHOLE_STEP} from "../../interfaces/Types.sol";
 
 /// @notice The confirm rule, as it applies to one roster.
 struct Threshold {
@@ -14,21 +14,24 @@ struct Threshold {
     // The weight of the whole roster, and of its heaviest seat.
     uint256 total;
     uint256 heaviest;
+    // The seats that are filled.
+    uint256 seats;
+    uint256 maxRounds;
+    bool independent;
 }
 
-/// @title The one rule that confirms a step, for direct votes and windows alike
+/// @title The one rule that confirms a step or gives it up, for direct votes and windows alike
 /// @dev Nothing here can overflow: weights, `lead` and `k` are 32 bits, and there are at most 32,000 turns.
 library ConfirmRule {
-    uint256 internal constant NO_WINNER = type(uint256).max;
-
     function thresholdOf(Progress memory progress, uint256[] memory weights) internal pure returns (Threshold memory) {
-        uint256 heaviest = 0;
-        uint256 total = 0;
+        (uint256 heaviest, uint256 total, uint256 seats) = (0, 0, 0);
         for (uint256 seat = 0; seat < weights.length; ++seat) {
             uint256 weight = weights[seat];
             (total, heaviest) = (Math.rawAdd(total, weight), Math.max(heaviest, weight));
+            if (weight != 0) seats = Math.rawAdd(seats, 1);
         }
-        return Threshold(progress.lead * heaviest, progress.k == ONE ? 0 : progress.k, total, heaviest);
+        uint256 k = progress.k == ONE ? 0 : progress.k;
+        return Threshold(progress.lead * heaviest, k, total, heaviest, seats, progress.maxRounds, progress.independent);
     }
 
     /// @notice Whether the leading answer is confirmed after `rounds` rounds.
@@ -49,13 +52,34 @@ library ConfirmRule {
         }
     }
 
-    /// @notice The candidate that is confirmed after `rounds` rounds, or `NO_WINNER`.
-    /// @param votes The weight of the valid votes for each candidate.
-    function winner(Threshold memory self, uint256 rounds, uint256[] memory votes) internal pure returns (uint256) {
-        (uint256 first, uint256 leader, uint256 runnerUp, uint256 others) = rank(votes);
-        return holds(self, rounds, leader, runnerUp, others) ? first : NO_WINNER;
+    /// @notice Whether an answer that `holds` would still hold if all the `outstanding` weight voted against it.
+    /// @dev Those turns count against its lead already, as missing ones.
+    function withstands(Threshold memory self, uint256 leader, uint256 others, uint256 outstanding)
+        internal
+        pure
+        returns (bool)
+    {
+        return leader * ONE >= self.k * (others + outstanding);
     }
 
+    /// @notice Whether a step that has confirmed nothing in `rounds` rounds has no more to come: they are used up, or it
+    /// is independent and could not confirm even if every remaining turn went to its leader.
+    function isOver(Threshold memory self, uint256 rounds, uint256 leader, uint256 runnerUp, uint256 others)
+        internal
+        pure
+        returns (bool)
+    {
+        if (!self.independent) return rounds == self.maxRounds;
+        return !holds(self, self.maxRounds, leader + (self.maxRounds - rounds) * self.total, runnerUp, others);
+    }
+
+    /// @notice The part of a step that each vote for its leader earns if it is left undecided after `rounds` rounds:
+    /// one turn's, if the leader has over half the weight of all the turns, and otherwise none.
+    function partPerVote(Threshold memory self, uint256 rounds, uint256 leader) internal pure returns (uint256) {
+        return self.independent && 2 * leader > rounds * self.total ? WHOLE_STEP / (rounds * self.seats) : 0;
+    }
+
+    /// @param votes The weight of the valid votes for each candidate.
     /// @return first The leading candidate, and then the weights that `holds` takes.
     function rank(uint256[] memory votes)
         internal
@@ -101,5 +125,10 @@ library ConfirmRule {
     /// @notice Whether enough weight has answered every round for a step to be split, rather than stalled.
     function hasQuorum(Threshold memory self, uint256 weight) internal pure returns (bool) {
         return 4 * weight >= 3 * self.total;
+    }
+
+    /// @notice No fewer turns than this make a quorum.
+    function turnsForQuorum(Threshold memory self) internal pure returns (uint256) {
+        return Math.divUp(3 * self.total, 4 * self.heaviest);
     }
 }

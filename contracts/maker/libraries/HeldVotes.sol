@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {MAX_SEATS} from "../Types.sol";
+import {MAX_SEATS} from "../../interfaces/Types.sol";
 
 /// @notice Each seat's right and wrong votes on the direct steps that reputation has yet to count.
 struct Held {

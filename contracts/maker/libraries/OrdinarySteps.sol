@@ -5,8 +5,8 @@ import {FixedPointMathLib as Math} from "solady/src/utils/FixedPointMathLib.sol"
 
 import {Answers} from "./Answers.sol";
 import {ConfirmRule, Threshold} from "./ConfirmRule.sol";
+import {Count, SeatCount, WRONG_VOTE} from "./Counts.sol";
 import {Records} from "./Records.sol";
-import {Count, WRONG_VOTE} from "./WindowTally.sol";
 
 /// @title The cheap way through a window's ordinary steps
 /// @notice A step is ordinary if it confirms a short answer, and its dissents are all votes for one or two rivals
@@ -24,7 +24,7 @@ library OrdinarySteps {
 
     /// @notice Tallies the steps from `step`, and returns the first that is not ordinary, or `last`.
     function tallyFrom(Count memory count, uint256 step, uint256 last) internal pure returns (uint256) {
-        if (count.fewestRounds > count.maxRounds) return step;
+        if (count.fewestRounds > count.threshold.maxRounds) return step;
         unchecked {
             for (; step < last; ++step) {
                 if (Records.numberAt(count.dissent) != step) {
@@ -66,7 +66,7 @@ library OrdinarySteps {
                 uint256 runnerUp = Math.max(uint64(sums >> 64), uint64(sums >> 128));
                 if (count.threshold.holds(round, agreeing, runnerUp, others)) break;
                 if (runnerUp > agreeing) return _takeBack(count, end);
-                if (++round > count.maxRounds) return _takeBack(count, end);
+                if (++round > count.threshold.maxRounds) return _takeBack(count, end);
             }
 
             (uint256 size, bytes32 mask) = (count.size, count.mask);
@@ -86,7 +86,7 @@ library OrdinarySteps {
     function _takeBack(Count memory count, uint256 end) private pure returns (bool ordinary) {
         for (uint256 position = count.dissent; position < end; position += Records.DISSENT_SIZE) {
             (, uint256 seat,) = Records.dissentAt(position);
-            count.seats[seat] -= WRONG_VOTE;
+            count.seats[seat] = count.seats[seat].minusWrongVote();
         }
         return false;
     }
@@ -95,7 +95,7 @@ library OrdinarySteps {
     /// that no turn counts twice.
     /// @param sums Three sums of 64 bits: the weight of all the dissents, of choice 1 and of choice 2. Other
     /// choices, and the seats' counts of wrong votes, only reach the bits above those.
-    function _addDissents(uint256[256] memory seats, uint256 position, uint256 sums, uint256 previous, uint256 limit)
+    function _addDissents(SeatCount[256] memory seats, uint256 position, uint256 sums, uint256 previous, uint256 limit)
         private
         pure
         returns (uint256, uint256)

@@ -3,19 +3,7 @@ pragma solidity 0.8.39;
 
 import {FixedPointMathLib as Math} from "solady/src/utils/FixedPointMathLib.sol";
 
-/// @notice A voter's reputation. It is all zero until it first changes.
-struct Standing {
-    uint16 points;
-    uint16 cap;
-    // The last day with work, and that day's votes.
-    uint24 day;
-    uint48 dayRight;
-    uint48 dayWrong;
-    // For an audit to count its logs against.
-    uint64 changes;
-    // What the points weigh on a roster, kept so that the power is taken only when they change.
-    uint32 weight;
-}
+import {Standing} from "../../interfaces/IReputationToken.sol";
 
 /// @title How votes and red flags change reputation
 library Reputation {

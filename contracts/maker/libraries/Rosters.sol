@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
-import {MAX_SEATS} from "../Types.sol";
+import {ISeating} from "../../interfaces/ISeating.sol";
+import {MAX_SEATS} from "../../interfaces/Types.sol";
 
 /// @notice A task's seats. A seat keeps its number while it is held; an empty one has no voter and no weight.
 struct Roster {
@@ -18,14 +19,12 @@ library Rosters {
     uint256 private constant WEIGHT_BITS = 28;
     uint256 private constant SIZE_SHIFT = 248;
 
-    error RosterFull();
-
     /// @notice Gives `voter` the first empty seat.
     function fill(Roster storage self, address voter) internal returns (uint256 seat) {
         seat = find(self, address(0));
         if (seat == NO_SEAT) {
             seat = size(self);
-            if (seat == MAX_SEATS) revert RosterFull();
+            if (seat == MAX_SEATS) revert ISeating.RosterFull();
             self.words[0] += 1 << SIZE_SHIFT;
         }
         self.voters[seat] = voter;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity 0.8.39;
 
+import {IStepRecord} from "../../interfaces/IStepRecord.sol";
 import {Records} from "./Records.sol";
 
-/// @title An append-only Merkle tree of a task's answers
-/// @notice Leaf `i` is the answer word of step `i`, or zero if it was left undecided. A parent is the hash of
-/// its two children, and a subtree with no leaves is zero. The depth is the bit length of the number of leaves,
-/// so a parent cannot pass for a leaf, and the root does not depend on how the steps were cut into windows.
+/// @title An append-only Merkle tree
+/// @notice A parent is the hash of its two children, and a subtree with no leaves is zero. The depth is the bit length
+/// of the number of leaves, so a parent cannot pass for a leaf.
 library StepTree {
     /// @dev A branch is a full subtree of 1,024 leaves, so one window completes at most one.
     uint256 private constant BRANCH_LEVEL = 10;
@@ -16,10 +16,20 @@ library StepTree {
         mapping(uint256 level => bytes32) frontier;
     }
 
-    /// @notice With these, a proof takes the answers of the step's own branch and the last one, and no others.
-    event BranchCompleted(uint256 indexed taskId, uint256 branch, bytes32 root);
+    /// @notice Appends leaves to a tree that has `size` of them.
+    function append(Tree storage self, uint256 taskId, uint256 size, bytes32[] memory leaves) internal {
+        uint256 odd = size & 1;
+        bytes32[] memory nodes = new bytes32[](1 + (odd + leaves.length) / 2);
+        bytes32 left = self.frontier[0];
+        for (uint256 i = 0; i < leaves.length; ++i) {
+            if ((size + i) & 1 == 0) left = leaves[i];
+            else nodes[1 + (odd + i) / 2] = _parent(left, leaves[i]);
+        }
+        self.frontier[0] = left;
+        _climb(self, taskId, size, nodes);
+    }
 
-    /// @notice Appends the answers of the first `count` records to a tree that has `size` leaves.
+    /// @notice As `append`, with the answers of the first `count` records as the leaves.
     function appendRecords(
         Tree storage self,
         uint256 taskId,
@@ -38,16 +48,6 @@ library StepTree {
         if ((size + count) & 1 == 1) self.frontier[0] = Records.answerAt(position + (count - 1) * recordSize, mask);
         _hashRecords(nodes, 1 + odd, position + odd * recordSize, recordSize, mask);
         _climb(self, taskId, size, nodes);
-    }
-
-    function appendLeaf(Tree storage self, uint256 taskId, uint256 size, bytes32 leaf) internal {
-        if (size & 1 == 0) {
-            self.frontier[0] = leaf;
-        } else {
-            bytes32[] memory nodes = new bytes32[](2);
-            nodes[1] = _parent(self.frontier[0], leaf);
-            _climb(self, taskId, size, nodes);
-        }
     }
 
     function root(Tree storage self, uint256 size) internal view returns (bytes32 node) {
@@ -75,7 +75,7 @@ library StepTree {
     function _climb(Tree storage self, uint256 taskId, uint256 size, bytes32[] memory nodes) private {
         uint256 count = nodes.length - 1;
         for (uint256 level = 1; count != 0; ++level) {
-            if (level == BRANCH_LEVEL) emit BranchCompleted(taskId, size >> level, nodes[1]);
+            if (level == BRANCH_LEVEL) emit IStepRecord.BranchCompleted(taskId, size >> level, nodes[1]);
             uint256 first = 1;
             if ((size >> level) & 1 == 1) (nodes[0], first) = (self.frontier[level], 0);
             uint256 width = count + 1 - first;

@@ -121,7 +121,7 @@ class ExpectedLogs:
     def match(self, event: events.Event) -> None:
         """Compare the event with the oldest expected log of its class."""
         for name, replayed in self._logs[type(event)].popleft().items():
-            if (logged := getattr(event.args, name)) != replayed:
+            if (logged := getattr(event, name)) != replayed:
                 check = next(check for check, classes in _CHECKS.items() if type(event) in classes)
                 fault = f"a {event.name} log has {name} {show(logged)}, but it should be {show(replayed)}"
                 self._findings.fail(check, fault)
@@ -157,6 +157,8 @@ class Totals:
     direct_votes: int = 0
     # Turns of seats that had no ballot in a window.
     unsigned_turns: int = 0
+    # The steps that would not have confirmed if their absent turns had been dissents, as runs from first to last.
+    confirmed_by_absence: list[list[int]] = field(default_factory=list)
     relay_pay: int = 0
     refunded: int = 0
     checkpoint: bytes | None = None
@@ -172,6 +174,13 @@ class Totals:
     # Valid answers that the relay recorded as absent, and those of them against the confirmed answer.
     left_out: int = 0
     left_out_dissents: int = 0
+
+    def note_absence(self, step: int) -> None:
+        runs = self.confirmed_by_absence
+        if runs and runs[-1][1] == step - 1:
+            runs[-1][1] = step
+        else:
+            runs.append([step, step])
 
     @property
     def votes(self) -> int:

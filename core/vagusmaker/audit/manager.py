@@ -11,13 +11,13 @@ from vagusmaker.audit.snapshot import Snapshot
 from vagusmaker.chain import events
 from vagusmaker.chain.deployment import NOBODY
 from vagusmaker.chain.events import Departure, SignalSource
-from vagusmaker.chain.task import Status, Task
+from vagusmaker.chain.task import CANCEL_GRACE, MAX_GRACE_DELAY, Safety, Status, Task
 from vagusmaker.protocol import reputation
 from vagusmaker.protocol.answers import NO_ANSWER
-from vagusmaker.protocol.merkle import BRANCH_SIZE, StepTree, checkpoint_block
+from vagusmaker.protocol.merkle import BRANCH_SIZE, StepTree, checkpoint_block, leaf_of
 from vagusmaker.protocol.reputation import Standing
 from vagusmaker.protocol.settlement import Outcome, divide_pay
-from vagusmaker.protocol.window import StepVotes
+from vagusmaker.protocol.window import StepVotes, Window
 
 # Given decided steps in order: the state that each started from, and its word, or NO_ANSWER if undecided.
 OnDecided = Callable[[Sequence[bytes], Sequence[bytes]], None]
@@ -42,7 +42,8 @@ class ManagerReplay:
         # NOBODY in direct mode, and None until the logs name one.
         self.relay: str | None = None
         self.moved_at = 0
-        self.closes_at = 0
+        # When the grace period ends if nothing pauses it, and how long the task had been paused before it began.
+        self._closes_at = self._paused_before = 0
         self._unspent = task.terms.bounty
         self._tree = StepTree()
         self._on_decided = on_decided
@@ -51,7 +52,14 @@ class ManagerReplay:
     def step(self) -> int:
         return self._tree.size
 
-    def settle(self, outcome: Outcome, steps: Sequence[StepVotes], played: Played, now: int) -> None:
+    def settle(
+        self,
+        outcome: Outcome,
+        steps: Sequence[StepVotes],
+        played: Played,
+        now: int,
+        window: Window | None = None,
+    ) -> None:
         if self.step + outcome.decided + outcome.split > self.task.terms.steps:
             self.findings.fail(Check.TALLIES, "the votes go past the task's last step")
         self.safety.require_settlement(outcome.decided, self.moved_at, now)
@@ -60,17 +68,22 @@ class ManagerReplay:
             undecided = [step for step in decided if step.answer == NO_ANSWER]
             self.totals.undecided += len(undecided)
             self.totals.undecided_votes += sum(bool(turn) for step in undecided for *_, turn in step.dissents)
+        self._pay(outcome)
         if outcome.confirmed:
-            self._pay(outcome)
             self.roster.reward(outcome.right, outcome.wrong, self.relay == NOBODY, now)
-        self.advance([step.answer for step in decided], played, now)
+        words = leaves = [step.answer for step in decided]
+        if window and window.questions:
+            leaves = [leaf_of(word, window.question(index)) for index, word in enumerate(words)]
+        self.advance(words, leaves, played, now, last=bool(window and window.last))
         if outcome.split and self.status is Status.OPEN:
             self.status = Status.SPLIT
             self.expected.add(events.StepSplit, step=self.step)
 
-    def advance(self, words: Sequence[bytes], played: Played, now: int) -> None:
+    def advance(
+        self, words: Sequence[bytes], leaves: Sequence[bytes], played: Played, now: int, last: bool = False
+    ) -> None:
         task = self.task
-        for branch, root in enumerate(self._tree.append(words), (self.step - len(words)) // BRANCH_SIZE):
+        for branch, root in enumerate(self._tree.append(leaves), (self.step - len(words)) // BRANCH_SIZE):
             self.expected.add(events.BranchCompleted, branch=branch, root=root)
         if self._on_decided:
             self._on_decided(played.states[: len(words)], words)
@@ -82,10 +95,25 @@ class ManagerReplay:
         self.expected.add(
             events.Settled, step=self.step, state=self.state, root=fields[2], checkpoint=checkpoint
         )
-        if self.rules.is_goal(self.step, self.state):
+        if last if task.terms.open_ended else self.rules.is_goal(self.step, self.state):
             self.end(Status.COMPLETED, now)
         elif self.step == task.terms.steps:
             self.end(Status.FAILED, now)
+
+    def cancel(self, now: int) -> None:
+        self._closes_at, self._paused_before = now + CANCEL_GRACE, self.safety.paused_for(now)
+        self.expected.add(events.TaskCancelled, closes_at=self._closes_at)
+
+    def close(self, now: int) -> None:
+        is_version_1 = self.task.deployment.version == 1
+        if self.safety.state is Safety.SHUTDOWN:
+            return self.end(Status.CANCELLED if is_version_1 else Status.SHUTDOWN, now)
+        delay = min(self.safety.paused_for(now) - self._paused_before, MAX_GRACE_DELAY)
+        if is_version_1 or self.status is Status.SPLIT:
+            delay = 0
+        if not self._closes_at or now < self._closes_at + delay:
+            raise Derailed(Check.LOGS, "no earlier log explains this TaskEnded log")
+        return self.end(Status.CANCELLED, now)
 
     def end(self, status: Status, now: int) -> None:
         self.roster.count_held(now)

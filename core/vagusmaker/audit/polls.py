@@ -11,9 +11,11 @@ from vagusmaker.chain.task import Task
 from vagusmaker.history import History, Settlement, direct_rounds
 from vagusmaker.kinds.base import Kind
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
+from vagusmaker.protocol.merkle import leaf_of
 from vagusmaker.protocol.reputation import WEIGHT_UNIT
 from vagusmaker.protocol.rule import ONE, Tally
-from vagusmaker.protocol.window import ABSENT, Turn
+from vagusmaker.protocol.settlement import verdict_of
+from vagusmaker.protocol.window import ABSENT, ABSTAINED, Turn
 
 Ending = Literal["confirmed", "resolved", "undecided", "split", "open"]
 TurnKind = Literal["vote", "illegal", "abstained", "absent"]
@@ -108,15 +110,34 @@ class Poll:
             ratio = leader * 100 // sum(others) / 100
             figures += f"; the leader has {ratio:g} times all other votes, and needs {rule.k / ONE:g}"
         if ending == "confirmed":
-            return f"Confirmed in round {last['round']}, the first to meet the rule: {figures}."
+            verdict = verdict_of(rule, self.settlement.weights, self._legal_rounds(index))
+            doubt = " It would not have confirmed if the absent turns had been dissents." * bool(
+                verdict and verdict.waits
+            )
+            return f"Confirmed in round {last['round']}, the first to meet the rule: {figures}.{doubt}"
+        if last["round"] < rule.max_rounds:
+            return f"Left undecided after round {last['round']}, since no later votes could confirm it: {figures}."
         outcome = "Left undecided" if ending == "undecided" else "Split, for a person to decide"
         return f"{outcome}: after all {last['round']} rounds, {figures}."
+
+    def leaf(self, index: int) -> bytes:
+        is_sealed = self.settlement.resolved and self._task.deployment.version > 1
+        return leaf_of(self.steps[index].answer, self.settlement.question(index), is_sealed)
+
+    def _legal_rounds(self, index: int) -> list[list[Turn]]:
+        return [
+            [
+                ABSTAINED if self.turn_kind(index, number, seat, turn) == "illegal" else turn
+                for seat, turn in enumerate(turns)
+            ]
+            for number, turns in enumerate(self.rounds(index), 1)
+        ]
 
     @cached_property
     def _illegal(self) -> set[tuple[int, int]]:
         """The round and seat of each red flag. Only the last step of a window, or the last vote, can have one."""
         settlement = self.settlement
-        if settlement.window:
+        if settlement.window and self.steps:
             words = play(self._rules, settlement.window, self.steps).illegal
             return {(number, seat) for number, seat, turn in self.steps[-1].dissents if turn in words}
         if settlement.votes and (vote := settlement.votes[-1]).answer:

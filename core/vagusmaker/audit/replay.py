@@ -1,6 +1,6 @@
 """The replay. Each log either records somebody's action, or must be an expected consequence of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,9 @@ from vagusmaker.chain.events import Departure, Event, SignalSource
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
-from vagusmaker.protocol.settlement import Outcome, count_votes, first_confirmation, is_split, tally_steps
+from vagusmaker.protocol.merkle import leaf_of
+from vagusmaker.protocol.rule import ONE
+from vagusmaker.protocol.settlement import Verdict, check_questions, tally_steps, verdict_of
 from vagusmaker.protocol.window import (
     ABSENT,
     ABSTAINED,
@@ -23,11 +25,8 @@ from vagusmaker.protocol.window import (
     StepVotes,
     Turn,
     ballot_digest,
-    hash_window,
     unpack_steps,
 )
-
-CANCEL_GRACE = 600
 
 
 class SeatEvidence(NamedTuple):
@@ -65,7 +64,8 @@ class Replay:
         self._rounds: list[list[Turn]] = []
         self._rounds_for = (-1, -1)
         self._texts: dict[bytes, bytes] = {}
-        self._heard_at = 0
+        # When the latest came, and when the step first waited for outstanding turns.
+        self._heard_at = self._waiting_since = 0
 
     def apply(self, event: Event, now: int) -> Cast | None:
         """Replay the next log, given its block's time. Returns the turns that it holds, if any."""
@@ -85,7 +85,7 @@ class Replay:
         roster, safety = manager.roster, manager.safety
         match event:
             case events.TaskCreated():
-                rule = (*task.rule, task.independent)
+                rule = (*task.rule[:3], task.independent)
                 self._expected.add(
                     events.TaskCreated, sponsor=task.sponsor, terms=task.terms, rule=rule, state=manager.state
                 )
@@ -105,8 +105,8 @@ class Replay:
             ):
                 roster.advance_epoch()
                 self._roster_changed = False
-            case events.SplitDeclared():
-                self._declare_split(event.seat, now)
+            case events.StepConcluded():
+                self._conclude(event.seat, now)
             case events.StepResolved():
                 self._resolve(event.step, event.answer, now)
             case events.StepReopened():
@@ -114,10 +114,9 @@ class Replay:
                 manager.attempt, manager.moved_at = manager.attempt + 1, now
                 roster.advance_epoch()
             case events.TaskCancelled():
-                manager.closes_at = now + CANCEL_GRACE
-                self._expected.add(events.TaskCancelled, closes_at=manager.closes_at)
-            case events.TaskEnded() if 0 < manager.closes_at <= now or safety.state is Safety.SHUTDOWN:
-                manager.end(Status.CANCELLED, now)
+                manager.cancel(now)
+            case events.TaskEnded():
+                manager.close(now)
             case events.CapabilityGranted():
                 safety.grant(event.holder, event.expires_at, now)
             case events.ToneRead():
@@ -144,7 +143,8 @@ class Replay:
             raise Derailed(Check.MOVES, "the answer that a person gave to resolve the split is illegal")
         self._note_texts([answer])
         manager.totals.resolved += 1
-        manager.advance([word], Played([manager.state], after), now)
+        leaf = leaf_of(word, resolved=self._task.deployment.version > 1)
+        manager.advance([word], [leaf], Played([manager.state], after), now)
 
     def _end_split(self, step: int) -> None:
         manager = self._manager
@@ -172,7 +172,8 @@ class Replay:
         window = event.window
         self._require_open(direct=False)
         proofs = self._check_ballots(event, now)
-        if window[:5] != (task.id, self._roster.epoch, manager.attempt, manager.step, manager.state):
+        position = (task.id, self._roster.epoch, manager.attempt, manager.step, manager.state)
+        if (window[:5], window.terms_hash) != (position, task.terms_hash):
             raise Derailed(Check.LOGS, "a window does not continue from the step and state in earlier logs")
 
         check, weights = Check.TALLIES, self._roster.weights
@@ -183,6 +184,8 @@ class Replay:
             played = play(manager.rules, window, steps)
             check = Check.TALLIES
             outcome = tally_steps(task.rule, task.independent, weights, signers, steps, played.illegal)
+            has_majority = 2 * sum(weights[seat] for seat in signers) > sum(weights)
+            check_questions(window, task.terms.open_ended, has_majority, outcome)
         except InvalidWindow as error:
             raise Derailed(check, str(error), window.first_step + error.step) from None
         self._note_texts(event.texts)
@@ -192,9 +195,10 @@ class Replay:
 
         unsigned = sum(map(bool, weights)) - len(signers)
         manager.totals.unsigned_turns += unsigned and unsigned * sum(step.rounds for step in steps)
+        self._note_absences(steps, signers, played.illegal)
         finished = outcome.decided + outcome.split
-        if finished:
-            manager.settle(outcome, steps, played, now)
+        if finished or window.last:
+            manager.settle(outcome, steps, played, now, window)
         total = sum(weights)
         for seat, voter, proof in proofs:
             if seat in outcome.flagged:
@@ -225,16 +229,34 @@ class Replay:
             self._tally_votes(now)
         return cast
 
-    def _declare_split(self, seat: int, now: int) -> None:
+    def _conclude(self, seat: int, now: int) -> None:
         self._require_open(direct=True)
-        self._manager.safety.require_vote(self._roster.voter_in(seat), now)
-        split = is_split(self._task.rule, self._roster.weights, self._open_rounds())
-        if not split or now < max(self._heard_at, self._manager.safety.resumed_at) + self._task.deadline:
+        safety = self._manager.safety
+        safety.require_vote(self._roster.voter_in(seat), now)
+        verdict = verdict_of(self._task.rule, self._roster.weights, self._open_rounds())
+        since = (max(time, safety.resumed_at) for time in (self._heard_at, self._waiting_since))
+        if not verdict or now < self._task.due_at(*since):
             raise Derailed(
-                Check.TALLIES,
-                "a step was declared split before enough seats had voted, or before the deadline",
+                Check.TALLIES, "a step was concluded before enough seats had voted, or before the deadline"
             )
-        self._settle_votes(self._rounds, NO_ANSWER, now)
+        self._settle_votes(verdict, now)
+
+    def _note_absences(
+        self, steps: Sequence[StepVotes], signers: Sequence[int], illegal: Collection[bytes]
+    ) -> None:
+        """Note the steps that confirmed only because turns were absent. Only `k` can be met that way."""
+        rule, weights = self._task.rule, self._roster.weights
+        all_signed = len(signers) == sum(map(bool, weights))
+        for number, step in enumerate(steps if rule.k != ONE else (), self._manager.step):
+            if step.answer == NO_ANSWER or (
+                all_signed and all(turn is not ABSENT for *_, turn in step.dissents)
+            ):
+                continue
+            rounds = step.to_rounds(len(weights), signers)
+            if illegal and step is steps[-1]:
+                rounds = [[ABSTAINED if turn in illegal else turn for turn in turns] for turns in rounds]
+            if (verdict := verdict_of(rule, weights, rounds)) and verdict.waits:
+                self._manager.totals.note_absence(number)
 
     def _require_open(self, direct: bool) -> None:
         manager = self._manager
@@ -243,14 +265,14 @@ class Replay:
             raise Derailed(Check.LOGS, "votes were logged while the task was closed to them")
 
     def _check_ballots(self, event: events.WindowSubmitted, now: int) -> list[SeatEvidence]:
-        domain, window_hash = self._task.deployment.domain, hash_window(event.window)
+        domain = self._task.deployment.domain
         proofs: list[SeatEvidence] = []
         for seat, proof, signature in event.ballots:
             voter = self._roster.voter_in(seat)
             if proofs and seat <= proofs[-1].seat:
                 raise Derailed(Check.SIGNATURES, f"the ballot of seat {seat} is repeated or out of order")
             try:
-                signer = recover(ballot_digest(domain, window_hash, seat, proof), signature)
+                signer = recover(ballot_digest(domain, event.window, seat, proof), signature)
             except BadSignature:
                 signer = None
             if signer != voter:
@@ -262,7 +284,7 @@ class Replay:
 
     def _check_sender(self, event: events.VoteCast, voter: str) -> None:
         """A direct vote is signed by being sent, so its transaction must say what its log does."""
-        manager, contract = self._manager, self._task.deployment.voter
+        manager, contract = self._manager, self._task.deployment.direct
         sent = self._task.chain.request("eth_getTransactionByHash", [event.tx_hash])
         unverified = partial(self._findings.unavailable, [Check.SIGNATURES])
         if sent is None:
@@ -278,13 +300,13 @@ class Replay:
             return
         vote = (event.round, event.answer, event.next_state, event.proof)
         logged = (self._task.id, self._roster.epoch, manager.step, manager.state, *vote)
-        if sent["from"].lower() != voter.lower() or turn != logged:
+        if sent["from"].lower() != voter.lower() or turn[: len(logged)] != logged:
             self._findings.fail(Check.SIGNATURES, f"{voter} did not send the vote of seat {event.seat}")
         manager.totals.direct_votes += 1
 
     def _open_rounds(self) -> list[list[Turn]]:
         if self._rounds_for != (current := (self._manager.step, self._roster.epoch)):
-            self._rounds, self._rounds_for = [], current
+            self._rounds, self._rounds_for, self._waiting_since = [], current, 0
             self._note_texts(())
         return self._rounds
 
@@ -298,18 +320,20 @@ class Replay:
         self._heard_at = now
 
     def _tally_votes(self, now: int) -> None:
-        rule, rounds, weights = self._task.rule, self._rounds, self._roster.weights
-        count, answer = first_confirmation(rule, weights, rounds)
-        everyone = all(turn is not ABSENT for turn, weight in zip(rounds[-1], weights, strict=True) if weight)
-        if answer != NO_ANSWER or (len(rounds) == rule.max_rounds and everyone):
-            self._settle_votes(rounds[:count], answer, now)
+        verdict = verdict_of(self._task.rule, self._roster.weights, self._rounds)
+        if verdict is None:
+            return
+        # Version 1 confirmed a step whatever its outstanding turns might have said.
+        if verdict.waits and (verdict.answer == NO_ANSWER or self._task.deployment.version > 1):
+            self._waiting_since = self._waiting_since or now
+        else:
+            self._settle_votes(verdict, now)
 
-    def _settle_votes(self, rounds: list[list[Turn]], answer: bytes, now: int) -> None:
-        manager, voters = self._manager, self._roster.voters
-        seated = [seat for seat, voter in enumerate(voters) if voter]
-        steps = [StepVotes.from_rounds(rounds, answer, seated)]
-        confirmed = answer != NO_ANSWER
-        decided = confirmed or self._task.independent
-        outcome = Outcome(decided, confirmed, not decided, *count_votes(len(voters), seated, steps), [])
-        after = manager.rules.next_state(manager.step, manager.state, answer) if confirmed else None
+    def _settle_votes(self, verdict: Verdict, now: int) -> None:
+        manager, task, answer = self._manager, self._task, verdict.answer
+        seated = [seat for seat, voter in enumerate(self._roster.voters) if voter]
+        steps = [StepVotes.from_rounds(self._rounds[: verdict.rounds], answer, seated)]
+        outcome = tally_steps(task.rule, task.independent, self._roster.weights, seated, steps)
+        self._note_absences(steps, seated, ())
+        after = manager.rules.next_state(manager.step, manager.state, answer) if outcome.confirmed else None
         manager.settle(outcome, steps, Played([manager.state], after or manager.state), now)

@@ -41,6 +41,8 @@ class UnknownRules:
 
     def play(self, window: Window, steps: Sequence[StepVotes]) -> Played:
         """One call for the whole window."""
+        if not steps:
+            return Played((), window.state)
         fields = (window.first_step, window.state, window.width, window.steps, window.rivals)
         _, end, illegal = self._contract.read("play", self._params, *fields)
         # A rival that no dissent names takes up a number too.

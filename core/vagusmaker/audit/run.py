@@ -161,7 +161,7 @@ class _Audit:
         totals = self._totals
         surplus = f"; the escrow also holds {self._surplus:,} units that nobody is owed"
         return {
-            Check.BYTECODE: "the nine contracts are this release's, and the rules are known",
+            Check.BYTECODE: f"the contracts are version {self._task.deployment.version}'s, and the rules are known",
             Check.LOGS: f"{self._counts.total():,} logs match the counts and the hash stored on chain",
             Check.SIGNATURES: f"{totals.ballots:,} ballots and {totals.direct_votes:,} direct votes verified",
             Check.TALLIES: f"{totals.steps:,} steps tallied again, and all match the chain",

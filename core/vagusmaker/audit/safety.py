@@ -31,6 +31,8 @@ class SafetyReplay:
         # When the oracle was last heard. Until its first reading, that is when `ANSState` was deployed.
         self.heartbeat = 0
         self.resumed_at = 0
+        # The seconds in which the task or the system was not SAFE, up to the last change of state.
+        self._paused_for = self._changed_at = 0
         # When each seated voter's capability expires.
         self.expiries: dict[str, int] = {}
         self._flagged: set[str] = set()
@@ -39,6 +41,9 @@ class SafetyReplay:
     @property
     def state(self) -> Safety:
         return max(tone.state for tone in self._tones.values())
+
+    def paused_for(self, now: int) -> int:
+        return self._paused_for + (0 if self.state is Safety.SAFE else now - self._changed_at)
 
     def read_tone(self, scope: int, vti: int, evidence: bytes, now: int) -> None:
         tone = self._tones[scope]
@@ -110,6 +115,7 @@ class SafetyReplay:
         return brake.allowance(max(tone.peak for tone in self._tones.values()))
 
     def _enter(self, scope: int, state: Safety, now: int) -> None:
+        self._paused_for, self._changed_at = self.paused_for(now), now
         tone = self._tones[scope]
         tone.state = state
         if state is Safety.DANGER:

@@ -19,7 +19,7 @@ from vagusmaker.protocol.answers import WORD, keccak
 _T = TypeVar("_T")
 _CAPABILITY = "{}'s capability"
 _REPUTATION = "{}'s reputation"
-_NAME, _VERSION = b"VagusMaker", b"1"
+_NAME = b"VagusMaker"
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _read(task: Task, block: int, joined: list[Event]) -> Snapshot:
     counts = {
         "TaskCreated": 1,
         "WindowSubmitted": parts.voter.read("windowCount", task.id, block=block),
-        "VoteCast": parts.voter.read("directVotes", task.id, block=block).votes_cast,
+        "VoteCast": parts.direct.read("directVotes", task.id, block=block).votes_cast,
         "Settled": view.settlements,
         "EpochAdvanced": view.epoch,
         "StepReopened": view.attempt,
@@ -87,8 +87,8 @@ def _read(task: Task, block: int, joined: list[Event]) -> Snapshot:
     counts |= {_REPUTATION.format(voter): standing.changes for voter, standing in standings.items()}
     accounts = (voters | relays | {task.sponsor}) - {NOBODY}
     claimable = {each: parts.manager.read("claimable", token.address, each, block=block) for each in accounts}
-    root = parts.manager.read("rootOf", task.id, block=block)
-    tasks = parts.manager.read("taskCount", block=block)
+    root = parts.record.read("rootOf", task.id, block=block)
+    tasks = parts.manager.read("taskCount", block=block) - parts.first_task + 1
     return Snapshot(view, block_hash, root, tasks, counts, tones, held, standings, claimable, balance)
 
 
@@ -168,7 +168,7 @@ def check_escrow(task: Task, snapshot: Snapshot, findings: Findings) -> int:
 
 
 def check_bytecode(deployment: Deployment, findings: Findings) -> None:
-    """Whether the deployment is this release's code, with its contracts linked only to each other."""
+    """Whether the deployment is the code of its version, with its contracts linked only to each other."""
     immutables = _immutables(deployment)
     for contract in deployment.contracts:
         if fault := _difference(contract, immutables):
@@ -208,15 +208,16 @@ def _difference(contract: Contract, immutables: dict[str, bytes]) -> str | None:
 def _immutables(deployment: Deployment) -> dict[str, bytes]:
     """The value of each immutable variable, by its name in the source."""
     wiring = {part.upper(): int(getattr(deployment, part).address, 16).to_bytes(WORD) for part in PARTS}
+    version = b"%d" % deployment.version
     # The rest are those of OpenZeppelin's EIP712.
     return wiring | {
         "_cachedChainId": deployment.chain.chain_id.to_bytes(WORD),
         "_cachedDomainSeparator": deployment.domain,
         "_cachedThis": wiring["VOTER"],
         "_hashedName": keccak(_NAME),
-        "_hashedVersion": keccak(_VERSION),
+        "_hashedVersion": keccak(version),
         "_name": _short_string(_NAME),
-        "_version": _short_string(_VERSION),
+        "_version": _short_string(version),
     }
 
 

@@ -21,7 +21,7 @@ from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Stor
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed
-from vagusmaker.protocol.merkle import BRANCH_SIZE, prove
+from vagusmaker.protocol.merkle import BRANCH_SIZE, Decision, prove
 
 _SMALL = (
     events.TaskCreated,
@@ -33,8 +33,14 @@ _SMALL = (
     events.Settled,
     events.BranchCompleted,
 )
-_VOTES = (events.WindowSubmitted, events.VoteCast, events.SplitDeclared, events.StepResolved)
-_DECIDED = ("confirmed", "resolved", "undecided")
+_VOTES = (
+    events.WindowSubmitted,
+    events.VoteCast,
+    events.StepConcluded,
+    events.SplitDeclared,
+    events.StepResolved,
+)
+_DECIDED = {"confirmed": Decision.VOTED, "resolved": Decision.RESOLVED, "undecided": Decision.UNDECIDED}
 
 
 @dataclass(frozen=True)
@@ -92,15 +98,12 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
             leaves if own == tail else _leaves(_polls_between(task, kind, small, tail, size, block), tail)
         )
         branches = [event.root for event in small if isinstance(event, events.BranchCompleted)]
-        leaf, siblings = leaves[step - own], prove(step, leaves, branches, last_leaves)
-        answer = None if leaf == NO_ANSWER else show(leaf)
-        proof = {
-            "leaf": f"0x{leaf.hex()}",
-            "siblings": [f"0x{node.hex()}" for node in siblings],
-            "root": f"0x{manager.read('rootOf', task.id, block=block).hex()}",
-            "block": block,
-            "accepted": manager.read("verifyStep", task.id, step, leaf, siblings, block=block),
-        }
+        settlement, index = holding[-1].settlement, step - holding[-1].first_step
+        word = settlement.steps[index].answer
+        answer = None if word == NO_ANSWER else show(word)
+        siblings = prove(step, leaves, branches, last_leaves)
+        claim = (_DECIDED[status], settlement.question(index) or NO_ANSWER, settlement.text(word))
+        proof = _checked_proof(task, step, claim, leaves[step - own], siblings, block)
     question = None
     if kind:
         with suppress(EvidenceInvalid, EvidenceUnavailable):
@@ -110,6 +113,30 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
             )
     name = kind.name if kind and question is not None else None
     return StepDetail(task.id, step, status, reason, name, question, f"0x{state.hex()}", answer, shown, proof)
+
+
+def _checked_proof(
+    task: Task,
+    step: int,
+    claim: tuple[Decision, bytes, bytes],
+    leaf: bytes,
+    siblings: list[bytes],
+    block: int,
+) -> Json:
+    """`claim` is who decided the step, its question and its answer. Version 1 can verify only the leaf."""
+    record, (decision, question, answer) = task.deployment.record, claim
+    verified = claim if task.deployment.version > 1 else (leaf,)
+    return {
+        "decision": decision.name.lower(),
+        "question": f"0x{question.hex()}",
+        "answer": f"0x{answer.hex()}",
+        "leaf": f"0x{leaf.hex()}",
+        "siblings": [f"0x{node.hex()}" for node in siblings],
+        "root": f"0x{record.read('rootOf', task.id, block=block).hex()}",
+        "contract": record.address,
+        "block": block,
+        "accepted": record.read("verifyStep", task.id, step, *verified, siblings, block=block),
+    }
 
 
 def _polls_between(
@@ -126,11 +153,11 @@ def _polls_between(
 
 
 def _leaves(found: Sequence[Poll], first: int) -> list[bytes]:
-    """The words of the decided steps in the branch that starts at `first`."""
+    """The leaves of the decided steps in the branch that starts at `first`."""
     return [
-        step.answer
+        poll.leaf(index)
         for poll in found
-        for index, step in enumerate(poll.steps)
+        for index in range(len(poll.steps))
         if first <= poll.first_step + index < first + BRANCH_SIZE and poll.ending(index) in _DECIDED
     ]
 

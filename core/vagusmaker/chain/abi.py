@@ -12,7 +12,7 @@ from eth_abi.exceptions import DecodingError, EncodingError
 from eth_utils.abi import collapse_if_tuple
 from eth_utils.address import to_checksum_address
 
-from vagusmaker.chain.artifacts import all_artifacts
+from vagusmaker.chain.artifacts import all_artifacts, earlier_artifacts
 from vagusmaker.chain.events import Event, event_class
 from vagusmaker.errors import BadInput
 from vagusmaker.protocol.answers import keccak
@@ -130,7 +130,7 @@ def shipped_abi() -> Abi:
         {"type": "error", "name": "Error", "inputs": [{"name": "message", "type": "string"}]},
         {"type": "error", "name": "Panic", "inputs": [{"name": "code", "type": "uint256"}]},
     ]
-    entries = [entry for artifact in all_artifacts() for entry in artifact.abi]
+    entries = [entry for artifact in earlier_artifacts() + all_artifacts() for entry in artifact.abi]
     return Abi(built_in + [entry for entry in entries if entry["type"] in ("error", "event")])
 
 

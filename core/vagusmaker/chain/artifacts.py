@@ -10,6 +10,8 @@ from vagusmaker.errors import BadInput, require_format
 
 FOLDER = Path(__file__).parent.parent / "artifacts"
 FORMAT = 1
+# The version of the contracts that this release deploys.
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,14 @@ class Artifact:
 
 
 @cache
-def load_artifact(name: str) -> Artifact:
-    return Artifact.from_file(FOLDER / f"{name}.json")
+def load_artifact(name: str, version: int = VERSION) -> Artifact:
+    """Earlier versions are kept so that their deployments can still be read, audited and wound up."""
+    return Artifact.from_file((FOLDER if version == VERSION else FOLDER / f"v{version}") / f"{name}.json")
 
 
 def all_artifacts() -> list[Artifact]:
     return [load_artifact(path.stem) for path in sorted(FOLDER.glob("*.json"))]
+
+
+def earlier_artifacts() -> list[Artifact]:
+    return [load_artifact(path.stem, int(path.parent.name[1:])) for path in sorted(FOLDER.glob("v*/*.json"))]

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import cast
 
-from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.artifacts import VERSION, load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce
@@ -29,7 +29,11 @@ PARTS = {
     "ans": "ANSState",
     "brake": "VagalBrake",
     "inbox": "AfferentInbox",
+    "direct": "DirectVoting",
+    "record": "StepRecord",
 }
+# In version 1, the jobs of these two were done by other parts.
+_VERSION_1_PARTS = {"direct": "voter", "record": "manager"}
 NOBODY = "0x" + "0" * 40
 # The scope of the whole system, in `ANSState` and the inbox. Tasks count from 1.
 SYSTEM = 0
@@ -46,15 +50,32 @@ class Deployment:
     ans: Contract
     brake: Contract
     inbox: Contract
+    direct: Contract
+    record: Contract
+    version: int = VERSION
 
     @classmethod
     def at(cls, chain: Chain, manager: str) -> "Deployment":
         """Find the other contracts from the address of the MicroTaskManager."""
         contract = Contract(chain, load_artifact(PARTS["manager"]), manager)
+        try:
+            version = contract.read("version")
+        except Reverted:
+            version = 1
+        if version not in range(1, VERSION + 1):
+            raise BadInput(
+                f"the contract at {contract.address} is not a MicroTaskManager of version {VERSION} or earlier; "
+                "check the address, or upgrade VagusMaker"
+            )
         with suppress(Reverted):
-            if (addresses := contract.read("parts")).manager == contract.address:
-                artifacts = map(load_artifact, PARTS.values())
-                return cls(*(Contract(chain, *part) for part in zip(artifacts, addresses, strict=True)))
+            addresses = Contract(chain, load_artifact(PARTS["manager"], version), manager).read("parts")
+            if addresses.manager == contract.address:
+                parts = {
+                    part: Contract(chain, load_artifact(PARTS[part], version), address)
+                    for part, address in addresses._asdict().items()
+                }
+                shared = {part: parts[other] for part, other in _VERSION_1_PARTS.items()}
+                return cls(**shared | parts, version=version)
         raise BadInput(f"the contract at {contract.address} is not a MicroTaskManager; check the address")
 
     @property
@@ -63,7 +84,22 @@ class Deployment:
 
     @property
     def contracts(self) -> list[Contract]:
-        return [getattr(self, part) for part in PARTS]
+        return list(dict.fromkeys(getattr(self, part) for part in PARTS))
+
+    @cached_property
+    def first_task(self) -> int:
+        return 1 if self.version == 1 else int(self.manager.read("firstTaskId"))
+
+    @cached_property
+    def predecessor(self) -> "Deployment | None":
+        """The deployment that holds the tasks before `first_task`."""
+        address = NOBODY if self.version == 1 else self.manager.read("predecessor")
+        return None if address == NOBODY else Deployment.at(self.chain, address)
+
+    def task_home(self, task_id: int) -> "Deployment":
+        """This deployment, or the predecessor that holds the task."""
+        is_earlier = 0 < task_id < self.first_task
+        return self.predecessor.task_home(task_id) if is_earlier and self.predecessor else self
 
     @cached_property
     def first_block(self) -> int:
@@ -72,7 +108,7 @@ class Deployment:
     @cached_property
     def domain(self) -> bytes:
         """The EIP-712 domain separator, which binds a ballot to this chain and these contracts."""
-        return domain_separator(self.chain.chain_id, self.voter.address)
+        return domain_separator(self.chain.chain_id, self.voter.address, self.version)
 
     def cursor(
         self, classes: Sequence[type[Event]], first: int | None = None, topic1: Topics = None
@@ -94,27 +130,33 @@ class Deployment:
 
 
 def deploy(
-    sender: Sender, governor: str, guardian: str, oracle: str, first_nonce: int | None = None
+    sender: Sender,
+    governor: str,
+    guardian: str,
+    oracle: str,
+    first_nonce: int | None = None,
+    predecessor: str | None = None,
 ) -> Deployment:
     """Deploy the contracts, permanently linked to each other. The sender gets no role.
 
-    With a `first_nonce` that `can_go_on` accepts, it finishes the deployment that began there.
+    With a `first_nonce` that `can_go_on` accepts, it finishes the deployment that began there. With the address
+    of a `predecessor`, its tasks are numbered on from that manager's.
     """
     chain = sender.chain
     with chain.turn(sender.address):
         first = next_nonce(chain, sender.address) if first_nonce is None else first_nonce
         parts = _parts(sender, first)
         addresses = tuple(contract.address for contract in parts.values())
+        extras = {"manager": (predecessor or NOBODY,), "ans": (governor, guardian, oracle)}
         for part, contract in parts.items():
             if chain.code(contract.address):
                 continue
-            roles = (governor, guardian, oracle) if part == "ans" else ()
-            if sender.deploy(contract.artifact, addresses, *roles).address != contract.address:
+            if sender.deploy(contract.artifact, addresses, *extras.get(part, ())).address != contract.address:
                 raise VagusError(
                     f"{sender.address} sent another transaction during the deployment, so the contracts are at the "
                     "wrong addresses; stop whatever else uses that key, then deploy again"
                 )
-    return Deployment(**parts)
+    return Deployment(**parts, version=VERSION)
 
 
 def can_go_on(sender: Sender, governor: str, guardian: str, oracle: str, first_nonce: int) -> bool:

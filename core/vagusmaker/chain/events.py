@@ -34,6 +34,7 @@ class Status(IntEnum):
     COMPLETED = 3
     FAILED = 4
     CANCELLED = 5
+    SHUTDOWN = 6
 
     @property
     def ended(self) -> bool:
@@ -82,13 +83,20 @@ class Terms(NamedTuple):
     params: bytes
     spec: bytes
     min_seats: int = 1
+    seats_may_go_direct: bool = False
+    open_ended: bool = False
+
+    @classmethod
+    def from_chain(cls, fields: Any) -> "Terms":
+        """Version 1 lacks the last two, and let any seat switch to direct mode."""
+        return cls(**{"seats_may_go_direct": True} | fields._asdict())
 
 
 # Fields of these types are converted when they are read. The others are decoded in their final form.
 _CONVERTERS: dict[object, Callable[[Any], object]] = {
     **{enum: enum for enum in (Departure, Safety, SignalSource, Status)},
-    Terms: Terms._make,
-    Window: Window._make,
+    Terms: Terms.from_chain,
+    Window: lambda fields: Window(*fields),
     tuple[Ballot, ...]: lambda ballots: tuple(map(Ballot._make, ballots)),
 }
 _CLASSES: dict[tuple[str, frozenset[str]], type["Event"]] = {}
@@ -210,6 +218,11 @@ class TaskEnded(TaskEvent):
     refund: int
 
 
+class PeripherySet(Event):
+    label: bytes
+    implementation: str
+
+
 class Claimed(Event):
     account: str
     token: str
@@ -231,8 +244,12 @@ class VoteCast(TaskEvent):
     proof: bytes
 
 
-class SplitDeclared(TaskEvent):
+class StepConcluded(TaskEvent):
     seat: int
+
+
+class SplitDeclared(StepConcluded):
+    """Version 1's name for it, where it could only split the step."""
 
 
 class ReputationUpdated(TaskEvent):

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vagusmaker.chain.artifacts import VERSION
 from vagusmaker.chain.contract import Call, Contract, Token
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.errors import Reverted
@@ -37,6 +38,8 @@ class Offer:
     stall_time: int = 300
     # The size of roster that the rule was planned for, if more voters are to be admitted later.
     planned_seats: int = 1
+    # Whether a seat may switch the task to direct votes when the relay falls silent.
+    seats_may_go_direct: bool = False
 
     @property
     def min_seats(self) -> int:
@@ -81,6 +84,8 @@ class Offer:
             params=self.kind.params,
             spec=to_digest(spec),
             min_seats=self.min_seats,
+            seats_may_go_direct=self.seats_may_go_direct,
+            open_ended=self.kind.open_ended,
         )
 
     def _check_kind(self, rules: str, spec: str, store: Store) -> None:
@@ -106,13 +111,18 @@ class Offer:
         )
 
     def creation(self, deployment: Deployment, terms: Terms) -> Call:
-        rule = (*self.rule, self.kind.independent)
+        if deployment.version < VERSION:
+            raise BadInput(
+                f"the contracts at {deployment.manager.address} are version {deployment.version}, which takes no "
+                "new tasks from this release; run `vagusmaker deploy` to deploy their successor"
+            )
+        rule = (self.rule.lead, self.rule.k, self.rule.max_rounds, self.kind.independent)
         return deployment.manager.call("createTask", terms, rule, self.relay or NOBODY, self.voters)
 
 
 def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Terms) -> Task:
     offer.check(sponsor.address)
-    manager, token = deployment.manager, offer.token
+    manager, token, creation = deployment.manager, offer.token, offer.creation(deployment, terms)
     allowed = token.read("allowance", sponsor.address, manager.address)
     if allowed < offer.bounty:
         # Some tokens refuse to change one allowance to another, unless it is first set to zero.
@@ -120,7 +130,7 @@ def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Te
             sponsor.send(token.call("approve", manager.address, amount))
 
     try:
-        receipt = sponsor.send(offer.creation(deployment, terms))
+        receipt = sponsor.send(creation)
     except Reverted as error:
         if error.name == "FeeOnTransfer":
             raise BadInput(

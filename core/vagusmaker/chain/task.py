@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from vagusmaker.chain.connection import Reads, reading
-from vagusmaker.chain.contract import Contract, Token
+from vagusmaker.chain.contract import Call, Contract, Token
 from vagusmaker.chain.deployment import NOBODY, SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Reverted, StateGone
 from vagusmaker.chain.events import E, Event, Safety, Status, StepResolved, Terms, VoteCast, WindowSubmitted
@@ -19,10 +19,14 @@ from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.registry import load_kind
 from vagusmaker.protocol.answers import is_hashed, to_word
 from vagusmaker.protocol.rule import Rule
+from vagusmaker.protocol.window import Ballot, StepVotes, Window, pack_steps
 
 __all__ = ["Safety", "Status", "Task", "TaskView", "Terms"]
 
 DEADLINES_PER_STALL = 5
+# A cancelled task's grace period, and the most by which pauses delay its end, in seconds.
+CANCEL_GRACE = 600
+MAX_GRACE_DELAY = 86_400
 PATIENCE_SECONDS = 60
 
 T = TypeVar("T")
@@ -49,7 +53,7 @@ class TaskView:
     refunded: int
     settlements: int
     moved_at: int
-    # Zero unless the task is cancelled.
+    # When the grace period ends, as things stand: a pause delays it. Zero unless the task is cancelled.
     closes_at: int
     # The brake: a percentage, the most steps in a settlement, and the fewest seconds between two.
     allowance: int
@@ -63,7 +67,7 @@ class TaskView:
 
 class Task:
     def __init__(self, deployment: Deployment, task_id: int) -> None:
-        self.deployment = deployment
+        self.deployment = deployment = deployment.task_home(task_id)
         self.chain = deployment.chain
         self.id = task_id
         stored = None
@@ -74,9 +78,13 @@ class Task:
                 f"there is no task {task_id} at {deployment.manager.address}; `vagusmaker task list` shows them"
             )
         progress = stored.progress
-        self.terms = Terms(*stored.terms)
-        self.rule = Rule(progress.lead, progress.k, progress.max_rounds)
+        self.terms = Terms.from_chain(stored.terms)
         self.independent: bool = progress.independent
+        is_version_1 = deployment.version == 1
+        self.rule = Rule(
+            progress.lead, progress.k, progress.max_rounds, self.independent and not is_version_1
+        )
+        self.terms_hash: bytes = b"" if is_version_1 else stored.terms_hash
         self.sponsor: str = stored.sponsor
         self.created_block: int = stored.created_block
 
@@ -93,6 +101,11 @@ class Task:
     def deadline(self) -> int:
         """The seconds that a seat has to take its turns."""
         return self.terms.stall_time // DEADLINES_PER_STALL
+
+    def due_at(self, voted_at: int, waiting_since: int) -> int:
+        """When a step of direct votes stops waiting for its outstanding turns, as `IDirectVoting.dueAt` says."""
+        for_turns = voted_at + self.deadline
+        return min(for_turns, waiting_since + self.terms.stall_time // 2) if self.terms_hash else for_turns
 
     def view(self, block: int | None = None) -> TaskView:
         if block is None:
@@ -143,6 +156,9 @@ class Task:
         voters = parts.manager.read("votersOf", self.id, block=block)
         limits = parts.brake.read("limitsOf", self.id, block=block)
         safety = Safety.SAFE if limits.allowance else Safety(parts.ans.read("stateOf", self.id, block=block))
+        closes_at = stored.closes_at
+        if closes_at and parts.version > 1:
+            closes_at = parts.manager.read("graceEndsAt", self.id, block=block)
         return TaskView(
             block=block,
             status=Status(stored.progress.status),
@@ -159,11 +175,34 @@ class Task:
             refunded=stored.refunded,
             settlements=stored.settlements,
             moved_at=stored.moved_at,
-            closes_at=stored.closes_at,
+            closes_at=closes_at,
             allowance=limits.allowance,
             max_steps=limits.max_steps,
             gap=limits.gap,
         )
+
+    def window(
+        self, view: TaskView, steps: Sequence[StepVotes], questions: Sequence[bytes] = (), last: bool = False
+    ) -> Window:
+        """The steps that follow from `view`. Only an open-ended task has `questions`, or a `last` window."""
+        position = (self.id, view.epoch, view.attempt, view.step, view.state)
+        return Window(*position, *pack_steps(steps), self.terms_hash, b"".join(questions), last)
+
+    def submission(self, window: Window, ballots: Sequence[Ballot], texts: Sequence[bytes]) -> Call:
+        fields = window if self.terms_hash else window[: Window._fields.index("terms_hash")]
+        return self.deployment.voter.call("submitWindow", fields, ballots, texts)
+
+    def vote(self, view: TaskView, number: int, answer: bytes, next_state: bytes, proof: bytes) -> Call:
+        """A direct vote in round `number`. An empty answer abstains."""
+        turn = (self.id, view.epoch, view.step, view.state, number, answer, next_state, proof)
+        return self.deployment.direct.call("vote", (*turn, self.terms_hash) if self.terms_hash else turn)
+
+    def conclusion(self, view: TaskView) -> Call:
+        """Settles a step of direct votes without its outstanding turns."""
+        position = (self.id, view.epoch, view.step, view.state)
+        if self.terms_hash:
+            return self.deployment.direct.call("conclude", *position, self.terms_hash)
+        return self.deployment.direct.call("declareSplit", *position)
 
     def cursor(self) -> LogCursor:
         """Follows the task's events, from its creation.
@@ -171,7 +210,7 @@ class Task:
         Reputation and claims are not among them: they are indexed by account.
         """
         parts = self.deployment
-        contracts = [parts.manager, parts.voter, parts.capabilities, parts.reflex, parts.ans, parts.inbox]
+        contracts = [each for each in parts.contracts if each is not parts.reputation]
         return LogCursor(self.chain, contracts, self.created_block, topic1=self.id)
 
     def events(self, last: int | None = None) -> Iterator[Event]:
@@ -191,8 +230,8 @@ class Task:
                 f"the rules contract of task {self.id} is not the code that the installed {kind.name} kind "
                 "expects; install the same version of the kind as the sponsor"
             )
-        on_chain = (self.terms.params, self.terms.steps, self.independent)
-        if on_chain != (kind.params, kind.steps, kind.independent):
+        on_chain = (self.terms.params, self.terms.steps, self.independent, self.terms.open_ended)
+        if on_chain != (kind.params, kind.steps, kind.independent, kind.open_ended):
             raise EvidenceInvalid(
                 f"the terms of task {self.id} do not match its spec; its sponsor must create it again"
             )

@@ -74,6 +74,8 @@ class Kind(ABC):
     steps: int
     # Independent steps share one state, so they are asked many at a time and a split does not pause them.
     independent: bool = False
+    # Its questions are not known when it is created, and `steps` is a budget. Such a kind is independent.
+    open_ended: ClassVar[bool] = False
 
     # Optional abilities. Their names are long so that they do not clash with a subclass's own attributes.
     # The table that the task came from, if each step is a row of one.

@@ -1,8 +1,9 @@
-"""The Merkle tree of a task's answers, and its checkpoints. This mirrors `StepTree.sol`."""
+"""The Merkle tree of a task's answers, and its checkpoints. This mirrors `StepTree.sol` and `Leaves.sol`."""
 
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 
-from vagusmaker.protocol.answers import NO_ANSWER, WORD, keccak
+from vagusmaker.protocol.answers import HASHED, NO_ANSWER, WORD, keccak
 
 BRANCH_LEVEL = 10
 BRANCH_SIZE = 1 << BRANCH_LEVEL
@@ -10,8 +11,22 @@ CHECKPOINT_VERSION = 1
 _EMPTY = NO_ANSWER
 
 
+class Decision(IntEnum):
+    UNDECIDED = 0
+    VOTED = 1
+    RESOLVED = 2
+
+
+def leaf_of(word: bytes, question: bytes = b"", resolved: bool = False) -> bytes:
+    """A step's word, or NO_ANSWER if it is undecided. With a question or a person's answer, a hash that names both."""
+    if not (question or resolved):
+        return word
+    decision = Decision.RESOLVED if resolved else Decision(word != NO_ANSWER)
+    return bytes([HASHED]) + keccak(keccak(decision.to_bytes(WORD) + (question or NO_ANSWER) + word))[1:]
+
+
 class StepTree:
-    """Leaf i is the answer word of step i, or NO_ANSWER if it was left undecided."""
+    """Leaf i is that of step i."""
 
     def __init__(self) -> None:
         self.size = 0

@@ -16,6 +16,9 @@ class Rule(NamedTuple):
     lead: int
     k: int
     max_rounds: int
+    # The steps are independent, so one that can no longer confirm is given up, and pays the votes of its majority.
+    # Version 1 of the contracts did neither.
+    gives_up: bool = False
 
 
 def confirms(rule: Rule, heaviest: int, leader: int, runner_up: int, others: int, missing: int) -> bool:
@@ -46,6 +49,22 @@ class Tally:
         self._heaviest = max(weights)
         self.rounds = 0
         self.votes: dict[bytes, int] = {}
+        # The weights of the leader, the runner-up, all the other valid votes, and the missing turns.
+        self._standing = (0, 0, 0, 0)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether a step that has confirmed nothing has no more rounds to come."""
+        rule, (leader, *rest) = self._rule, self._standing
+        to_come = rule.max_rounds - self.rounds
+        if not (to_come and rule.gives_up and self.rounds):
+            return not to_come
+        return not confirms(rule, self._heaviest, leader + to_come * self._total, *rest)
+
+    def withstands(self, outstanding: int) -> bool:
+        """Whether the leader would be confirmed even if this much of the missing weight voted against it."""
+        leader, runner_up, others, missing = self._standing
+        return confirms(self._rule, self._heaviest, leader, runner_up, others + outstanding, missing)
 
     def add_round(self, answers: Iterable[bytes | None]) -> bytes | None:
         """Count one turn per seat, and return the answer that this confirms, if any.
@@ -65,7 +84,5 @@ class Tally:
                 winner, leader, runner_up = answer, weight, leader
             elif weight > runner_up:
                 runner_up = weight
-        missing = self.rounds * self._total - valid
-        if confirms(self._rule, self._heaviest, leader, runner_up, valid - leader, missing):
-            return winner
-        return None
+        self._standing = (leader, runner_up, valid - leader, self.rounds * self._total - valid)
+        return winner if confirms(self._rule, self._heaviest, *self._standing) else None

@@ -1,11 +1,16 @@
-"""Tally a window's steps as `WindowTally.sol` does, and divide the pay."""
+"""Tally steps as `WindowTally.sol` and `DirectTally.sol` do, and divide the pay as `Pay.sol` does."""
 
+import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from vagusmaker.protocol.answers import NO_ANSWER
-from vagusmaker.protocol.rule import ONE, Rule, Tally, fewest_rounds, has_quorum
-from vagusmaker.protocol.window import ABSENT, InvalidWindow, StepVotes, Turn
+from vagusmaker.protocol.answers import NO_ANSWER, WORD
+from vagusmaker.protocol.rule import MAX_SEATS, ONE, Rule, Tally, fewest_rounds, has_quorum
+from vagusmaker.protocol.window import ABSENT, InvalidWindow, StepVotes, Turn, Window
+
+# The unit of `Outcome.parts`.
+WHOLE_STEP = math.lcm(*range(1, MAX_SEATS + 1)) ** 2
 
 
 class Outcome(NamedTuple):
@@ -19,12 +24,24 @@ class Outcome(NamedTuple):
     wrong: list[int]
     # The seats that gave an illegal answer.
     flagged: list[int]
+    # The parts of undecided steps that each seat has earned.
+    parts: list[int]
+
+
+class Verdict(NamedTuple):
+    """How a step ends if no more votes come."""
+
+    rounds: int
+    # NO_ANSWER if it is split.
+    answer: bytes
+    # Turns in those rounds are absent, and could change this.
+    waits: bool
 
 
 def first_confirmation(
     rule: Rule, weights: Sequence[int], rounds: Iterable[Sequence[Turn]], illegal: Collection[bytes] = ()
 ) -> tuple[int, bytes]:
-    """The first round that confirms an answer, and that answer; or the number of rounds and NO_ANSWER."""
+    """The first round that confirms an answer, and that answer; or NO_ANSWER, after the rounds that count."""
     tally = Tally(rule, weights)
     for turns in rounds:
         winner = tally.add_round(
@@ -32,6 +49,8 @@ def first_confirmation(
         )
         if winner:
             return tally.rounds, winner
+        if tally.is_over:
+            break
     return tally.rounds, NO_ANSWER
 
 
@@ -40,7 +59,41 @@ def is_split(rule: Rule, weights: Sequence[int], rounds: Sequence[Sequence[Turn]
     answered = sum(
         weight for seat, weight in enumerate(weights) if all(turns[seat] is not ABSENT for turns in rounds)
     )
-    return len(rounds) == rule.max_rounds and has_quorum(answered, sum(weights))
+    return _tally(rule, weights, rounds).is_over and has_quorum(answered, sum(weights))
+
+
+def verdict_of(rule: Rule, weights: Sequence[int], rounds: Sequence[Sequence[Turn]]) -> Verdict | None:
+    """None if these turns neither confirm nor split the step."""
+    count, answer = first_confirmation(rule, weights, rounds)
+    counted = rounds[:count]
+    absent = sum(
+        weight for turns in counted for turn, weight in zip(turns, weights, strict=True) if turn is ABSENT
+    )
+    if answer != NO_ANSWER:
+        return Verdict(count, answer, not _tally(rule, weights, counted).withstands(absent))
+    return Verdict(count, answer, absent > 0) if is_split(rule, weights, counted) else None
+
+
+def undecided_parts(rule: Rule, weights: Sequence[int], steps: Iterable[StepVotes]) -> list[int]:
+    """A vote for an undecided step's leader earns one turn's part, if that has over half the weight of all turns."""
+    parts = [0] * len(weights)
+    for step in steps if rule.gives_up else ():
+        if step.answer != NO_ANSWER:
+            continue
+        votes = Counter[Turn]()
+        for _, seat, turn in step.dissents:
+            votes[turn] += weights[seat]
+        for _, seat, turn in step.dissents:
+            if turn and 2 * votes[turn] > step.rounds * sum(weights):
+                parts[seat] += WHOLE_STEP // (step.rounds * sum(map(bool, weights)))
+    return parts
+
+
+def _tally(rule: Rule, weights: Sequence[int], rounds: Iterable[Sequence[Turn]]) -> Tally:
+    tally = Tally(rule, weights)
+    for turns in rounds:
+        tally.add_round(turns)
+    return tally
 
 
 def count_votes(
@@ -79,7 +132,7 @@ def tally_steps(
         raise InvalidWindow("a dissenting vote comes from a seat that did not sign the window")
     present = sum(weights[seat] for seat in signers)
     unanimous = fewest_rounds(rule, max(weights), present, sum(weights))
-    flagged = sorted({seat for _, seat, turn in steps[-1].dissents if turn in illegal})
+    flagged = sorted({seat for _, seat, turn in steps[-1].dissents if turn in illegal}) if steps else []
     decided = confirmed = len(steps)
     split = False
 
@@ -91,7 +144,7 @@ def tally_steps(
         last = index == len(steps) - 1
         rounds = step.to_rounds(len(weights), signers)
         if first_confirmation(rule, weights, rounds, illegal if last else ()) != (step.rounds, step.answer):
-            raise InvalidWindow("the recorded answer or round is not the one that confirms", index)
+            raise InvalidWindow("the recorded answer or round is not the one that ends the step", index)
         if step.answer != NO_ANSWER:
             continue
         confirmed -= 1
@@ -104,12 +157,30 @@ def tally_steps(
                 raise InvalidWindow("the window has more steps after a split", index)
             decided -= 1
             split = not stays_open
-    return Outcome(decided, confirmed, split, *count_votes(len(weights), signers, steps, illegal), flagged)
+    right, wrong = count_votes(len(weights), signers, steps, illegal)
+    parts = undecided_parts(rule, weights, steps[:decided] if decided > confirmed else ())
+    return Outcome(decided, confirmed, split, right, wrong, flagged, parts)
+
+
+def check_questions(window: Window, open_ended: bool, has_majority: bool, outcome: Outcome) -> None:
+    """Raises `InvalidWindow` unless the window's questions, and its mark as the last, fit the task."""
+    steps = len(window.steps) // (window.width + 2) if open_ended else 0
+    if len(window.questions) != steps * WORD or NO_ANSWER in map(window.question, range(steps)):
+        raise InvalidWindow(
+            "the window must name each step's question if, and only if, its task is open-ended"
+        )
+    if window.last and not (open_ended and has_majority and not outcome.flagged):
+        raise InvalidWindow("the window is marked as the last, but may not end the task")
 
 
 def divide_pay(bounty: int, steps: int, relay_share: int, outcome: Outcome) -> tuple[int, list[int]]:
     """The relay's pay and each seat's, rounded down. In direct mode `relay_share` is 0."""
-    released = outcome.confirmed * (bounty // steps)
+    share = bounty // steps
+    released = outcome.confirmed * share
     relay = released * relay_share // ONE
-    votes = sum(outcome.right)
-    return relay, [(released - relay) * right // votes if right else 0 for right in outcome.right]
+    seats_share = share * (ONE - relay_share) // ONE
+    votes = sum(outcome.right) or 1
+    return relay, [
+        (released - relay) * right // votes + seats_share * parts // WHOLE_STEP
+        for right, parts in zip(outcome.right, outcome.parts, strict=True)
+    ]

@@ -22,12 +22,15 @@ _ABSTAINED_CHOICE = 254
 _ABSENT_CHOICE = 255
 _DISSENT = struct.Struct(">HHBB")
 
-_WINDOW_TYPE = (
-    b"Window(uint256 taskId,uint32 epoch,uint16 attempt,uint64 firstStep,"
-    b"bytes32 state,uint8 width,bytes steps,bytes rivals,bytes dissents)"
+_FIELDS = (
+    b"uint256 taskId,uint32 epoch,uint16 attempt,uint64 firstStep,"
+    b"bytes32 state,uint8 width,bytes steps,bytes rivals,bytes dissents"
 )
-_WINDOW_TYPEHASH = keccak(_WINDOW_TYPE)
-_BALLOT_TYPEHASH = keccak(b"Ballot(Window window,uint8 seat,bytes32 proof)" + _WINDOW_TYPE)
+# By the version of the contracts.
+_WINDOW_TYPES = {
+    1: b"Window(%b)" % _FIELDS,
+    2: b"Window(%b,bytes32 termsHash,bytes questions,bool last)" % _FIELDS,
+}
 _DOMAIN_TYPEHASH = keccak(
     b"EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)"
 )
@@ -86,6 +89,19 @@ class Window(NamedTuple):
     steps: bytes
     rivals: bytes
     dissents: bytes
+    # Empty on version 1 of the contracts, which has none of these last three fields.
+    terms_hash: bytes = b""
+    # On an open-ended task: each step's question, as the digest of its CID, and whether the task ends here.
+    questions: bytes = b""
+    last: bool = False
+
+    @property
+    def version(self) -> int:
+        return 2 if self.terms_hash else 1
+
+    def question(self, index: int) -> bytes:
+        """Empty unless the task is open-ended."""
+        return self.questions[index * WORD : (index + 1) * WORD]
 
 
 class Ballot(NamedTuple):
@@ -95,7 +111,7 @@ class Ballot(NamedTuple):
 
 
 def pack_steps(steps: Sequence[StepVotes]) -> tuple[int, bytes, bytes, bytes]:
-    """The last four fields of a window."""
+    """A window's `width`, `steps`, `rivals` and `dissents`."""
     rivals: list[tuple[int, bytes]] = []
     dissents = bytearray()
     for index, step in enumerate(steps):
@@ -109,7 +125,7 @@ def pack_steps(steps: Sequence[StepVotes]) -> tuple[int, bytes, bytes, bytes]:
             dissents += _DISSENT.pack(index, number, seat, choices[turn])
 
     words = {step.answer for step in steps} | {rival for _, rival in rivals}
-    width = max(len(word.rstrip(b"\0")) for word in words)
+    width = max((len(word.rstrip(b"\0")) for word in words), default=0)
     pack = _record(width).pack
     return (
         width,
@@ -180,23 +196,24 @@ def seat_turns(window: Window, seat: int) -> tuple[list[tuple[int, bytes]], dict
     return shared, dissents
 
 
-def domain_separator(chain_id: int, voter_contract: str) -> bytes:
-    name, version = keccak(b"VagusMaker"), keccak(b"1")
-    return keccak(_DOMAIN_TYPEHASH + name + version + _words(chain_id, int(voter_contract, 16)))
+def domain_separator(chain_id: int, voter_contract: str, version: int) -> bytes:
+    names = keccak(b"VagusMaker") + keccak(b"%d" % version)
+    return keccak(_DOMAIN_TYPEHASH + names + _words(chain_id, int(voter_contract, 16)))
 
 
-def hash_window(window: Window) -> bytes:
-    return keccak(
-        _WINDOW_TYPEHASH
-        + _words(window.task_id, window.epoch, window.attempt, window.first_step)
+def ballot_digest(domain: bytes, window: Window, seat: int, proof: bytes) -> bytes:
+    window_type = _WINDOW_TYPES[window.version]
+    fields = (
+        _words(window.task_id, window.epoch, window.attempt, window.first_step)
         + window.state
         + _words(window.width)
         + b"".join(map(keccak, (window.steps, window.rivals, window.dissents)))
     )
-
-
-def ballot_digest(domain: bytes, window_hash: bytes, seat: int, proof: bytes) -> bytes:
-    return keccak(b"\x19\x01" + domain + keccak(_BALLOT_TYPEHASH + window_hash + _words(seat) + proof))
+    if window.terms_hash:
+        fields += window.terms_hash + keccak(window.questions) + _words(window.last)
+    ballot_type = b"Ballot(Window window,uint8 seat,bytes32 proof)" + window_type
+    ballot = keccak(ballot_type) + keccak(keccak(window_type) + fields) + _words(seat) + proof
+    return keccak(b"\x19\x01" + domain + keccak(ballot))
 
 
 def _words(*numbers: int) -> bytes:
@@ -216,7 +233,7 @@ def _unpack_records(packed: bytes, width: int) -> list[tuple[int, bytes]]:
 
 def _shared_answers(window: Window) -> list[tuple[int, bytes]]:
     shared = _unpack_records(window.steps, window.width)
-    if not 1 <= len(shared) <= MAX_WINDOW:
+    if len(shared) > MAX_WINDOW or not (shared or window.last):
         raise InvalidWindow(f"a window must have 1 to {MAX_WINDOW} steps")
     if len(window.dissents) % _DISSENT.size:
         raise InvalidWindow("the list of dissents ends in a partial record")

@@ -103,7 +103,7 @@ class Job:
 
         terms = [offer.bounty, offer.error_rate, offer.relay_share, offer.max_undecided, offer.stall_time]
         spec = [put_spec(session.store, offer.kind), offer.kind.rules().runtime.hex(), bool(request.ipfs)]
-        identity = ["run", spec, offer.rule, terms, list(map(_answer_settings, self.roster))]
+        identity = ["run", spec, offer.rule[:3], terms, list(map(_answer_settings, self.roster))]
         # A server may come back from an outage at another URL. But one name can also mean different models
         # at two URLs, so finished answers are reused only for the same URLs.
         self._at_any_url = worker.resources.enter_context(RunIndex(session, identity))

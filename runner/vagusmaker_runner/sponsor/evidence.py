@@ -50,7 +50,9 @@ def gather_roots(task: Task, store: Store) -> list[str]:
     checkpoints: list[Block] = []
     signals, voted_in = 0, None
     for event in task.events(last=view.block):
-        if event.address == parts.voter.address or isinstance(event, events.StepResolved):
+        if event.address in (parts.voter.address, parts.direct.address) or isinstance(
+            event, events.StepResolved
+        ):
             voted_in = event.tx_hash
         match event:
             case events.WindowSubmitted():

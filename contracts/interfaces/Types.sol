@@ -12,13 +12,19 @@ uint256 constant MAX_WINDOW = 1024;
 /// @dev The unit of `lead`, `k` and shares, which are decimals with four places.
 uint256 constant ONE = 10_000;
 
+/// @dev The unit of `Outcome.parts`. It is the square of the least number that 1 to 32 all divide, so one turn's part of
+/// a step is exact for up to 32 seats and 32 rounds.
+uint256 constant WHOLE_STEP = 144_403_552_893_600 ** 2;
+
+/// @notice How far a task has got. `ILifecycle` shows how one status leads to another.
 enum Status {
     Unknown,
     Open,
     Split,
     Completed,
     Failed,
-    Cancelled
+    Cancelled,
+    Shutdown
 }
 
 /// @notice What the sponsor fixes for the life of a task.
@@ -40,6 +46,11 @@ struct Terms {
     bytes32 spec;
     // With fewer seats filled the task waits, so that the first voter admitted, or the last left, cannot decide it.
     uint8 minSeats;
+    // A seat may switch the task to direct votes, which are public and cost the seats gas, if the relay falls silent.
+    bool seatsMayGoDirect;
+    // The questions are not known yet: each window names its own, and `steps` is a budget. Such a task is independent
+    // and always relayed, and only a window marked `last` completes it.
+    bool openEnded;
 }
 
 /// @notice How a task's steps are decided.
@@ -66,20 +77,26 @@ struct Progress {
     bool independent;
     // At least `Terms.minSeats` seats are filled.
     bool staffed;
+    bool openEnded;
 }
 
 struct Task {
     Progress progress;
     bytes32 state;
+    // keccak256(abi.encode(sponsor, terms, rule)). Votes and ballots name it, so that none counts under other terms,
+    // even if a reorg gives the task's number to another.
+    bytes32 termsHash;
     uint128 unspent;
     // When the task last moved: it was created, became staffed, settled, was reopened or had its relay set.
     uint40 movedAt;
-    // When a cancelled task may be closed; zero unless it is cancelled.
+    // When a cancelled task's grace period ends if nothing pauses it; zero unless it is cancelled.
     uint40 closesAt;
     uint48 settlements;
     address sponsor;
     uint64 createdBlock;
     address relay;
+    // How long the task had been paused, in all, when it was cancelled.
+    uint40 pausedBeforeCancel;
     uint128 refunded;
     Terms terms;
 }
@@ -95,6 +112,7 @@ struct Vote {
     bytes answer;
     bytes32 nextState;
     bytes32 proof;
+    bytes32 termsHash;
 }
 
 /// @notice Every turn of a run of consecutive steps. A signer's turn is a vote for the step's shared answer
@@ -113,6 +131,11 @@ struct Window {
     bytes rivals;
     // One (step, round, seat, choice) per turn that differs from the shared answer, in ascending order.
     bytes dissents;
+    bytes32 termsHash;
+    // On an open-ended task, each step's question: the 32-byte digest of its CID. Otherwise empty.
+    bytes questions;
+    // This window completes an open-ended task. Only such a window may have no steps.
+    bool last;
 }
 
 /// @notice A seat's signature that a window records its turns truly.
@@ -130,7 +153,18 @@ struct Outcome {
     uint256 confirmed;
     // The step after those is split, and waits for a person.
     bool split;
+    // No more steps are to come.
+    bool last;
     // Each seat's valid votes for and against the confirmed answers.
     uint256[] right;
     uint256[] wrong;
+    // The parts of undecided steps that each seat has earned, in units of `WHOLE_STEP`.
+    uint256[] parts;
+}
+
+/// @notice Who decided a step, if anyone did.
+enum Decision {
+    Undecided,
+    Voted,
+    Resolved
 }

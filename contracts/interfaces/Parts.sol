@@ -13,6 +13,8 @@ struct Parts {
     address ans;
     address brake;
     address inbox;
+    address direct;
+    address record;
 }
 
 /// @notice The caller may not use this function.
