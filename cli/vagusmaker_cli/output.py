@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from textwrap import indent
 from typing import Any
 
@@ -16,6 +15,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.segment import Segment, Segments
 from rich.text import Text
 
+from vagusmaker_cli.pace import Pace
 from vagusmaker_runner.passwords import find_password
 from vagusmaker_runner.progress import Pulse
 from vagusmaker_runner.text import one_line, printable
@@ -87,22 +87,18 @@ def password_for(name: str, new: bool = False) -> str:
 @contextmanager
 def progress_bar(first: int, total: int) -> Iterator[Callable[[Pulse], None]]:
     console = Console(stderr=True)
-    started = printed = time.monotonic()
-    with Progress(BarColumn(24), TextColumn("{task.description}"), console=console) as progress:
+    printed = time.monotonic()
+    pace = Pace(first, total, printed)
+    with Progress(BarColumn(16), TextColumn("{task.description}", markup=False), console=console) as progress:
         bar = progress.add_task("", total=total, completed=first)
 
         def show(pulse: Pulse) -> None:
             nonlocal printed
             now = time.monotonic()
-            rate = max(pulse.step - first, 0) / (now - started)
-            left = timedelta(seconds=round(min((total - pulse.step) / rate, 1e9))) if rate else "?"
-            text = (
-                f"{pulse.step:,}/{total:,} steps  {rate:,.{0 if rate >= 10 else 2}f} steps/s  {left} left  "
-                f"VTI {pulse.vti}  brake {pulse.allowance}%"
-            )
+            text = one_line(pace.describe(pulse, now))
             progress.update(bar, completed=pulse.step, description=text)
             if not console.is_terminal and now - printed >= SECONDS_BETWEEN_LINES:
                 printed = now
-                console.print(text, highlight=False, soft_wrap=True)
+                console.print(text, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
         yield show

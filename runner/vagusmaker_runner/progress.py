@@ -14,6 +14,8 @@ class Pulse(NamedTuple):
     vti: int
     allowance: int
     voters: Sequence[Load] = ()
+    # What to call the steps.
+    unit: str = "steps"
 
 
 # Takes a note for the person, such as the plan.

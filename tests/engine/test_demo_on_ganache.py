@@ -34,7 +34,7 @@ def test_the_default(home):
     assert result.returncode == 0, said
     assert "8 disks, 255 steps, a bounty of 8,000 USDC" in said
     assert re.search(r"7 simulated voters err 20% .* 9.09% after discarding .* k 4,", said)
-    assert re.search(r"255/255 steps .* steps/s .* left +VTI \d+ +brake 100%", said.replace("\n", " "))
+    assert re.search(r"255/255 steps .* steps/s .* left +VTI \d+", said.replace("\n", " "))
 
     for shown in (
         r": completed\n",
