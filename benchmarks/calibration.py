@@ -21,7 +21,6 @@ import yaml
 from replay import PATTERN, PROMPT, ReplayServer, read_recordings
 
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.rule import Tally
 from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import load_task
@@ -30,7 +29,7 @@ from vagusmaker_agents.calibration.choice import pick_team
 from vagusmaker_agents.calibration.findings import Advice, calibrate
 from vagusmaker_agents.calibration.samples import Asker, sample_cases
 from vagusmaker_agents.calibration.votes import Votes
-from vagusmaker_agents.models.base import Reply
+from vagusmaker_agents.models.base import Reply, TimedReply
 from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import VoterSettings
 
@@ -117,15 +116,19 @@ def command(folder: Path, plot: Path | None) -> None:
 class Recorded:
     """A recorded model without the server, so that many splits can be tried."""
 
-    def __init__(self, name: str, records: dict[str, Any], salt: int) -> None:
-        self.name, self.settings = name, {"salt": salt}
+    concurrency = 4
+
+    def __init__(self, records: dict[str, Any], salt: int) -> None:
+        self.settings = {"salt": salt}
         self._records = records
 
-    async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
         record = self._records[prompt.split()[-1]]
         index = random.Random(f"{self.settings} {seed}").randrange(len(record["answers"]))
         answer = record["answers"][index]
-        return Reply(f"Answer: {answer}" if answer else "(not parsed)", record["tokens"][index])
+        return TimedReply(
+            Reply(f"Answer: {answer}" if answer else "(not parsed)", record["tokens"][index]), 0
+        )
 
 
 @main.command()
@@ -152,9 +155,7 @@ def one_split(recordings: dict[str, Any], gold: dict[str, str], seed: int) -> di
         cases = read_gold(Path(name, "gold.csv"), task.kind, 1)
 
         def sample(voters: list[VoterSettings], cases: list[Case]) -> list[Any]:
-            askers = [
-                Asker(each, Recorded(each.name, recordings[each.name], seed), replies) for each in voters
-            ]
+            askers = [Asker(each, Recorded(recordings[each.name], seed), replies) for each in voters]
             return asyncio.run(sample_cases(task.kind, askers, cases, ROUNDS, lambda _: None))
 
         voters = [

@@ -38,8 +38,15 @@ class RetryPolicy(NamedTuple):
         return Retrying(**self._rules(on))(attempt)
 
     async def call_async(self, attempt: Callable[[], Awaitable[T]], on: Errors = TryAgain) -> T:
-        # tenacity awaits only coroutine functions, and a lambda is not one.
+        # Setting tenacity up costs as much as a request, so it is brought in only after a failure.
+        try:
+            return await attempt()
+        except on as error:
+            unseen = [error]
+
         async def awaited() -> T:
+            if unseen:
+                raise unseen.pop()
             return await attempt()
 
         return await AsyncRetrying(**self._rules(on))(awaited)

@@ -12,7 +12,10 @@ FILTERED = failure(400, "The prompt was filtered", "content_filter")
 def test_calibrate_goes_on_when_the_first_row_is_refused(desk, gold):
     desk.write(30)
     desk.server.script = lambda request: FILTERED if "Row 0?" in request.prompt else desk.answer(request)
-    found = desk.json("calibrate", ["a", "b", "c"], "--rounds", 6, *["--gold", desk.gold] * gold)
+    voters = desk.folder / "voters.yaml"
+    entries = (f"- {{model: {name}, url: '{desk.server.url}', concurrency: 4}}\n" for name in "abc")
+    voters.write_text("voters:\n" + "".join(entries))
+    found = desk.json("calibrate", [], "--voters", voters, "--rounds", 6, *["--gold", desk.gold] * gold)
     assert found["complete"]
     assert list(found["voters"][0]["red_flags"]) == [Discard.PROMPT_FILTERED]
     # Only the requests that were already in flight.

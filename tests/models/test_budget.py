@@ -40,6 +40,13 @@ os.kill(os.getpid(), 9)
     assert raised.used == 4
 
 
+def test_a_count_from_the_first_release_goes_on_and_can_grow_shorter(tmp_path):
+    (tmp_path / "calls.json").write_text('{"version": 1, "used": 100, "rejected": {"m": ["seed"]}}')
+    budget = CallBudget(tmp_path / "calls.json", 100)
+    budget.refund()
+    assert (budget.used, budget.rejected("m")) == (99, ["seed"])
+
+
 @pytest.mark.parametrize(
     ("content", "cure"), [("", "delete it"), ("[]", "delete it"), ('{"version": 2}', "upgrade")]
 )

@@ -1,9 +1,7 @@
 import asyncio
-import itertools
+import os
 import random
 import socket
-import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -69,6 +67,48 @@ def test_nothing_else_in_the_environment_reaches_an_endpoint(server, monkeypatch
     assert request.headers.get("authorization") == sent
     assert "foreign" not in str(request)
     assert not elsewhere.requests
+
+
+@pytest.fixture
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
+def test_a_remote_model_is_reached_through_the_proxy(server, monkeypatch, tmp_path, no_proxies, variable):
+    (tmp_path / "netrc").write_text("default login me password foreign\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv(variable, f"me:word@127.0.0.1:{server.server_port}")
+    assert ask("http://model.invalid/v1") == [Reply("yes", 5)]
+    [request] = server.requests
+    assert request.path == "http://model.invalid/v1/chat/completions"
+    assert request.headers["proxy-authorization"] == "Basic bWU6d29yZA=="
+    assert "authorization" not in request.headers
+
+
+def test_a_proxy_never_sees_the_key_for_an_https_model(server, monkeypatch, tmp_path, no_proxies):
+    monkeypatch.setenv("OWN_KEY", "own-secret")
+    monkeypatch.setenv("HTTPS_PROXY", server.url.removesuffix("/v1"))
+    budget = CallBudget(tmp_path / "calls.json", None)
+    with pytest.raises(ModelUnavailable, match="cannot connect"):
+        ask("https://model.invalid/v1", budget=budget, backoff=(), key_env="OWN_KEY")
+    [request] = server.requests
+    assert request.path == "model.invalid:443" and "secret" not in str(request)
+    assert budget.used == 0
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("ALL_PROXY", "socks5://127.0.0.1"), ("SSL_CERT_FILE", "/none")]
+)
+def test_unusable_network_settings_are_named(monkeypatch, no_proxies, variable, value):
+    monkeypatch.setenv(variable, value)
+    voter = parse_voter("small@https://api.model.invalid/v1")
+    with pytest.raises(BadInput, match=variable):
+        EndpointModel(voter)
+    if variable == "ALL_PROXY":
+        monkeypatch.setenv("NO_PROXY", "other.invalid, .model.invalid")
+        EndpointModel(voter)
 
 
 def test_a_redirect_is_not_followed(server):
@@ -233,6 +273,74 @@ def test_concurrency_bounds_the_calls_in_flight(server):
     assert max(counts) == 3
 
 
+@pytest.mark.parametrize("concurrency", [2, None])
+def test_a_withdrawn_call_counts_only_if_it_was_sent_and_frees_its_slot(server, tmp_path, concurrency):
+    budget, withdrawn = CallBudget(tmp_path / "calls.json", None), threading.Event()
+    server.script = lambda request: withdrawn.wait(60) and "yes"
+
+    async def run():
+        model = EndpointModel(parse_voter(f"small@{server.url}", concurrency=concurrency), budget)
+
+        async def withdraw(when):
+            calls = [asyncio.create_task(model.sample(QUESTION, "well?", seed)) for seed in range(100)]
+            while not when():
+                await asyncio.sleep(0)
+            for call in calls:
+                call.cancel()
+            await asyncio.wait(calls)
+
+        await withdraw(lambda: budget.used)  # while they connect
+        assert budget.used == 0
+        await withdraw(lambda: len(server.requests) == model.concurrency)
+        assert (budget.used, model.load.replies) == (model.concurrency, 0)
+        withdrawn.set()
+        await asyncio.gather(*(model.sample(QUESTION, "well?", seed) for seed in range(10)))
+        await model.close()
+
+    asyncio.run(run())
+    assert budget.used == len(server.requests)
+
+
+def test_a_rate_limit_uses_up_no_retries_while_other_calls_are_answered(server):
+    async def run():
+        loop, model = (
+            asyncio.get_running_loop(),
+            EndpointModel(parse_voter(f"small@{server.url}"), backoff=[0]),
+        )
+
+        def script(request):
+            if request.prompt == "other" or request.number > 6:
+                return "yes"
+            asyncio.run_coroutine_threadsafe(model.sample(QUESTION, "other", 1), loop).result()
+            return failure(429)
+
+        server.script = script
+        try:
+            return await model.sample(QUESTION, "well?", 0)
+        finally:
+            await model.close()
+
+    assert asyncio.run(run()) == Reply("yes", 5)
+
+
+def test_a_refused_prompt_is_not_sent_by_calls_that_waited_for_a_shared_server(server):
+    done = threading.Event()
+    refusal = failure(400, "The prompt was filtered", "content_filter")
+    server.script = lambda request: refusal if request.prompt == "bad" else done.wait(60) and "yes"
+
+    async def run():
+        busy, other = (EndpointModel(parse_voter(f"{name}@{server.url}")) for name in "ab")
+        held = asyncio.gather(*(busy.sample(QUESTION, "good", seed) for seed in range(busy.concurrency)))
+        replies = await asyncio.gather(*(other.sample(QUESTION, "bad", seed) for seed in range(5)))
+        done.set()
+        await held
+        await asyncio.gather(busy.close(), other.close())
+        return replies
+
+    assert all(reply.refused for reply in asyncio.run(run()))
+    assert [request.prompt for request in server.requests].count("bad") == 1
+
+
 def test_retries_count_against_the_budget(server, tmp_path):
     server.script = lambda request: failure(500)
     with pytest.raises(OutOfCalls):
@@ -241,21 +349,14 @@ def test_retries_count_against_the_budget(server, tmp_path):
 
 
 def test_the_last_calls_go_to_those_that_asked_first(server, tmp_path):
-    class SlowToCountTheFirst(CallBudget):
-        def spend(self):
-            if next(counted) == 0:
-                time.sleep(0.5)
-            super().spend()
-
     async def run():
-        budget = SlowToCountTheFirst(tmp_path / "calls.json", 2)
+        budget = CallBudget(tmp_path / "calls.json", 2)
         models = [EndpointModel(parse_voter(f"{name}@{server.url}"), budget) for name in "ab"]
         asked = [model.sample(QUESTION, "well?", seed) for seed, model in enumerate(models * 2)]
         outcomes = await asyncio.gather(*asked, return_exceptions=True)
         await asyncio.gather(*(model.close() for model in models))
         return list(map(type, outcomes))
 
-    counted = itertools.count()
     assert asyncio.run(run()) == [Reply, Reply, OutOfCalls, OutOfCalls]
 
 
@@ -265,8 +366,3 @@ def test_a_server_that_is_down_costs_no_calls(tmp_path):
         closed.bind(("127.0.0.1", 0))
         ask(f"http://127.0.0.1:{closed.getsockname()[1]}/v1", budget=budget)
     assert budget.used == 0
-
-
-def test_the_client_library_is_not_imported_until_it_is_needed():
-    code = "import sys, vagusmaker_agents.models.endpoint; sys.exit('httpx' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -118,5 +118,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
+    def do_CONNECT(self):
+        """As a proxy, it notes the request for a tunnel, and refuses."""
+        self.server.answer(self.path, {name.lower(): value for name, value in self.headers.items()}, {})
+        self.send_error(403)
+
     def log_message(self, *_):
         pass

@@ -67,7 +67,8 @@ def task_costs(
         money=sum(money) if prices else None,
         pay_per_call=earned / sum(calls),
         seconds=max(
-            count * found.latency / (voter.concurrency if task.kind.independent else 1)
+            # Samples with no record of their concurrency were taken at 4.
+            count * found.latency / ((voter.concurrency or 4) if task.kind.independent else 1)
             for voter, found, count in used
         ),
     )

@@ -14,8 +14,9 @@ from vagusmaker.errors import VagusError
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer
-from vagusmaker_agents.models.base import Model, ModelUnavailable, OutOfCalls, Reply
-from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
+from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls, Reply, TimedModel, TimedReply
+from vagusmaker_agents.models.concurrency import Slots
+from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_agents.sampler import SERVER_ADVICE, Sampler, filter_reply, sample_seed
 
@@ -60,15 +61,17 @@ class _TurnSampler(Sampler):
 class Asker:
     """One voter. A reply that the store has is not asked for again."""
 
-    def __init__(self, voter: VoterSettings, model: Model, store: ReplyStore) -> None:
+    def __init__(self, voter: VoterSettings, model: TimedModel, store: ReplyStore) -> None:
         self.voter = voter
         # Replies that came from the model, not from the store.
         self.calls = 0
-        self._model = model
+        self.model = model
         self._store = store
         self._seed = zlib.crc32(voter.name.encode())
-        # The model queues requests too, but time in a queue is no part of its latency.
-        self._slots = asyncio.Semaphore(voter.concurrency)
+        # The model queues calls too, but there they would not learn of a failure.
+        self._slots = Slots(lambda taken: taken < model.concurrency)
+        # Of the fresh replies: when the first was asked for, when the last came, and their times added up.
+        self._began = self._ended = self._seconds = 0.0
         self._failure: ModelUnavailable | None = None
         self._refusals: dict[str, TimedReply] = {}
 
@@ -94,19 +97,25 @@ class Asker:
                 raise self._failure
             if refusal := self._refusals.get(prompt):
                 return refusal
-            started = time.monotonic()
+            self._began = self._began or time.monotonic()
             try:
-                timed = TimedReply(
-                    await self._model.sample(question, prompt, seed), time.monotonic() - started
-                )
+                timed = await self.model.timed_sample(prompt, seed)
             except ModelUnavailable as error:
                 self._failure = error
                 raise
         self.calls += 1
+        self._ended, self._seconds = time.monotonic(), self._seconds + timed.seconds
         if timed.reply.refused:
             self._refusals[prompt] = timed
         self._store.put(self.voter, prompt, seed, timed)
         return timed
+
+    def as_measured(self) -> VoterSettings:
+        """The voter, with the concurrency that its latency was measured at, unless it sets one."""
+        fresh = self._seconds / (self._ended - self._began) if self._seconds else None
+        overlap = self._store.overlap(self.voter, fresh)
+        found = max(round(overlap), 1) if overlap else None
+        return self.voter.model_copy(update={"concurrency": self.voter.concurrency or found})
 
     def kept_turns(self, kind: Kind, question: Question, rounds: int) -> int:
         """How many of a step's turns have their first reply in the store."""
@@ -129,16 +138,17 @@ async def sample_cases(
     kind: Kind, askers: Sequence[Asker], cases: Sequence[Case], rounds: int, on_row: Callable[[int], None]
 ) -> list[Row]:
     """A row for each case or, if the calls run out, for the first so many."""
-    # Enough rows to keep the voters busy. None starts further ahead of a slow one, whose calls it could use up.
-    width = 1 + 2 * -(-max(asker.voter.concurrency for asker in askers) // rounds)
     starts = (asyncio.create_task(_sample(kind, askers, case, rounds)) for case in cases)
-    running = deque(islice(starts, width))
+    running: deque[asyncio.Task[Row]] = deque()
     rows: list[Row] = []
     try:
-        while running:
+        while len(rows) < len(cases):
+            # Enough rows to keep the voters busy. None starts further ahead of a slow one, whose calls it
+            # could use up.
+            width = 1 + 2 * -(-max(asker.model.concurrency for asker in askers) // rounds)
+            running.extend(islice(starts, max(width - len(running), 0)))
             rows.append(await running.popleft())
             on_row(len(rows))
-            running.extend(islice(starts, 1))
     except ModelUnavailable as error:
         # Later rows are paid for, so they may finish. They are left out, since only easy rows would finish.
         await asyncio.gather(*running, return_exceptions=True)

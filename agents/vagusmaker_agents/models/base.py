@@ -21,6 +21,11 @@ class Reply(NamedTuple):
         return self.discard in Discard.REFUSALS
 
 
+class TimedReply(NamedTuple):
+    reply: Reply
+    seconds: float
+
+
 class Load(NamedTuple):
     """What a model has done so far. A call that was withdrawn is left out, since nothing waited for it."""
 
@@ -48,3 +53,14 @@ class Model(Protocol):
 
     async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
         """One fresh reply. The node gives every seat, round and try its own `seed` (31 bits)."""
+
+
+class TimedModel(Protocol):
+    """What calibration needs from a model."""
+
+    @property
+    def concurrency(self) -> int:
+        """How many calls may be under way now."""
+
+    async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
+        """The time is that of the request which was answered, with no queue or retry."""

@@ -5,21 +5,21 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.retry import RetryPolicy, TryAgain
-from vagusmaker_agents.models.base import Load, ModelUnavailable, Reply
+from vagusmaker_agents.models.base import Load, ModelUnavailable, Reply, TimedReply
 from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_agents.models.concurrency import Throttle
+from vagusmaker_agents.models.connections import BROKEN, CANNOT_CONNECT, Connections
 from vagusmaker_agents.models.responses import Completion, ContextCheck, ServerError, read_fault
 from vagusmaker_agents.models.voters import AZURE_ADVICE, VoterSettings
 
@@ -34,10 +34,17 @@ _PLAIN_WORD = re.compile(
     r"""[('"`\[]*([^\W\d_]?[a-z]*([-_'/][a-z]+)*|[A-Z]+|\d{1,9}([.,]\d{1,3})?[a-z]{0,2}|[-<>=+]+)[)'"`\].,:;!?]*"""
 )
 _ADAPTABLE = ("max_tokens", "temperature", "seed")
-# One thread, because the budget's file lock keeps no queue: with more, later requests could take the last calls.
-_COUNTING = ThreadPoolExecutor(1)
+# The statuses with which servers say that they have too many requests.
+_CROWDED = (402, 429, 503, 529)
 
-_Outcome = tuple[Reply, Completion] | ServerError
+
+class _Answer(NamedTuple):
+    reply: Reply
+    completion: Completion
+    seconds: float
+
+
+_Outcome = _Answer | ServerError
 
 
 class ModelRefused(ModelUnavailable):
@@ -48,11 +55,19 @@ class _Unfinished(TryAgain):
     """The server broke off its reply. If that goes on for one prompt alone, the prompt is the cause."""
 
 
+class _RateLimited(TryAgain):
+    """The server stated no wait. While it answers other calls, this one only has to wait for its turn."""
+
+
+class _AlreadyRefused(Exception):
+    """The prompt was refused while this request waited for its server. It holds the refusal."""
+
+
 @dataclass
 class _Prompt:
     """Shared by the requests for one prompt, so that those still queued learn of its refusal."""
 
-    refusal: Reply | None = None
+    refusal: TimedReply | None = None
 
 
 class EndpointModel:
@@ -62,17 +77,15 @@ class EndpointModel:
         budget: CallBudget | None = None,
         backoff: Sequence[float] = BACKOFF_SECONDS,
     ) -> None:
-        # It is slow to import, so it waits until a model is used.
-        import httpx
-
         self.name = settings.name
         self.load = Load(settings.name)
         self._voter = settings
         self._budget = budget
         self._retries = RetryPolicy(backoff)
         self._url = parse_url(settings.url)
+        self._chat_url = f"{settings.url}/chat/completions"
         self._key = _read_key(settings)
-        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._throttle = Throttle(self._url.server, settings.concurrency, settings.timeout)
         self._prompts: WeakValueDictionary[str, _Prompt] = WeakValueDictionary()
         self._last_answered = SHORT_PROMPT
         self._last_was_refused = False
@@ -81,17 +94,9 @@ class EndpointModel:
         # Kept with the count of calls, so that evidence is also true of replies from before a restart.
         self._rejected = set(budget.rejected(self._id) if budget else ())
         self._context = ContextCheck(settings.model, self._ollama_models, self._count_tokens)
-        headers = {"User-Agent": "vagusmaker", "Accept": "application/json"}
         try:
-            self._client = httpx.AsyncClient(
-                headers=headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
-                follow_redirects=False,
-                limits=httpx.Limits(max_connections=settings.concurrency),
-                timeout=None,
-                # Prompts for a local model must not leave through a proxy.
-                trust_env=not self._url.is_local,
-            )
-        except (ImportError, OSError, ValueError, httpx.InvalidURL):
+            self._connections = Connections(self._url, self._key, self._refund)
+        except (OSError, ValueError):
             fix = "check SSL_CERT_FILE, and that ALL_PROXY and HTTPS_PROXY name an http proxy"
             raise BadInput(self._about(f"the network settings are unusable; {fix}")) from None
 
@@ -101,23 +106,34 @@ class EndpointModel:
         extra = self._voter.extra
         return self._parameters(self._voter.max_tokens) | ({"extra": json.dumps(extra)} if extra else {})
 
+    @property
+    def concurrency(self) -> int:
+        """How many calls may be under way now. Further ones queue, and cost nothing if they are cancelled."""
+        return self._throttle.limit
+
     async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+        return (await self.timed_sample(prompt, seed)).reply
+
+    async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
+        prompt = prompt.encode(errors="replace").decode()
         shared, asked = self._prompts.setdefault(prompt, _Prompt()), time.monotonic()
-        # The slot is kept while waiting, so that a rate limit slows the whole voter down.
-        async with self._slots:
+        async with self._throttle.calls:
             try:
-                reply = shared.refusal or await self._reply(prompt.encode(errors="replace").decode(), seed)
+                timed = shared.refusal or await self._reply(prompt, seed)
+            except _AlreadyRefused as refused:
+                timed = refused.args[0]
             except TryAgain as outage:
                 raise ModelUnavailable(self._about(str(outage))) from None
-            if reply.refused:
-                shared.refusal = reply
+            if timed.reply.refused:
+                shared.refusal = timed
             self.load = Load(self.name, self.load.replies + 1, self.load.seconds + time.monotonic() - asked)
-            return reply
+            return timed
 
     async def close(self) -> None:
-        await self._client.aclose()
+        self._throttle.close()
+        await self._connections.close()
 
-    async def _reply(self, prompt: str, seed: int) -> Reply:
+    async def _reply(self, prompt: str, seed: int) -> TimedReply:
         try:
             found = await self._ask(prompt, seed)
         except _Unfinished as failure:
@@ -129,12 +145,11 @@ class EndpointModel:
         self._last_was_refused = isinstance(found, ServerError)
         if isinstance(found, ServerError):
             reason = found.refusal(self._voter.max_tokens) or Discard.PROMPT_REFUSED
-            return Reply(f"HTTP {found.status}: {self._server_says(found)}", 0, discard=reason)
-        reply, completion = found
-        reply = await self._context.checked(reply, prompt, completion)
+            return TimedReply(Reply(f"HTTP {found.status}: {self._server_says(found)}", 0, discard=reason), 0)
+        reply = await self._context.checked(found.reply, prompt, found.completion)
         if not reply.discard:
             self._last_answered = prompt
-        return reply
+        return TimedReply(reply, found.seconds)
 
     async def _confirm_refusal(self, fault: ServerError, prompt: str, seed: int) -> _Outcome:
         """Try a prompt that should work, unless the error can only be about this one. Raises if both fail."""
@@ -154,7 +169,16 @@ class EndpointModel:
 
         A control is a prompt that should work, so an empty answer to it is an outage.
         """
-        attempt = partial(self._ask_once, prompt, seed, max_tokens or self._voter.max_tokens, is_control)
+        replies = self.load.replies
+
+        async def attempt() -> _Outcome:
+            nonlocal replies
+            try:
+                return await self._ask_once(prompt, seed, max_tokens or self._voter.max_tokens, is_control)
+            except _RateLimited as limited:
+                limited.free, replies = self.load.replies > replies, self.load.replies
+                raise
+
         return await self._retries.call_async(attempt)
 
     async def _ask_once(self, prompt: str, seed: int, max_tokens: int, is_control: bool) -> _Outcome:
@@ -162,14 +186,33 @@ class EndpointModel:
         body["messages"] = [{"role": "user", "content": prompt}]
         if "seed" not in self._rejected:
             body["seed"] = seed
-        status, headers, content = await self._post(body)
-        completion = Completion.read(content) if status == 200 else None
+        try:
+            async with self._throttle.request() as request:
+                if not is_control and (shared := self._prompts.get(prompt)) and shared.refusal:
+                    raise _AlreadyRefused(shared.refusal)
+                if self._budget:
+                    self._budget.spend()
+                status, headers, content = await self._connections.request(self._chat_url, body)
+                completion = Completion.read(content) if status == 200 else None
+                reply = completion.reply(max_tokens) if completion else None
+                if reply:
+                    request.is_answered = True
+                else:
+                    fault = read_fault(status, headers, content, prompt)
+                    request.is_turned_away = fault.status in _CROWDED
+        except TimeoutError:
+            raise TryAgain(
+                f"no reply within {self._voter.timeout:g} s; raise its `timeout` in a voters file"
+            ) from None
+        except CANNOT_CONNECT:
+            raise TryAgain("cannot connect; start the server, or check the URL and its certificate") from None
+        except BROKEN:
+            raise TryAgain("the connection broke; check the server") from None
         if completion:
             self._rate_limited_at = None
-        if completion and (reply := completion.reply(max_tokens)):
-            return reply, completion
+        if completion and reply:
+            return _Answer(reply, completion, request.seconds or 0)
 
-        fault = read_fault(status, headers, content, prompt)
         if fault.refusal(max_tokens):
             return fault
         if completion and is_control:
@@ -180,12 +223,12 @@ class EndpointModel:
         sent = (name for name in _ADAPTABLE if name in body and (is_control or name not in prompt.lower()))
         if rejected := next(filter(fault.rejects, sent), None):
             self._rejected.add(rejected)
-            await self._count(lambda budget: budget.refund(self._id, rejected))
+            self._refund(rejected)
             return await self._ask_once(prompt, seed, max_tokens, is_control)
         if fault.status in (400, 403, 413, 422, 451) and not fault.is_quota_spent:
             return fault
         if fault.status in (402, 429):
-            await self._count(CallBudget.refund)
+            self._refund()
         raise self._explain(fault)
 
     def _parameters(self, max_tokens: int) -> dict[str, Any]:
@@ -193,40 +236,23 @@ class EndpointModel:
         limit = "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"
         return sent | {limit: max_tokens}
 
-    async def _post(self, body: Mapping[str, Any]) -> tuple[int, Mapping[str, str], bytes]:
-        import httpx
-
-        await self._count(CallBudget.spend)
-        try:
-            async with asyncio.timeout(self._voter.timeout):
-                response = await self._client.post(f"{self._voter.url}/chat/completions", json=body)
-        except TimeoutError:
-            raise TryAgain(
-                f"no reply within {self._voter.timeout:g} s; raise its `timeout` in a voters file"
-            ) from None
-        except (httpx.ConnectError, httpx.ProxyError, httpx.InvalidURL):
-            await self._count(CallBudget.refund)
-            raise TryAgain("cannot connect; start the server, or check the URL and its certificate") from None
-        except (httpx.HTTPError, OSError):
-            raise TryAgain("the connection broke; check the server") from None
-        return response.status_code, response.headers, response.content
-
     async def _ollama_models(self) -> Any:
-        import httpx
-
         try:
-            response = await self._client.get(f"{self._voter.url.removesuffix('/v1')}/api/ps", timeout=10)
-            return response.json()
-        except (httpx.HTTPError, OSError, ValueError):
+            async with asyncio.timeout(10):
+                _, _, content = await self._connections.request(
+                    f"{self._voter.url.removesuffix('/v1')}/api/ps"
+                )
+            return json.loads(content)
+        except (*BROKEN, ValueError):
             return None
 
     async def _count_tokens(self, prompt: str) -> int:
         found = await self._ask(prompt, 0, max_tokens=1)
-        return 0 if isinstance(found, ServerError) else found[1].prompt_tokens
+        return 0 if isinstance(found, ServerError) else found.completion.prompt_tokens
 
-    async def _count(self, change: Callable[[CallBudget], None]) -> None:
+    def _refund(self, rejected: str = "") -> None:
         if self._budget:
-            await asyncio.wrap_future(_COUNTING.submit(change, self._budget))
+            self._budget.refund(self._id, rejected)
 
     def _explain(self, fault: ServerError) -> Exception:
         status, wait, words = fault.status, fault.wait, repr(self._server_says(fault))
@@ -240,7 +266,7 @@ class EndpointModel:
         elif status in (402, 429):
             cause = f"it is rate-limited (HTTP {status}: {words}); lower its concurrency or try later"
             if wait is None:
-                return TryAgain(cause, stretch=_RATE_LIMIT_STRETCH)
+                return _RateLimited(cause, stretch=_RATE_LIMIT_STRETCH)
             self._rate_limited_at = self._rate_limited_at or time.monotonic()
             if time.monotonic() - self._rate_limited_at <= LONGEST_WAIT_SECONDS:
                 return TryAgain(cause, wait, free=True)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock
 
 from vagusmaker.errors import VagusError, require_format
-from vagusmaker_agents.models.base import Reply
+from vagusmaker_agents.models.base import Reply, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
+
+__all__ = ["ReplyStore", "TimedReply", "voter_key"]
 
 FORMAT_VERSION = 1
 _BUSY_SECONDS = 60
@@ -25,12 +26,9 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
 """
+# Added without a new format version, since a release that does not know it loses nothing.
+_OVERLAPS = "CREATE TABLE IF NOT EXISTS overlaps (voter BLOB PRIMARY KEY, requests REAL)"
 _GET = "SELECT text, tokens, truncated, seconds FROM replies WHERE voter = ? AND prompt = ? AND seed = ?"
-
-
-class TimedReply(NamedTuple):
-    reply: Reply
-    seconds: float
 
 
 def voter_key(voter: VoterSettings) -> bytes:
@@ -50,8 +48,11 @@ class ReplyStore:
             require_format(path, version, FORMAT_VERSION)
             if not version:
                 self._database.executescript(_SCHEMA)
+            self._database.execute(_OVERLAPS)
             # Only a power cut can lose the last few replies, and they can be asked for again.
             self._database.execute("PRAGMA synchronous = NORMAL")
+            # Each checkpoint waits for the disk, and by default there is one every few hundred replies.
+            self._database.execute("PRAGMA wal_autocheckpoint = 10000")
 
     def get(self, voter: VoterSettings, prompt: str, seed: int) -> TimedReply | None:
         with self._explained():
@@ -66,6 +67,15 @@ class ReplyStore:
         row = (voter_key(voter), _digest(prompt), seed, text, tokens, truncated, seconds)
         with self._explained():
             self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+    def overlap(self, voter: VoterSettings, measured: float | None) -> float | None:
+        """How many requests were in flight, on average, while the replies were timed. Keeps what is `measured`."""
+        key = voter_key(voter)
+        with self._explained():
+            if measured:
+                self._database.execute("INSERT OR REPLACE INTO overlaps VALUES (?, ?)", (key, measured))
+            row = self._database.execute("SELECT requests FROM overlaps WHERE voter = ?", (key,)).fetchone()
+        return row[0] if row else None
 
     def forget(self, voter: VoterSettings) -> None:
         with self._explained():

@@ -45,8 +45,8 @@ class VoterSettings(BaseModel):
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
     # Seconds for one request.
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 120
-    # Requests in flight at once.
-    concurrency: Annotated[int, Field(ge=1, le=256)] = 4
+    # Requests in flight at once. Unless it is set, it is found.
+    concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
     # These two are dumped only when set, since stored hashes cover a voter's dump.
     reasoning_effort: str | None = Field(None, min_length=1, max_length=40, exclude_if=_is_unset)
     # More fields for the body of each request. Text is read as JSON.

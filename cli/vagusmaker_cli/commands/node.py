@@ -53,7 +53,9 @@ def _share(text: str) -> float:
     "--reasoning-effort", metavar="LEVEL", help="How long the model thinks, such as none, low or high."
 )
 @click.option("--extra", metavar="JSON", help="More fields for each request. They are published in evidence.")
-@click.option("--concurrency", type=int, metavar="N", help="Model calls in flight at once.  [default: 4]")
+@click.option(
+    "--concurrency", type=int, metavar="N", help="Model calls in flight at once.  [default: as many as help]"
+)
 @max_calls_option
 @click.option(
     "--simulate",

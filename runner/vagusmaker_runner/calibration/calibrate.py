@@ -67,6 +67,7 @@ async def calibrate_task(
                 sampled = await sample_cases(kind, askers, cases, rounds, _progress(say, wanted))
             else:
                 sampled = await sample_chain(kind, askers, wanted, rounds, _progress(say, wanted))
+            roster = [asker.as_measured() for asker in askers]
         if len(sampled) == wanted:
             models.finish()
         elif len(sampled) < min(LEAST_ROWS, wanted):

@@ -23,6 +23,8 @@ TRIAL_SECONDS = 900
 BACKOFF_SECONDS = (1,)
 # How many times longer than in its trial a reply may take.
 SLACK = 4
+# For a voter whose concurrency is found. Its time-out also grows with the server's replies.
+USUAL_QUEUE = 4
 RECENT_STEPS = 16
 FEWEST_STEPS = 4
 FEWEST_DISCARDS = 24
@@ -82,7 +84,7 @@ def _with_timeouts(roster: Sequence[VoterSettings], seconds: Sequence[float]) ->
     servers = [parse_url(voter.url).server for voter in roster]
     queues = dict.fromkeys(servers, 0.0)
     for server, voter, taken in zip(servers, roster, seconds, strict=True):
-        queues[server] = max(queues[server], taken * voter.concurrency)
+        queues[server] = max(queues[server], taken * (voter.concurrency or USUAL_QUEUE))
     return [
         voter
         if "timeout" in voter.model_fields_set
