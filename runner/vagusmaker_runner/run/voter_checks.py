@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
@@ -25,7 +25,8 @@ BACKOFF_SECONDS = (1,)
 SLACK = 4
 # For a voter whose concurrency is found. Its time-out also grows with the server's replies.
 USUAL_QUEUE = 4
-RECENT_STEPS = 16
+# When many rows are open, the latest have had only their first try, so it takes more of them to tell.
+RECENT_STEPS = (16, 32)
 FEWEST_STEPS = 4
 FEWEST_DISCARDS = 24
 DISCARDS_PER_ANSWER = 6
@@ -119,11 +120,11 @@ class DiscardWatch:
             reason = discard.reason
         steps = self._recent.setdefault(voter.name, {})
         steps.setdefault(question.step, Counter())[reason is not None] += 1
-        if len(steps) > RECENT_STEPS:
+        if len(steps) > max(RECENT_STEPS):
             del steps[min(steps)]
-        if reason is None or not _is_failing(steps.values()):
+        if reason is None or not _is_failing(steps):
             return None
-        failing = [name for name, steps in self._recent.items() if _is_failing(steps.values())]
+        failing = [name for name, steps in self._recent.items() if _is_failing(steps)]
         # Nothing confirms without over half of the seats.
         if 2 * len(failing) < self._seats:
             return None
@@ -134,7 +135,12 @@ class DiscardWatch:
         )
 
 
-def _is_failing(steps: Collection[Counter[bool]]) -> bool:
+def _is_failing(steps: Mapping[int, Counter[bool]]) -> bool:
+    in_order = [steps[step] for step in sorted(steps)]
+    return any(_is_mostly_discards(in_order[-count:]) for count in RECENT_STEPS)
+
+
+def _is_mostly_discards(steps: Collection[Counter[bool]]) -> bool:
     discards, answers = (sum(step[discarded] for step in steps) for discarded in (True, False))
     unanswered = sum(not step[False] for step in steps)
     return (
