@@ -2,12 +2,19 @@ import asyncio
 import os
 import random
 import socket
+import ssl
 import threading
 import time
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
+from ipaddress import ip_address
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support.model_server import DROP, ModelServer, Response, completion, failure
 from vagusmaker.errors import BadInput
@@ -109,6 +116,28 @@ def test_unusable_network_settings_are_named(monkeypatch, no_proxies, variable, 
     if variable == "ALL_PROXY":
         monkeypatch.setenv("NO_PROXY", "other.invalid, .model.invalid")
         EndpointModel(voter)
+
+
+def test_a_certificate_must_be_trusted(monkeypatch, tmp_path):
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=test"),
+        datetime.now(UTC),
+    )
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    certificate = draft.add_extension(names, critical=False).sign(key, SHA256()).public_bytes(Encoding.PEM)
+    pem = tmp_path / "server.pem"
+    pem.write_bytes(certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ModelServer(lambda request: "yes")
+    context.load_cert_chain(pem)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        with pytest.raises(ModelUnavailable, match="its certificate"):
+            ask(server.url.replace("http", "https"), backoff=())
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        assert ask(server.url.replace("http", "https")) == [Reply("yes", 5)]
+    assert len(server.requests) == 1
 
 
 def test_a_redirect_is_not_followed(server):

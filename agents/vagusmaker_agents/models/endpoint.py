@@ -83,6 +83,7 @@ class EndpointModel:
         self._budget = budget
         self._retries = RetryPolicy(backoff)
         self._url = parse_url(settings.url)
+        self._usual = settings.model_dump(include={"model", "temperature", "reasoning_effort"})
         self._chat_url = f"{settings.url}/chat/completions"
         self._key = _read_key(settings)
         self._throttle = Throttle(self._url.server, settings.concurrency, settings.timeout)
@@ -232,7 +233,7 @@ class EndpointModel:
         raise self._explain(fault)
 
     def _parameters(self, max_tokens: int) -> dict[str, Any]:
-        sent = self._voter.model_dump(include={"model", "temperature", "reasoning_effort"} - self._rejected)
+        sent = {name: value for name, value in self._usual.items() if name not in self._rejected}
         limit = "max_completion_tokens" if "max_tokens" in self._rejected else "max_tokens"
         return sent | {limit: max_tokens}
 

@@ -118,7 +118,7 @@ class Completion(BaseModel):
 
     @property
     def _ending(self) -> str:
-        return re.sub("^finish_reason_", "", (self._choice.finish_reason or "").lower())
+        return (self._choice.finish_reason or "").lower().removeprefix("finish_reason_")
 
     def reply(self, max_tokens: int) -> Reply | None:
         """None if there is no message, and no reason for that. Without a count of tokens, they are estimated."""
@@ -139,8 +139,8 @@ class Completion(BaseModel):
             words = f"{words}: {text}" if text else words
             return Reply(_storable(words, longest + 200), tokens, False, discard)
 
-        details = usage.completion_tokens_details or _Details()
-        reasoned = message.reasoning or message.reasoning_content or details.reasoning_tokens
+        details = usage.completion_tokens_details
+        reasoned = message.reasoning or message.reasoning_content or (details and details.reasoning_tokens)
         truncated = (
             ending in _AT_LIMIT
             or counted > max_tokens
