@@ -70,6 +70,11 @@ class Oracle:
         named = {f"task {task}": unreadable[task].reason for task in self._survey.named & unreadable.keys()}
         return self._troubles | named
 
+    @property
+    def has_tasks(self) -> bool:
+        """Whether any task was unended, or could not be read, at the last tick that had readings."""
+        return self._survey.has_tasks
+
     def tick(self) -> dict[int, Reading]:
         """Read, and post what has changed. The readings are by scope; during an outage there are none."""
         with self._lock:

@@ -139,7 +139,7 @@ class Unreadable(NamedTuple):
 
 
 class Survey:
-    """Follows every unended task, or `only` some and the `watched`. One thread at a time may use it."""
+    """Follows a deployment's own unended tasks, or `only` some and the `watched`. One thread at a time may use it."""
 
     def __init__(
         self, deployment: Deployment, clock: Clock, only: Sequence[int] | None, watched: Sequence[int]
@@ -180,6 +180,10 @@ class Survey:
             readings[SYSTEM] = self._judge_system(readings)
         return readings
 
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self._followers or self._changed)
+
     def held(self, scope: int) -> SafetyRecord:
         """What the chain held at `self.block`, for a scope that has a reading."""
         return self.system if scope == SYSTEM else self._followers[scope].held
@@ -203,9 +207,9 @@ class Survey:
         parts = self._deployment
         if block < parts.first_block:
             raise ChainUnavailable("the deployment is not confirmed yet; wait for a few more blocks")
-        existing = range(parts.manager.read("taskCount", block=block) + 1)
+        existing = {SYSTEM, *range(parts.first_task, parts.manager.read("taskCount", block=block) + 1)}
         scopes = None if self._everything else [SYSTEM, *self.named]
-        self._changed = set(existing) if scopes is None else {each for each in scopes if each in existing}
+        self._changed = existing if scopes is None else existing.intersection(scopes)
         self._cursor = parts.cursor(CHANGES, block + 1, scopes)
         self._followers, self.unreadable, self.block, self._block_hash = {}, {}, block, ""
 

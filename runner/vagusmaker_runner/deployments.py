@@ -1,12 +1,13 @@
 """A home's deployments: making them without doing anything twice, and finding them again without flags."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract, Token
 from vagusmaker.chain.delivery import next_nonce
-from vagusmaker.chain.deployment import Deployment, can_go_on, deploy
+from vagusmaker.chain.deployment import NOBODY, Deployment, can_go_on, deploy
+from vagusmaker.chain.events import RoleGranted, RoleRevoked
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind
@@ -59,13 +60,37 @@ class DeploymentIndex:
         )
 
 
-def deploy_once(home: Home, sender: Sender, roles: Sequence[str], token: str | None) -> Deployment:
+def lineage(deployment: Deployment) -> list[Deployment]:
+    """The deployment and its predecessors, newest first. Their tasks are numbered in one series."""
+    return [deployment, *(lineage(deployment.predecessor) if deployment.predecessor else [])]
+
+
+def role_id(deployment: Deployment, role: str) -> bytes:
+    return bytes(deployment.ans.read(f"{role.upper()}_ROLE"))
+
+
+def holders(deployment: Deployment) -> dict[str, list[str]]:
+    names = {role_id(deployment, role): role for role in ROLES}
+    found: dict[str, list[str]] = {role: [] for role in ROLES}
+    for event in deployment.events_of(RoleGranted, RoleRevoked, topic1=[*names]):
+        match event:
+            case RoleGranted():
+                found[names[event.role]].append(event.account)
+            case RoleRevoked():
+                found[names[event.role]].remove(event.account)
+    return {role: [each for each in accounts if each != NOBODY] for role, accounts in found.items()}
+
+
+def deploy_once(
+    home: Home, sender: Sender, roles: Mapping[str, Sequence[str]], token: str | None, predecessor: str | None
+) -> Deployment:
     """Deploy the contracts, and on a devnet a test USDC unless there is a `token`.
 
+    The contracts start with each role's first holder. The others get it too if the sender is the first governor.
     If it is interrupted before it has recorded them, the next call continues it, unless the key was used meanwhile.
     """
     chain, note = sender.chain, progress_note(sender)
-    governor, guardian, oracle = roles
+    governor, guardian, oracle = (next(iter(roles[role]), NOBODY) for role in ROLES)
     with home.lock("deploying"), chain.turn(sender.address):
         begun = home.read_json(note) or {}
         test_usdc = begun.get("test_usdc")
@@ -74,10 +99,14 @@ def deploy_once(home: Home, sender: Sender, roles: Sequence[str], token: str | N
             if not test_usdc or chain.code(test_usdc) != artifact.runtime:
                 test_usdc = sender.deploy(artifact).address
             token = test_usdc
-        continues = begun and can_go_on(sender, governor, guardian, oracle, begun["nonce"])
+        is_same = begun and begun.get("predecessor") == predecessor
+        continues = is_same and can_go_on(sender, governor, guardian, oracle, begun["nonce"])
         nonce = begun["nonce"] if continues else next_nonce(chain, sender.address)
-        home.write_json(note, {"nonce": nonce, "test_usdc": test_usdc})
-        deployment = deploy(sender, governor, guardian, oracle, nonce)
+        home.write_json(note, {"nonce": nonce, "test_usdc": test_usdc, "predecessor": predecessor})
+        deployment = deploy(sender, governor, guardian, oracle, nonce, predecessor)
+        for role in ROLES if sender.address == governor else ():
+            for account in roles[role][1:]:
+                sender.send(deployment.ans.call("grantRole", role_id(deployment, role), account))
         record = {"chain_id": chain.chain_id, "manager": deployment.manager.address, "token": token}
         on_devnet = chain.url == Devnet(home.path).status().url
         home.append_json("deployments", record | ({} if on_devnet else {"elsewhere": True}))

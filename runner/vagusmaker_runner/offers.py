@@ -95,6 +95,9 @@ def describe_plan(
         "Weights": _describe_weights(deployment, offer.voters, names),
         "Model calls": f"about {figures['expected_calls']:,}, and one more for each discarded reply",
         "Bounty": f"{token.show(offer.bounty)}, about {token.show(figures['pay_per_vote'])} for a right vote",
+        "Undecided": "such a row pays only the votes for a majority's answer, and the rest is refunded"
+        if kind.independent
+        else "",
         "Risk": f"at most {100 * plan.failure_probability:.2g}% {at_stake}, "
         f"if {100 * offer.error_rate:.3g}% of votes are wrong",
         "Prompts go to": readers,

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from vagusmaker.chain.task import Safety, Task
 from vagusmaker.errors import BadInput, VagusError
+from vagusmaker_runner.deployments import lineage
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.session import Session
 
@@ -43,7 +44,8 @@ class RunIndex:
 
     def __init__(self, session: Session, request: object) -> None:
         self._session = session
-        where = [session.chain.chain_id, session.deployment.manager.address]
+        # The oldest deployment, so that a note keeps its name when the home moves on to a successor.
+        where = [session.chain.chain_id, lineage(session.deployment)[-1].manager.address]
         self._name = f"runs/{hashlib.sha256(json.dumps([where, request]).encode()).hexdigest()[:32]}"
         self._lock = FileLock(session.home.path / f"{self._name}.lock", timeout=0)
 
@@ -56,6 +58,8 @@ class RunIndex:
             raise BadInput(
                 "the same command is already running in this home; wait for it to finish, or stop it"
             ) from None
+        # The command that held the lock may have put its task on a successor.
+        self._session.follow_successor()
         return self
 
     def __exit__(self, *_: object) -> None:

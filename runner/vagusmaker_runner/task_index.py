@@ -19,7 +19,7 @@ class Entry(NamedTuple):
 def index_tasks(deployment: Deployment) -> list[Entry]:
     """The deployment's own tasks, oldest first. If the endpoint loses logs, an ended one may be listed as unended."""
     manager = deployment.manager
-    numbers = range(1, manager.read("taskCount") + 1)
+    numbers = range(deployment.first_task, manager.read("taskCount") + 1)
     found: dict[int, Entry] = {}
     if len(numbers) > FEW_TASKS:
         for event in deployment.events_of(TaskCreated, TaskEnded):
@@ -33,3 +33,7 @@ def index_tasks(deployment: Deployment) -> list[Entry]:
         return Entry(number, stored.sponsor, stored.terms.token, Status(stored.progress.status).ended)
 
     return [found.get(number) or read(number) for number in numbers]
+
+
+def unended_tasks(deployment: Deployment) -> list[int]:
+    return [each.id for each in index_tasks(deployment) if not each.ended]

@@ -3,13 +3,13 @@
 If a contract refuses it, the error is one line with the cause and the fix, and has the right exit code.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Receipt, Sender
-from vagusmaker.chain.task import Status
+from vagusmaker.chain.task import CANCEL_GRACE, Status
 from vagusmaker.errors import BadInput, Paused, VagusError
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, keccak
 from vagusmaker.protocol.rule import MAX_SEATS
@@ -36,7 +36,6 @@ _ENTITLED = {
 BAD_INPUT = {
     "AccessControlBadConfirmation": "an account can give up only its own role; sign with its key",
     "AccessControlUnauthorizedAccount": f"only the governor may change roles, not {{0}}; {_SIGN}",
-    "AlreadyDirect": "the task is in direct mode already; there is nothing to switch",
     "AnswerNotVotable": f"an answer must be 1 to {MAX_ANSWER_BYTES:,} bytes of text, not {{0:,}}; type another",
     "BadDiskCount": "a tower cannot have {0} disks; set `disks` to between 1 and 64",
     "BadRecipient": "money sent to {0} would be lost; pass another address as --to",
@@ -93,6 +92,28 @@ def send(session: Session, call: Call, role: str = "sponsor", extra_gas: int = 0
         return sender.send(call, extra_gas=extra_gas)
 
 
+def send_to_each(
+    session: Session,
+    calls: Mapping[str, Call],
+    role: str,
+    deliver: Callable[[Sender, Call], Receipt] = Sender.send,
+) -> Receipt:
+    """One action on a deployment and its predecessors, by their addresses. Returns the first call's receipt."""
+    (where, first), *others = calls.items()
+    if session.calldata and others:
+        raise UnsignedCalls({f"For the deployment at {address}": call for address, call in calls.items()})
+    sender = sender_for(session, first, role)
+    with explained(session, first):
+        receipt = deliver(sender, first)
+    for address, call in others:
+        with (
+            follow_up(f"it is done at {where}, and was next to be done at --contract {address}"),
+            explained(session, call),
+        ):
+            deliver(sender, call)
+    return receipt
+
+
 def refuse_or_warn(session: Session, error: VagusError) -> None:
     """For a problem that another call can fix. A multisig may put that call first, so it is only warned."""
     if not session.calldata:
@@ -139,7 +160,8 @@ def explain(session: Session, error: Reverted, call: Call | None = None) -> Vagu
             )
         case "AlreadyCancelled", (closes_at,):
             claim, wait = session.command("claim"), _seconds_until(session, closes_at)
-            return BadInput(f"the task is cancelled already; `{claim}` collects the refund in {wait:,} s")
+            when = f"in {wait:,} s" + (", or sooner if the task is resumed" if wait > CANCEL_GRACE else "")
+            return BadInput(f"the task is cancelled already; `{claim}` collects the refund {when}")
         case "CannotCloseYet", (0,):
             return BadInput("the task is still running; cancel it first with `task cancel`")
         case name, (until,) if name in TOO_EARLY:
@@ -149,12 +171,16 @@ def explain(session: Session, error: Reverted, call: Call | None = None) -> Vagu
     return error
 
 
+def status_words(status: Status) -> str:
+    return "shut down" if status is Status.SHUTDOWN else status.name.lower()
+
+
 def wrong_status(status: Status) -> VagusError:
     if status is Status.SPLIT:
         return Paused("the task is split: its voters disagree on a step; `task show` says how to decide it")
     if status is Status.OPEN:
         return BadInput("no step of the task is split, so there is nothing to decide; see `task show`")
-    return BadInput(f"the task has ended ({status.name.lower()}); `task result` prints its answers")
+    return BadInput(f"the task has ended ({status_words(status)}); `task result` prints its answers")
 
 
 def _function(call: Call | None) -> str:

@@ -33,6 +33,23 @@ def test_a_refund_waits_for_the_grace_period(desk):
     desk.refuses("task", "admit", 1, "voter0", cause="has ended (cancelled)")
 
 
+def test_a_pause_holds_up_a_refund_and_every_command_says_so(desk):
+    task = desk.create()
+    desk.json("safety", "pause", 1)
+    said = desk.run("task", "cancel", 1).stdout
+    desk.chain.skip(3_600)
+    desk.refuses("task", "cancel", 1, cause="sooner if the task is resumed")
+    resume, claim = desk.json("task", "show", 1)["next"]
+    for text in (said, desk.run("task", "show", 1).stdout, follow(claim).stdout):
+        assert "10 minutes after the task is resumed" in text and resume in text
+    assert task.token.balance(task.sponsor) == 0
+
+    follow(resume)
+    assert desk.json("task", "show", 1)["next"] == [claim]
+    desk.chain.skip(600)
+    assert desk.json("claim")["closed"] == [1]
+
+
 def test_a_shutdown_refunds_at_once_in_every_token(desk):
     first, governor = desk.create(), desk.session().sender("governor")
     second = desk.create(*THREE, "--token", governor.deploy(load_artifact("TestUSDC")).address)
@@ -45,6 +62,9 @@ def test_a_shutdown_refunds_at_once_in_every_token(desk):
     assert desk.json("claim", "--key", "sponsor", "--to", to, "--token", third.token.address)["closed"] == [3]
     assert desk.json("claim", "--key", "sponsor", "--to", to)["closed"] == [1, 2]
     assert [task.token.balance(to) for task in (first, second, third)] == [70_000_000] * 3
+    assert {each["status"] for each in desk.json("task", "list")["tasks"]} == {"shutdown"}
+    assert "shut down; 0 of 7" in desk.run("task", "show", 1).stdout
+    desk.refuses("task", "admit", 1, "voter0", cause="has ended (shut down)")
 
 
 def test_a_home_that_joined_by_invite_needs_only_its_key(desk, new_desk, solvers):

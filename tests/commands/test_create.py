@@ -8,6 +8,7 @@ from tests.commands.desk import HANOI, THREE
 from tests.support.command import invoke
 from tests.support.shortcuts import transfer
 from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.errors import Reverted
 from vagusmaker.keys import dev_account
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.sponsor.deploy import deployment_gas
@@ -50,6 +51,19 @@ def test_deploy_refuses_a_chain_that_the_contracts_do_not_fit(public, proxy):
     public.refuses(*words, cause="own block number")
     proxy.refuse("invalid opcode: PUSH0", "eth_call")
     public.refuses(*words, cause="Shanghai")
+
+
+def test_the_seats_may_go_direct_only_if_the_sponsor_says_so(desk):
+    closed, allowed = desk.create(), desk.create(*THREE, "--seats-may-go-direct")
+    assert "the seats may not switch" in desk.run("task", "show", closed.id).stdout
+    assert desk.json("task", "show", allowed.id)["seats_may_go_direct"]
+
+    desk.chain.skip(300)
+    seat, manager = desk.session().sender("voter0"), closed.deployment.manager
+    with pytest.raises(Reverted, match="DirectNotAllowed"):
+        seat.send(manager.call("switchToDirect", closed.id))
+    seat.send(manager.call("switchToDirect", allowed.id))
+    assert allowed.view().relay is None
 
 
 def test_create_deploys_plans_and_funds(desk):

@@ -8,6 +8,8 @@ from tests.support.models import Scripted
 from vagusmaker.chain.events import Settled, WindowSubmitted
 from vagusmaker.evidence.remote import KuboStore
 from vagusmaker.evidence.store import RAW, from_digest
+from vagusmaker.history import decided_steps
+from vagusmaker_oracle.survey import count_turns
 
 MOVES = "1 0 2\n2 0 1\n1 2 1\n3 0 2\n1 1 0\n2 1 2\n1 0 2\n"
 ROWS = "kind: rows\ninput: rows.csv\nprompt: '{word}'\npattern: '(.+)'\nbounty: 3\nmax_undecided: 1\n"
@@ -97,3 +99,20 @@ def test_evidence_goes_into_kubo_and_out_again(desk, solved, kubo_api):
         assert kubo.get(from_digest(next(solved.events_of(Settled)).args.checkpoint, RAW))
     desk.json("task", "export-evidence", 1, again, "--ipfs", kubo_api)
     assert again.read_bytes() == file.read_bytes()
+
+
+def test_a_row_that_is_given_up_pays_its_majority_and_counts_as_undecided(desk):
+    desk.write("number\n2\n3\n4\n", "rows.csv")
+    text = "kind: rows\ninput: rows.csv\nprompt: Is {number} even?\nchoices: [odd, even]\nbounty: 9\nrelay_share: 0\n"
+    task = desk.create(text=text)
+    desk.work(task, [Scripted(lambda _, said=said: said) for said in ("even", "even", "odd")])
+
+    steps = [step for settlement, _ in decided_steps(task) for step in settlement.steps]
+    assert len(steps) == 3 and all(step.rounds < task.rule.max_rounds for step in steps)
+    counted = [count_turns(*each) for each in decided_steps(task)]
+    assert sum(each.undecided for each in counted) == 3
+    assert not any(turns.missing or turns.dissents for each in counted for turns in each.seats.values())
+
+    shown = desk.json("task", "show", 1)
+    assert [seat["paid"] for seat in shown["roster"]] == [3_000_000, 3_000_000, 0]
+    assert (shown["paid"], shown["refunded"]) == (6_000_000, 3_000_000)

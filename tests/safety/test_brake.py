@@ -15,6 +15,7 @@ from vagusmaker.chain.task import Safety, Status
 from vagusmaker.history import decided_steps
 from vagusmaker.protocol import brake
 from vagusmaker.protocol.planning import plan
+from vagusmaker.protocol.rule import Rule
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_runner.local_network import LocalNetwork, Seat
@@ -91,7 +92,7 @@ def test_danger_holds_whatever_the_later_readings(world):
 
 @pytest.mark.parametrize("direct", [False, True])
 def test_the_contracts_enforce_the_brake(world, direct):
-    task = world.task(direct=direct, seats=1, rule=(10_000, 10_000, 3))
+    task = world.task(direct=direct, seats=1, rule=Rule(10_000, 10_000, 3))
     settle = (lambda: world.vote(task, 0)) if direct else (lambda: world.settle(task))
     settle()
     settle()
@@ -119,13 +120,7 @@ def test_the_contracts_enforce_the_brake(world, direct):
 def test_a_rising_vti_slows_real_nodes_down(world, direct, disks):
     task = world.task(seats=7, disks=disks, direct=direct)
     if direct:
-        view = task.view()
-        world.send(
-            "voter0",
-            world.parts.voter,
-            "vote",
-            (task.id, view.epoch, 0, view.state, 1, ILLEGAL[:3], PROOF, PROOF),
-        )
+        world.sender("voter0").send(task.vote(task.view(), 1, ILLEGAL[:3], PROOF, PROOF))
     else:
         world.settle(task, script=cheat)
     flagged = world.chain.head()

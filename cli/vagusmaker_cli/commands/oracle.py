@@ -55,9 +55,8 @@ def command(
     watched += more
 
     from vagusmaker_cli.session import connect
-    from vagusmaker_oracle.oracle import Oracle
     from vagusmaker_runner.daemons.connection import connect_daemon
-    from vagusmaker_runner.daemons.oracle import run_oracle
+    from vagusmaker_runner.daemons.oracle import Oracles, run_oracle
     from vagusmaker_runner.devnet import Devnet
 
     home, rpc, contract = options.home, options.rpc, options.contract
@@ -72,7 +71,7 @@ def command(
         connect_daemon(monitor, home, rpc, contract, connect, ipfs=options.ipfs) as session,
     ):
         sender = session.sender("oracle", options.key)
-        oracle = Oracle(session.deployment, sender, session.store, watched=watched, woke=woke)
+        oracle = Oracles(session, sender, watched, woke)
         session.remember_chain()
         run_until_signalled(run_oracle(oracle, monitor, interval))
 
@@ -80,13 +79,16 @@ def command(
 def _print_readings(session: "Session", out: Output, watched: tuple[int, ...]) -> None:
     from vagusmaker_oracle.clock import Clock
     from vagusmaker_oracle.survey import Survey
+    from vagusmaker_runner.daemons.oracle import own_tasks, worst_readings
 
     clock = Clock(session.chain)
-    survey = Survey(session.deployment, clock, None, watched)
-    readings = sorted(survey.read(clock.look()).items())
+    surveys = [
+        Survey(each, clock, None, own_tasks(session, each, watched)) for each in session.deployments_in_use()
+    ]
+    readings = sorted(worst_readings(survey.read(clock.look()) for survey in surveys).items())
     out.result(
         {
-            "block": survey.block,
+            "block": surveys[0].block,
             "readings": [{"task": scope or None, **reading._asdict()} for scope, reading in readings],
         },
         out.table(
@@ -94,5 +96,5 @@ def _print_readings(session: "Session", out: Output, watched: tuple[int, ...]) -
             [(scope or "system", each.vti, each.words) for scope, each in readings],
         ),
     )
-    for task_id, unreadable in survey.unreadable.items():
+    for task_id, unreadable in (item for survey in surveys for item in survey.unreadable.items()):
         raise VagusError(f"task {task_id} could not be read: {unreadable.reason}")

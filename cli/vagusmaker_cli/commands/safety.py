@@ -67,7 +67,7 @@ def resume(options: SessionOptions, out: Output, task: int | None) -> None:
 
     with options.connect(joined=False) as session:
         done = pauses.resume(session, task)
-        still = pauses.system_pause(session)
+        still = pauses.system_pause(session, task)
         out.result(done, f"Resumed {scope_name(task)}." + (f" But {still}." if still else ""))
 
 
@@ -129,8 +129,12 @@ def revoke(options: SessionOptions, out: Output, role: str, address: str) -> Non
 
 
 def _print_roles(session: "Session", out: Output) -> None:
-    from vagusmaker_runner.safety.roles import holders
+    from vagusmaker_runner.deployments import holders
 
-    found = holders(session.deployment)
+    latest, *earlier = session.deployments_in_use()
+    found = holders(latest)
     rows = [(role, account) for role, accounts in found.items() for account in accounts or ["nobody"]]
     out.result({"roles": found}, out.table(("Role", "Holder"), rows))
+    for each in earlier:
+        if any(set(accounts) != set(found[role]) for role, accounts in holders(each).items()):
+            out.say(f"Earlier tasks have other holders. To see them, pass --contract {each.manager.address}.")

@@ -24,7 +24,6 @@ from vagusmaker_cli.options import (
 )
 from vagusmaker_cli.output import Output
 from vagusmaker_runner import Json
-from vagusmaker_runner.text import amount
 
 if TYPE_CHECKING:
     from vagusmaker.chain.task import Task
@@ -70,6 +69,11 @@ def command() -> None:
 @click.option("--voters", "seats", type=int, metavar="N", help="Plan for N seats, to be admitted later.")
 @click.option("--relay", metavar="ADDRESS", help="The relay's account.  [default: relay, on a devnet]")
 @click.option("--direct", is_flag=True, help="Have each seat send its own votes, with no relay.")
+@click.option(
+    "--seats-may-go-direct",
+    is_flag=True,
+    help="Let any one seat switch to direct mode if the relay falls silent. Votes then cost gas, and can be copied.",
+)
 @click.option(
     "--token", metavar="ADDRESS", help="The bounty's token.  [default: the one named at deployment]"
 )
@@ -286,17 +290,11 @@ def reopen(session: Session, task: Task, out: Output, step: int | None) -> None:
 @signing_options
 def cancel(session: Session, task: Task, out: Output) -> None:
     """End a task. After a grace period, `claim` refunds the unspent bounty."""
-    from vagusmaker_cli.render.task import moment
+    from vagusmaker_cli.render.task import refund_text
     from vagusmaker_runner.sponsor import decisions
 
     done = decisions.cancel(session, task)
-    out.result(
-        done,
-        f"Cancelled task {task.id}. Steps can still be confirmed until its grace period ends "
-        f"{moment(done['closes_at'], session.chain.now())}.\n"
-        f"Then its sponsor can claim up to {amount(task.token, task.view().unspent)}:\n"
-        f"  {session.sponsor_command(task, 'claim')}",
-    )
+    out.result(done, f"Cancelled task {task.id}.\n{refund_text(session, task, task.view())}")
 
 
 def _what_next(done: Json) -> str:

@@ -32,8 +32,7 @@ def solve(
     end_with_devnet(session)
     senders = [session.sender(f"voter{seat}") for seat in range(scenario.voters)]
     if not session.has_deployment:
-        say("Deploying the contracts and a test USDC.")
-    session.deploy_if_needed()
+        session.deploy_if_needed()
 
     with RunIndex(session, ["demo", *scenario.flags()]) as unfinished:
         task = unfinished.find(variant=fault)

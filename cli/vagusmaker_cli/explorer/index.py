@@ -1,4 +1,4 @@
-"""The state of every task in a deployment. It never reads a window or a vote, so it stays small."""
+"""The state of a deployment's own tasks. It never reads a window or a vote, so it stays small."""
 
 from collections import defaultdict
 
@@ -17,21 +17,21 @@ class Index:
     """Follows the chain up to its safe head. One thread uses it at a time."""
 
     def __init__(self, deployment: Deployment) -> None:
-        self._deployment = deployment
+        self.deployment = deployment
         self._start()
 
     def _start(self) -> None:
-        self._cursor = self._deployment.cursor(EVENTS)
+        self._cursor = self.deployment.cursor(EVENTS)
         self._tip: tuple[int, str] | None = None
         # By task id, and under SYSTEM the system's readings and pauses.
         self.scopes: defaultdict[int, TaskState] = defaultdict(TaskState)
         # Each voter's points, across all tasks, once they have changed.
         self.reputation: dict[str, int] = {}
-        self.task_count = 0
+        self.task_count = self.deployment.first_task - 1
 
     def update(self) -> bool:
         """Read the new blocks. Returns True if the chain has reorganised, so that the index was rebuilt."""
-        last = self._deployment.chain.safe_head()
+        last = self.deployment.chain.safe_head()
         lost = self._tip is not None and (last < self._tip[0] or self._tip != self._with_hash(self._tip[0]))
         if lost:
             self._start()
@@ -46,4 +46,4 @@ class Index:
         return lost
 
     def _with_hash(self, block: int) -> tuple[int, str]:
-        return block, self._deployment.chain.block(block)["hash"]
+        return block, self.deployment.chain.block(block)["hash"]

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from vagusmaker.audit.evidence import Sources
 from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.step import explain_step
 from vagusmaker.chain.connection import Chain, from_hex
+from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.events import Settled, VoteCast, WindowSubmitted
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
@@ -24,7 +25,9 @@ from vagusmaker.protocol.rule import ONE
 from vagusmaker_cli.explorer.index import Index
 from vagusmaker_cli.explorer.safety import RETRY_SECONDS, SafetyReport
 from vagusmaker_runner import Json
+from vagusmaker_runner.deployments import lineage
 from vagusmaker_runner.session import Session
+from vagusmaker_runner.transactions import status_words
 
 TASKS_PER_PAGE = 20
 # The page retries by itself, so an outage should be reported to it quickly.
@@ -38,14 +41,13 @@ class Pages:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._chain = session.chain
-        self._deployment = session.deployment
-        self._index = Index(self._deployment)
+        self._indexes = {each: Index(each) for each in lineage(session.deployment)}
         self._lock = threading.Lock()
         self._forget()
 
     def _forget(self) -> None:
-        self._safety = SafetyReport(self._session, self._index)
-        self._task = lru_cache(maxsize=1024)(partial(Task, self._deployment))
+        self._safety = {each: SafetyReport(self._session, index) for each, index in self._indexes.items()}
+        self._task = lru_cache(maxsize=1024)(self._session.task)
         self._about = lru_cache(maxsize=1024)(_about)
         self._amounts = lru_cache(maxsize=1024)(_amounts)
         self._view = lru_cache(maxsize=1024)(Task.view)
@@ -59,27 +61,35 @@ class Pages:
     def tasks(self, number: int) -> Json:
         with self._lock:
             head = self._update()
-            newest_first = range(self._index.task_count, 0, -1)
+            latest = self._session.deployment
+            newest_first = range(self._indexes[latest].task_count, 0, -1)
             pages = max(-(-len(newest_first) // TASKS_PER_PAGE), 1)
             if not 1 <= number <= pages:
                 raise BadInput(f"there is no page {number} of tasks")
             shown = newest_first[(number - 1) * TASKS_PER_PAGE :][:TASKS_PER_PAGE]
             return {
-                "chain": self._where(head),
+                "chain": self._where(latest, head),
                 "tasks": [self._overview(self._task(task), head) for task in shown],
                 "pages": pages,
-                "waiting": self._safety.waiting(newest_first),
+                "waiting": [
+                    item
+                    for each, safety in self._safety.items()
+                    for item in safety.waiting(
+                        [task for task in newest_first if latest.task_home(task) is each]
+                    )
+                ],
             }
 
     def task(self, task_id: int) -> Json:
         with self._lock:
             head = self._update()
             task = self._task(task_id)
+            safety = self._safety[task.deployment]
             return {
-                "chain": self._where(head),
+                "chain": self._where(task.deployment, head),
                 "task": self._overview(task, head),
-                "waiting": self._safety.waiting([task.id]),
-                "tone": self._safety.tone(task.id, task.created_block, head),
+                "waiting": safety.waiting([task.id]),
+                "tone": safety.tone(task.id, task.created_block, head),
                 "roster": self._roster(task),
             }
 
@@ -95,16 +105,21 @@ class Pages:
         return str(error).replace(self._chain.label, "the RPC URL")
 
     def _update(self) -> int:
-        if self._index.update():
+        self._session.follow_successor()
+        if self._session.deployment not in self._indexes:
+            self._indexes = {each: Index(each) for each in lineage(self._session.deployment)}
             self._forget()
+        for index in self._indexes.values():
+            if index.update():
+                self._forget()
         return self._chain.head()
 
-    def _where(self, head: int) -> Json:
+    def _where(self, deployment: Deployment, head: int) -> Json:
         return {
             "id": self._chain.chain_id,
             "devnet": self._chain.is_devnet,
             "block": head,
-            "contract": self._deployment.manager.address,
+            "contract": deployment.manager.address,
         }
 
     def _overview(self, task: Task, head: int) -> Json:
@@ -132,14 +147,15 @@ class Pages:
         }
 
     def _roster(self, task: Task) -> Json:
-        scope, show = self._index.scopes[task.id], self._amounts(task)
+        index, show = self._indexes[task.deployment], self._amounts(task)
+        scope = index.scopes[task.id]
 
         def row(address: str, voter: Voter) -> Json:
             return {
                 "seat": voter.seat,
                 "address": address,
                 "departure": None if voter.departure is None else voter.departure.label,
-                "reputation": self._index.reputation.get(address, START),
+                "reputation": index.reputation.get(address, START),
                 "right": voter.right,
                 "wrong": voter.wrong,
                 "red_flags": voter.red_flags,
@@ -161,7 +177,7 @@ def for_browser(session: Session, has_rpc: bool, contract: str | None) -> Sessio
 
 def _state(view: TaskView) -> str:
     if (view.status is Status.SPLIT and view.safety is not Safety.SHUTDOWN) or view.status.ended:
-        return view.status.name.lower()
+        return status_words(view.status)
     if view.safety is not Safety.SAFE:
         return "paused" if view.safety is Safety.DANGER else "shut down"
     return "closing" if view.closes_at else "open"

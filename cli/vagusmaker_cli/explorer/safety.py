@@ -87,7 +87,7 @@ class SafetyReport:
             yield _item(task, f"Task {task} is paused", self._reason(pause), resume)
 
     def _oracle(self, head: int) -> Json:
-        parts = self._session.deployment
+        parts = self._index.deployment
         tone = parts.ans.read("toneOf", SYSTEM)
         silent = self._time(head) > tone.read_at + parts.brake.read("ORACLE_SILENCE")
         return {"time": tone.read_at, "vti": tone.vti, "silent": silent}
@@ -107,7 +107,7 @@ class SafetyReport:
 
     def _reason(self, pause: Pause) -> str:
         if pause.reading is None:
-            return who_stopped(self._session.deployment, pause.state, pause.by)
+            return who_stopped(self._index.deployment, pause.state, pause.by)
         return f"The oracle read a VTI of {pause.reading.vti}. {self._words(pause.reading.evidence)}"
 
     def _words(self, evidence: bytes) -> str:

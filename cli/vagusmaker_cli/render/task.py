@@ -6,15 +6,16 @@ from datetime import UTC, datetime
 from rich.text import Text
 
 from vagusmaker.chain.contract import Call, Token
-from vagusmaker.chain.task import Safety, Status, Task, TaskView
+from vagusmaker.chain.task import CANCEL_GRACE, Safety, Status, Task, TaskView
 from vagusmaker.protocol import brake
 from vagusmaker_cli.output import Output, quoted
 from vagusmaker_runner import Json
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.answers import as_line
 from vagusmaker_runner.sponsor.claims import ClaimReport
-from vagusmaker_runner.sponsor.details import TaskDetails
+from vagusmaker_runner.sponsor.details import TaskDetails, refund_commands
 from vagusmaker_runner.text import aligned, amount, scope_name
+from vagusmaker_runner.transactions import status_words
 
 SIGNAL_WORDS = {"reflex": "was red-flagged", "seat": "reported trouble"}
 
@@ -44,16 +45,36 @@ def task_text(session: Session, task: Task, details: TaskDetails) -> str:
         sections.append("\n".join(_split_lines(data["split"])))
     if data["stall"]:
         sections.append(_stall_text(session, task, view, data["stall"]))
-    when = f"ends {moment(view.closes_at, now)}" if view.closes_at > now else "is over"
+    if "claim" in commands:
+        return "\n\n".join([*sections, refund_text(session, task, view)])
     reasons = {
         "result": "To print its answers:",
-        "claim": "It is permanently shut down. Claim the unspent bounty:"
-        if view.safety is Safety.SHUTDOWN
-        else f"Its grace period {when}. After that, claim the unspent bounty:",
         "admit": f"It waits until {task.terms.min_seats} of its seats are filled. Admit voters:",
         "resume": "It is paused. Once the cause is fixed, resume it:",
     }
     return "\n\n".join([*sections, *(f"{reasons[name]}\n  {command}" for name, command in commands.items())])
+
+
+def refund_text(session: Session, task: Task, view: TaskView) -> str:
+    """When the sponsor of a task that is cancelled or shut down gets the unspent bounty, and how."""
+    now = session.chain.now()
+    commands = refund_commands(session, task, view, now)
+    if view.safety is Safety.SHUTDOWN:
+        wait = f"Task {task.id} is permanently shut down. Its sponsor can now claim"
+    elif view.closes_at <= now:
+        wait = f"The grace period of task {task.id} is over. Its sponsor can now claim"
+    elif "resume" in commands:
+        wait = (
+            f"Task {task.id} is paused, and its grace period stands still in a pause. It ends at most "
+            f"{CANCEL_GRACE // 60} minutes after the task is resumed, or else {moment(view.closes_at, now)}. "
+            f"To resume it:\n  {commands['resume']}\nAfter the grace period, its sponsor can claim up to"
+        )
+    else:
+        wait = (
+            f"The grace period of task {task.id} ends {moment(view.closes_at, now)}. Steps can still be "
+            "confirmed until then.\nAfter that, its sponsor can claim up to"
+        )
+    return f"{wait} {amount(task.token, view.unspent)}:\n  {commands['claim']}"
 
 
 def _heading(task: Task, view: TaskView, data: Json) -> str:
@@ -63,11 +84,13 @@ def _heading(task: Task, view: TaskView, data: Json) -> str:
     brake = f"{view.safety.name}, allowing {view.allowance}%"
     if 0 < view.allowance < 100:
         brake += f": at most {view.max_steps:,} steps a settlement, {view.gap} s apart"
+    may = "may" if task.terms.seats_may_go_direct else "may not"
+    relay = f"{view.relay}; if it falls silent, the seats {may} switch to direct mode"
     rows = {
         f"Task {task.id}": f"{standing(view)}; {view.step:,} of {task.terms.steps:,} steps decided",
-        "Contract": data["contract"],
+        "Contract": f"{data['contract']}, version {data['version']}",
         "Sponsor": task.sponsor,
-        "Relay": view.relay or "none: the seats vote directly",
+        "Relay": relay if view.relay else "none: the seats vote directly",
         "Rule": f"lead {data['lead']:g}, k {data['k']:g}, at most {data['max_rounds']:,} rounds a step",
         "Token": task.terms.token,
         "Bounty": f"{amount(task.token, task.terms.bounty)}: {', '.join(money)}",
@@ -145,11 +168,7 @@ def claims_text(session: Session, report: ClaimReport) -> str:
         who = report.accounts[0] if len(report.accounts) == 1 else "this home's accounts"
         lines.append(f"There is nothing to claim for {who} on {session.chain.label}.")
     lines += [f"Closed task {task}." for task in report.closed]
-    for task, view in report.waiting:
-        lines.append(
-            f"The grace period of task {task.id} ends {moment(view.closes_at, session.chain.now())}. "
-            f"Claim again then, for up to {amount(task.token, view.unspent)}."
-        )
+    lines += [refund_text(session, task, view) for task, view in report.waiting]
     for claim in report.claims:
         paid = amount(Token(session.chain, claim["token"]), claim["amount"])
         sent = "" if claim["to"] == claim["account"] else f", sent to {claim['to']}"
@@ -215,7 +234,7 @@ def duration(seconds: int) -> str:
 
 def standing(view: TaskView) -> str:
     """The status, with whatever else holds the task up."""
-    words = [view.status.name.lower()]
+    words = [status_words(view.status)]
     if view.status is Status.FAILED:
         words.append("out of steps")
     if not view.status.ended:

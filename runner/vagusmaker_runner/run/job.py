@@ -66,7 +66,8 @@ class RunRequest:
         require_publish(session.chain, self.ipfs, self.publish)
         if self.ipfs:  # only now may the rows go to Kubo
             file = load_task(self.task_file, session.store, self.limit)
-        session.deploy_if_needed()
+        if not session.has_deployment:
+            session.deploy_if_needed()
         return session, file, roster
 
 
@@ -125,6 +126,7 @@ class Job:
     async def new_task(self, replies: ReplyStore) -> Task:
         """Show the plan, try each voter, and fund the task."""
         run, kind = self.worker.run, self.file.kind
+        await run(self.session.deploy_if_needed)
         addresses = await run(self._take_over_lost_task)
         if not addresses:
             addresses = await run(addresses_for, self.session.home, self.roster)

@@ -1,23 +1,31 @@
-"""Pausing, resuming and shutting down a task, or the whole system if the task is None."""
+"""Pausing, resuming and shutting down a task, or the whole system if the task is None.
+
+The whole system includes the predecessors that are still in use, each of which has a state of its own.
+"""
 
 import time
+from collections.abc import Container
+from functools import partial
 
 from vagusmaker.chain.contract import Call
-from vagusmaker.chain.deployment import SYSTEM
+from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Receipt, Sender
 from vagusmaker.chain.task import Safety, Status
 from vagusmaker.errors import BadInput, Paused
 from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
-from vagusmaker_runner.session import Session
+from vagusmaker_runner.session import Session, system_state
 from vagusmaker_runner.text import scope_name
-from vagusmaker_runner.transactions import explained, refuse_or_warn, send, sender_for, wrong_status
+from vagusmaker_runner.transactions import explained, refuse_or_warn, send_to_each, wrong_status
 
 
 def resume_command(session: Session, scope: int | None) -> str:
     """The command that ends a task's own pause if it has one, and otherwise the system's."""
-    if not scope or (held := SafetyRecord.read(session.deployment, scope)).state is not Safety.DANGER:
+    if (
+        not scope
+        or (held := SafetyRecord.read(session.deployment.task_home(scope), scope)).state is not Safety.DANGER
+    ):
         return session.command("safety", "resume")
     if held.by_guardian:  # only the governor may end it, so the sponsor's key would be refused
         return session.command("safety", "resume", scope)
@@ -25,22 +33,22 @@ def resume_command(session: Session, scope: int | None) -> str:
 
 
 def pause(session: Session, task_id: int | None) -> Json:
-    scope = _unended_scope(session, task_id)
-    return _outcome(session, scope, send(session, session.deployment.ans.call("pause", scope), "guardian"))
+    return _change(session, task_id, _targets(session, task_id, [Safety.SAFE]), "pause", "guardian")
 
 
 def shut_down(session: Session, task_id: int | None) -> Json:
-    scope = _unended_scope(session, task_id)
-    return _outcome(session, scope, send(session, session.deployment.ans.call("shutDown", scope), "governor"))
+    targets = _targets(session, task_id, [Safety.SAFE, Safety.DANGER])
+    return _change(session, task_id, targets, "shutDown", "governor")
 
 
 def resume(session: Session, task_id: int | None) -> Json:
-    scope, parts = _unended_scope(session, task_id), session.deployment
+    scope, targets = task_id or SYSTEM, _targets(session, task_id, [Safety.DANGER])
+    parts = targets[0]
     held = SafetyRecord.read(parts, scope)
     with explained(session):
         parts.ans.read("requireAlive", scope)
     if held.state is Safety.SAFE:
-        why = system_pause(session) or "there is nothing to resume"
+        why = system_pause(session, task_id) or "there is nothing to resume"
         raise BadInput(f"{scope_name(scope)} has no pause of its own; {why}")
     if task_id and (view := session.task(task_id).view()).status is Status.SPLIT:
         problem = (
@@ -49,25 +57,38 @@ def resume(session: Session, task_id: int | None) -> Json:
         )
         refuse_or_warn(session, Paused(problem))
 
-    call = parts.ans.call("resume", scope)
     role = "sponsor" if task_id and not held.by_guardian and _may_be_sponsor(session, task_id) else "governor"
-    with explained(session, call):
-        return _outcome(session, scope, _send_after_dwell(session, sender_for(session, call, role), call))
+    return _change(session, task_id, targets, "resume", role)
 
 
-def system_pause(session: Session) -> str | None:
-    """If the whole system is paused, a clause that says so and how to end that."""
-    if SafetyRecord.read(session.deployment, SYSTEM).state is not Safety.DANGER:
+def system_pause(session: Session, task_id: int | None) -> str | None:
+    """If the whole system is paused where the task is, a clause that says so and how to end that."""
+    if system_state(session.deployment.task_home(task_id or SYSTEM)) is not Safety.DANGER:
         return None
     return (
         f"the whole system is paused, and the governor can resume it with `{resume_command(session, SYSTEM)}`"
     )
 
 
-def _unended_scope(session: Session, task_id: int | None) -> int:
-    if task_id is not None and (status := session.task(task_id).view().status).ended:
+def _targets(session: Session, task_id: int | None, states: Container[Safety]) -> list[Deployment]:
+    """The task's deployment, or those whose system is in one of the `states`. If none is, the latest will say why."""
+    if task_id is None:
+        in_use = session.deployments_in_use()
+        return [each for each in in_use if system_state(each) in states] or in_use[:1]
+    task = session.task(task_id)
+    if (status := task.view().status).ended:
         raise wrong_status(status)
-    return task_id or SYSTEM
+    return [task.deployment]
+
+
+def _change(
+    session: Session, task_id: int | None, targets: list[Deployment], function: str, role: str
+) -> Json:
+    scope = task_id or SYSTEM
+    calls = {each.manager.address: each.ans.call(function, scope) for each in targets}
+    receipt = send_to_each(session, calls, role, partial(_send_after_dwell, session))
+    state = Safety(targets[0].ans.read("stateOf", scope))
+    return {"task": task_id, "state": state.name, "transaction": receipt.tx_hash}
 
 
 def _may_be_sponsor(session: Session, task_id: int) -> bool:
@@ -93,8 +114,3 @@ def _send_after_dwell(session: Session, sender: Sender, call: Call) -> Receipt:
         while chain.now() <= until:
             time.sleep(1)
     return sender.send(call)
-
-
-def _outcome(session: Session, scope: int, receipt: Receipt) -> Json:
-    state = Safety(session.deployment.ans.read("stateOf", scope))
-    return {"task": scope or None, "state": state.name, "transaction": receipt.tx_hash}

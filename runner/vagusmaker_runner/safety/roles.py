@@ -1,12 +1,11 @@
-"""Who holds the roles of `ANSState`, and handing them over."""
+"""Handing over the roles of `ANSState`, on the deployment and on the predecessors that are still in use."""
 
 from vagusmaker.chain.contract import parse_address
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.chain.events import RoleGranted, RoleRevoked
 from vagusmaker.errors import BadInput
-from vagusmaker_runner.deployments import ROLES
+from vagusmaker_runner.deployments import holders, role_id
 from vagusmaker_runner.session import Session, refuse_zero_address
-from vagusmaker_runner.transactions import refuse_or_warn, send
+from vagusmaker_runner.transactions import refuse_or_warn, send_to_each
 
 WITHOUT = {
     "guardian": "There is no guardian now; the governor can still pause.",
@@ -14,38 +13,32 @@ WITHOUT = {
 }
 
 
-def holders(deployment: Deployment) -> dict[str, list[str]]:
-    names = {_role_id(deployment, role): role for role in ROLES}
-    found: dict[str, list[str]] = {role: [] for role in ROLES}
-    for event in deployment.events_of(RoleGranted, RoleRevoked, topic1=[*names]):
-        match event:
-            case RoleGranted():
-                found[names[event.role]].append(event.account)
-            case RoleRevoked():
-                found[names[event.role]].remove(event.account)
-    return found
-
-
 def grant(session: Session, role: str, address: str) -> None:
-    deployment, account = session.deployment, parse_address(address)
+    account = parse_address(address)
     refuse_zero_address(account)
-    send(session, deployment.ans.call("grantRole", _role_id(deployment, role), account), "governor")
+    in_use = session.deployments_in_use()
+    lacking = [each for each in in_use if not each.ans.read("hasRole", role_id(each, role), account)]
+    _change(session, lacking or in_use[:1], "grantRole", role, account)
 
 
 def revoke(session: Session, role: str, address: str) -> None:
-    deployment, account = session.deployment, parse_address(address)
-    current = holders(deployment)[role]
-    if account not in current:
+    account = parse_address(address)
+    everywhere = [(each, holders(each)[role]) for each in session.deployments_in_use()]
+    held = [each for each, accounts in everywhere if account in accounts]
+    if not held:
         listing = session.command("safety", "roles")
         raise BadInput(f"{account} does not hold the {role} role; `{listing}` shows who does")
-    last = current == [account]
+    last = any(accounts == [account] for _, accounts in everywhere)
     if last and role == "governor":
         problem = f"{account} is the only governor, and without one a system pause could never end"
         refuse_or_warn(session, BadInput(f"{problem}; grant the role to its successor first"))
-    send(session, deployment.ans.call("revokeRole", _role_id(deployment, role), account), "governor")
+    _change(session, held, "revokeRole", role, account)
     if last:
         session.say(WITHOUT[role])
 
 
-def _role_id(deployment: Deployment, role: str) -> bytes:
-    return bytes(deployment.ans.read(f"{role.upper()}_ROLE"))
+def _change(session: Session, deployments: list[Deployment], function: str, role: str, account: str) -> None:
+    calls = {
+        each.manager.address: each.ans.call(function, role_id(each, role), account) for each in deployments
+    }
+    send_to_each(session, calls, "governor")

@@ -12,9 +12,10 @@ from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Stor
 from vagusmaker.protocol import brake
 from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
+from vagusmaker_runner.deployments import lineage
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
-from vagusmaker_runner.task_index import index_tasks
+from vagusmaker_runner.task_index import unended_tasks
 from vagusmaker_runner.text import one_line
 
 LONGEST_WORDS = 300
@@ -40,22 +41,35 @@ class ScopeStatus:
 
 
 def safety_status(session: Session, task_id: int | None) -> Json:
-    """Of the system and one task, or with None, every task that has not ended."""
-    parts = session.deployment
-    numbers = [task_id] if task_id else [each.id for each in index_tasks(parts) if not each.ended]
-    tasks = map(session.task, numbers)
+    """Of the system and one task, or with None, every task that has not ended.
+
+    `system` and `oracle` are those of that task's deployment, or else of the latest.
+    """
+    if task_id:
+        return _deployment_status(session, session.task(task_id).deployment, [task_id])
+    latest, *earlier = lineage(session.deployment)
+    status = _deployment_status(session, latest, unended_tasks(latest))
+    for each in earlier:
+        # An earlier release can still add tasks there, under numbers that the successor uses too.
+        numbers = [number for number in unended_tasks(each) if latest.task_home(number) is each]
+        status["tasks"][:0] = _deployment_status(session, each, numbers)["tasks"]
+    return status
+
+
+def _deployment_status(session: Session, parts: Deployment, numbers: list[int]) -> Json:
     heard_at = SafetyRecord.read(parts, SYSTEM).read_at
     silent = session.chain.now() - heard_at > parts.brake.read("ORACLE_SILENCE")
-    system = _scope_status(session, SYSTEM, parts.first_block, silent)
+    system = _scope_status(session, parts, SYSTEM, parts.first_block, silent)
     return {
         "system": asdict(system),
-        "tasks": [asdict(_task_status(session, task, system, silent)) for task in tasks],
+        "tasks": [asdict(_task_status(session, Task(parts, each), system, silent)) for each in numbers],
         "oracle": {"heard_at": heard_at, "silent": silent},
     }
 
 
-def _scope_status(session: Session, scope: int, first_block: int, silent: bool) -> ScopeStatus:
-    parts = session.deployment
+def _scope_status(
+    session: Session, parts: Deployment, scope: int, first_block: int, silent: bool
+) -> ScopeStatus:
     held = SafetyRecord.read(parts, scope)
     state = Safety(parts.ans.read("stateOf", scope))
     # An idle devnet's latest block is in the past, where the oracle was not silent yet.
@@ -74,10 +88,10 @@ def _scope_status(session: Session, scope: int, first_block: int, silent: bool) 
 
 
 def _task_status(session: Session, task: Task, system: ScopeStatus, silent: bool) -> ScopeStatus:
-    found = _scope_status(session, task.id, task.created_block, silent)
+    found = _scope_status(session, task.deployment, task.id, task.created_block, silent)
     status = task.view().status
     found.status = status.name.lower()
-    found.signals = latest_signals(session.deployment, task.id, task.created_block)
+    found.signals = latest_signals(task.deployment, task.id, task.created_block)
     if status.ended:
         found.resumed_by, found.next = [], []
     elif found.state != Safety.SHUTDOWN.name:
@@ -93,7 +107,9 @@ class PauseCause(NamedTuple):
 
 
 def find_cause(session: Session, scope: int, held: SafetyRecord, first_block: int) -> PauseCause:
-    deployment, store = session.deployment, session.store
+    """Each deployment has a SYSTEM scope, and for that `first_block` is the one of the deployment that is meant."""
+    by_block = {each.first_block: each for each in lineage(session.deployment)}
+    deployment, store = session.deployment.task_home(scope) if scope else by_block[first_block], session.store
     if held.state is Safety.SAFE:
         if not held.vti:
             return PauseCause("The oracle has posted no sign of trouble.")

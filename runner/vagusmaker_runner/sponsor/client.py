@@ -92,8 +92,11 @@ class Sponsor:
         direct: bool = False,
         token: str | None = None,
         publish: bool = False,
+        seats_may_go_direct: bool = False,
     ) -> Json:
-        request = TaskRequest(Path(task_file), voters, seats, relay, direct, token, self.ipfs, publish)
+        request = TaskRequest(
+            Path(task_file), voters, seats, relay, direct, token, self.ipfs, publish, seats_may_go_direct
+        )
         return await self._run(lambda session: create_task(session, request))
 
     async def tasks(self, *, last: int | None = None) -> list[Json]:

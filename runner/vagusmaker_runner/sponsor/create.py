@@ -29,6 +29,7 @@ class TaskRequest:
     token: str | None
     ipfs: str | None
     publish: bool
+    seats_may_go_direct: bool
 
     def __post_init__(self) -> None:
         if self.direct and self.relay is not None:
@@ -55,12 +56,11 @@ def create_task(session: Session, request: TaskRequest) -> Json:
     seats = len(voters) if request.seats is None else request.seats
     plan = file.plan(seats)
 
-    if sponsor and session.chain.is_devnet and not session.has_deployment:
-        session.say("Deploying the contracts and a test USDC.")
-        session.deploy_if_needed()
-    deployment = session.deployment
+    deployment = session.deploy_if_needed()
     offer = replace(
-        make_offer(file, plan, named_token or session.token(), voters, relay), planned_seats=seats
+        make_offer(file, plan, named_token or session.token(), voters, relay),
+        planned_seats=seats,
+        seats_may_go_direct=request.seats_may_go_direct,
     )
     session.say(describe_plan(deployment, offer, plan, request.ipfs))
     if sponsor is None:

@@ -9,6 +9,7 @@ from vagusmaker_runner import Json
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.answers import best_kind, read_answer
+from vagusmaker_runner.sponsor.details import refund_commands
 from vagusmaker_runner.transactions import explain, follow_up, send, wrong_status
 
 
@@ -34,7 +35,9 @@ def reopen(session: Session, task: Task, step: int | None) -> Json:
 
 def cancel(session: Session, task: Task) -> Json:
     receipt = send(session, task.deployment.manager.call("cancel", task.id))
-    return {"task": task.id, "closes_at": task.view().closes_at, "transaction": receipt.tx_hash}
+    view = task.view()
+    commands = [*refund_commands(session, task, view, session.chain.now()).values()]
+    return {"task": task.id, "closes_at": view.closes_at, "transaction": receipt.tx_hash, "next": commands}
 
 
 def _require_split(session: Session, task: Task, step: int | None) -> TaskView:

@@ -13,7 +13,7 @@ from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.sender import top_up
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
-from vagusmaker_runner.deployments import ROLES, progress_note
+from vagusmaker_runner.deployments import ROLES, holders, progress_note
 from vagusmaker_runner.session import Session
 
 # The EVM's prices for a byte sent and a byte of code kept, and room for a creation and its constructor.
@@ -29,7 +29,7 @@ def deploy(session: Session, token: str | None, named: Mapping[str, str | None])
     chain = session.chain
     if not chain.is_devnet and (missing := [f"--{role}" for role in ROLES if not named[role]]):
         raise BadInput(f"{chain.label} is not a devnet, so no role has a default; pass {', '.join(missing)}")
-    roles = {role: session.address(role if (given := named[role]) is None else given) for role in ROLES}
+    roles = {role: session.address(given) for role, given in named.items() if given is not None}
     token = None if token is None else session.token(token).address
     sender = session.sender("governor", session.key)
     if not chain.is_devnet:
@@ -43,17 +43,14 @@ def deploy(session: Session, token: str | None, named: Mapping[str, str | None])
                 f"cost {from_wei(needed, 'ether'):.3g} at today's fees; send it more, or use another --key"
             )
 
-    earlier = session.deployment.manager.address if session.has_deployment else None
     waits = f", each waiting for {chain.confirmations} confirmations" if chain.confirmations else ""
     session.say(f"Deploying {len(PARTS)} contracts from {sender.address}{waits}.")
-    deployment = session.deploy(sender, [*roles.values()], token)
-    if earlier:
-        session.say(f"The tasks of the earlier deployment are still there, under --contract {earlier}.")
-
+    deployment = session.deploy(sender, roles, token)
     return {
         "contract": deployment.manager.address,
+        "predecessor": deployment.predecessor and deployment.predecessor.manager.address,
         "token": session.default_token,
-        **roles,
+        **{role: next(iter(accounts), None) for role, accounts in holders(deployment).items()},
         "chain_id": chain.chain_id,
         "block": deployment.first_block,
         "parts": {part: getattr(deployment, part).address for part in PARTS},

@@ -88,6 +88,8 @@ def task_details(session: Session, task: Task) -> TaskDetails:
         "max_rounds": task.rule.max_rounds,
         "brake": view.allowance,
         "closes_at": view.closes_at or None,
+        "version": task.deployment.version,
+        "seats_may_go_direct": task.terms.seats_may_go_direct,
         "roster": roster,
         "former": former,
         "split": None,
@@ -103,7 +105,7 @@ def task_details(session: Session, task: Task) -> TaskDetails:
     elif running and roster and idle >= task.terms.stall_time:
         data["stall"] = {"seconds": idle, "absent": _absent(view, history, roster)}
 
-    commands = _next_commands(session, task, view)
+    commands = _next_commands(session, task, view, now)
     return TaskDetails(data | {"next": [*commands.values()]}, view, now, commands)
 
 
@@ -139,11 +141,19 @@ def _absent(view: TaskView, history: History, roster: Sequence[Json]) -> list[Js
     return [{"voter": voter, "reason": reason} for voter, reason in reasons.items()]
 
 
-def _next_commands(session: Session, task: Task, view: TaskView) -> dict[str, str]:
+def refund_commands(session: Session, task: Task, view: TaskView, now: int) -> dict[str, str]:
+    """For a task that is cancelled or shut down. There is a `resume` if a pause holds up its grace period."""
+    is_paused = view.safety is Safety.DANGER and view.status is Status.OPEN
+    is_held = is_paused and task.deployment.version > 1 and view.closes_at > now
+    resume = {"resume": resume_command(session, task.id)} if is_held else {}
+    return resume | {"claim": session.sponsor_command(task, "claim")}
+
+
+def _next_commands(session: Session, task: Task, view: TaskView, now: int) -> dict[str, str]:
     if view.status.ended:
         return {"result": session.command("task", "result", task.id)}
     if view.safety is Safety.SHUTDOWN or view.closes_at:
-        return {"claim": session.sponsor_command(task, "claim")}
+        return refund_commands(session, task, view, now)
     commands = {}
     if not view.staffed:
         commands["admit"] = session.sponsor_command(task, "task", "admit", task.id, "ADDRESS...")

@@ -61,6 +61,7 @@ function voters({ voters, relay_pay }) {
     el(
       "p.quiet",
       "Accuracy is the share of a voter's valid votes on this task that were for the confirmed answer. ",
+      "Pay also covers votes for a majority's answer on undecided rows, except under version 1 of the contracts. ",
       relay_pay && `The relay earned ${relay_pay}.`,
     ),
   );
