@@ -6,7 +6,7 @@ from brownie._config import CONFIG
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract
-from vagusmaker.chain.deployment import PARTS, Deployment, deploy
+from vagusmaker.chain.deployment import Deployment, deploy
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import dev_account
@@ -21,13 +21,13 @@ def main() -> Deployment:
     account = dev_account(0)
     sender = Sender(Chain(web3.provider.endpoint_uri), account)
     deployment = deploy(sender, account.address, account.address, account.address)
-    load(deployment, [sender.deploy(load_artifact(name)) for name in EXTRAS])
+    load([*deployment.contracts, *(sender.deploy(load_artifact(name)) for name in EXTRAS)])
     return deployment
 
 
-def load(deployment: Deployment, extras: list[Contract]) -> None:
+def load(contracts: list[Contract]) -> None:
     """Put each contract in its container, so that `MicroTaskManager[-1]` and the like give it."""
     containers = project.get_loaded_projects()[0]
-    for contract in [*(getattr(deployment, part) for part in PARTS), *extras]:
+    for contract in contracts:
         containers[contract.artifact.name].at(contract.address)
         print(f"{contract.artifact.name} is at {contract.address}")

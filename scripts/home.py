@@ -10,10 +10,10 @@ from brownie import network, rpc
 from brownie._config import CONFIG
 
 from scripts.deploy import EXTRAS, load
-from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.artifacts import VERSION, load_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.errors import BadInput
-from vagusmaker_runner.deployments import RULES
+from vagusmaker_runner.deployments import RULES, lineage
 from vagusmaker_runner.devnet import Devnet
 from vagusmaker_runner.home import DEFAULT_HOME
 from vagusmaker_runner.session import Session, connect
@@ -27,9 +27,14 @@ def main(home: str | None = None) -> None:
     cleanup = ExitStack()
     atexit.register(cleanup.close)
     session = cleanup.enter_context(connect(folder, rpc=None))
-    deployment = session.deployment
+    deployments = lineage(session.deployment)
     _switch_to(session.chain.url)
-    load(deployment, _extras(session))
+    load([*(deployments[0].contracts if deployments[0].version == VERSION else []), *_extras(session)])
+    for each in deployments:
+        if each.version < VERSION:
+            print(
+                f"The MicroTaskManager at {each.manager.address} is version {each.version}, so it is not loaded"
+            )
 
 
 def _switch_to(url: str) -> None:

@@ -5,9 +5,9 @@ Three accounts vote directly, in place of nodes and their models.
 
 from brownie import (
     ZERO_ADDRESS,
+    DirectVoting,
     HanoiRules,
     MicroTaskManager,
-    ReputationWeightedVoter,
     TestUSDC,
     accounts,
 )
@@ -26,7 +26,7 @@ def main() -> int:
     if not MicroTaskManager:
         deploy.main()
     manager, usdc = MicroTaskManager[-1], TestUSDC[-1]
-    voting = ReputationWeightedVoter.at(manager.parts()["voter"])
+    voting = DirectVoting.at(manager.parts()["direct"])
     sponsor, voters = accounts[0], accounts[5:8]
     rules = HanoiRules[-1] if HanoiRules else HanoiRules.deploy({"from": sponsor})
     params = DISKS.to_bytes(32)
@@ -46,6 +46,8 @@ def main() -> int:
         params,
         NO_DOCUMENT,  # spec
         len(voters),  # minSeats
+        False,  # seatsMayGoDirect
+        False,  # openEnded
     )
     rule = (
         3 * ONE,  # lead: a step is confirmed when one answer is three votes ahead
@@ -55,13 +57,24 @@ def main() -> int:
     )
     tx = manager.createTask(terms, rule, ZERO_ADDRESS, voters, {"from": sponsor})
     task = tx.events["TaskCreated"]["taskId"]
+    terms_hash = manager.getTask(task)["termsHash"]
 
-    # A vote names the state that it starts from and the one that its answer leads to.
+    # A vote names the task's terms, the state that it starts from, and the one that its answer leads to.
     for step, move in enumerate(MOVES):
         progress, state = manager.progressOf(task)
         answer, first_round = bytes(move), 1
         _, next_state = rules.next(params, step, state, answer.ljust(32, b"\0"))
-        vote = (task, progress["epoch"], step, state, first_round, answer, next_state, NO_DOCUMENT)
+        vote = (
+            task,
+            progress["epoch"],
+            step,
+            state,
+            first_round,
+            answer,
+            next_state,
+            NO_DOCUMENT,
+            terms_hash,
+        )
         for voter in voters:
             tx = voting.vote(vote, {"from": voter})
         print(f"Step {step} is settled, with {len(tx.events['Paid'])} voters paid.")

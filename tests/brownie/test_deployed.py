@@ -19,8 +19,8 @@ def manager(module_isolation, MicroTaskManager):
 
 
 @pytest.fixture(scope="module")
-def voter(manager, ReputationWeightedVoter):
-    return ReputationWeightedVoter[0]
+def voter(manager, DirectVoting):
+    return DirectVoting[0]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def task(manager, voter, usdc, HanoiRules):
     usdc.mint(accounts[1], BOUNTY, sponsor)
     usdc.approve(manager, BOUNTY, sponsor)
     steps, relay_share, stall_time, error_rate, max_undecided, disks = 1, 0, 600, 0, 0, 1
-    min_seats = 2
+    min_seats, seats_may_go_direct, open_ended = 2, False, False
     terms = (
         usdc,
         steps,
@@ -49,6 +49,8 @@ def task(manager, voter, usdc, HanoiRules):
         word(disks),
         PROOF,
         min_seats,
+        seats_may_go_direct,
+        open_ended,
     )
     lead, k, max_rounds, independent = 3 * ONE, ONE, 5, False
     created = manager.createTask(
@@ -68,7 +70,17 @@ def vote(manager, voter, task):
         progress, state = manager.progressOf(task)
         move = bytes([disk, 0, 2])
         next_state = move + word(1 << 128)[len(move) :]  # the move, and disk 1 on peg 2
-        turn = (task, progress["epoch"], 0, state, 1, move, next_state, PROOF)
+        turn = (
+            task,
+            progress["epoch"],
+            0,
+            state,
+            1,
+            move,
+            next_state,
+            PROOF,
+            manager.getTask(task)["termsHash"],
+        )
         return voter.vote(turn, {"from": seat_holder})
 
     return vote
