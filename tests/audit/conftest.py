@@ -9,7 +9,7 @@ from tests.support.proxy import FaultyProxy
 from vagusmaker.chain.connection import Chain
 from vagusmaker.protocol.reputation import DAY
 
-SCENES = ("eventful", "direct", "rows", "braked", "split", "unknown_rules", "wrecked", "held")
+SCENES = ("eventful", "direct", "rows", "braked", "split", "unknown_rules", "wrecked", "held", "contested")
 
 
 @pytest.fixture(scope="session")

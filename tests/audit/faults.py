@@ -41,7 +41,8 @@ def rewrite(proxy, event, change):
 
 def alter(proxy, event, **fields):
     """Give new values to some of the log's fields that are not indexed."""
-    kind = next(kind for kind in shipped_abi().events.values() if kind.name == event.name)
+    # The last is that of the current version.
+    *_, kind = (kind for kind in shipped_abi().events.values() if kind.name == event.name)
     data = kind._data.encode([*event.args._replace(**fields)][kind.topic_count - 1 :])
     rewrite(proxy, event, lambda _: data)
 

@@ -70,8 +70,7 @@ def test_a_readings_evidence_is_checked_apart(world, tasks):
 def test_evidence_that_contradicts_its_vote_fails(world, answer, samples, voter, words):
     task = world.create(world.rows(2, prompt="{text}"), world.voters[:2], direct=True)
     proof = put_bundle(world.store, Bundle(task.id, world.voters[voter].address, 0, "m", {}, samples))
-    turn = (task.id, 1, 0, NO_ANSWER, 1, answer, NO_ANSWER, to_digest(proof))
-    world.voters[0].send(world.parts.voter.call("vote", turn))
+    world.voters[0].send(task.vote(task.view(), 1, answer, NO_ANSWER, to_digest(proof)))
     report = audit_task(task, world.store)
     assert (failed(report), report.ok, report.checks[Check.EVIDENCE].step) == ({"evidence"}, False, 0)
     assert words in report.checks[Check.EVIDENCE].detail

@@ -7,9 +7,11 @@ import pytest
 from tests.audit import world as scenes
 from tests.audit.faults import failed, unavailable
 from vagusmaker.audit import Check, audit_task
+from vagusmaker.audit.step import explain_step
 from vagusmaker.chain.events import SeatVacated, Settled
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
+from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_cli.demo.hanoi import grader_for
 from vagusmaker_cli.render.audit import summary_text
 from vagusmaker_runner.summary import summarize
@@ -26,7 +28,8 @@ EXPECTED = {
     },
     "braked": {"status": "completed", "steps": 2047, "votes": 3 * 2048, "dissenting_votes": 2},
     "split": {"status": "split", "steps": 1, "refunded": 0, "state": "SAFE"},
-    "wrecked": {"status": "cancelled", "state": "SHUTDOWN", "steps": 110, "red_flags": 2},
+    "wrecked": {"status": "shutdown", "state": "SHUTDOWN", "steps": 110, "red_flags": 2},
+    "contested": {"status": "cancelled", "steps": 3, "undecided": 2, "confirmed_by_absence": [[0, 0]]},
     "held": {"status": "completed", "steps": 35},
 }
 
@@ -81,6 +84,17 @@ def test_the_summary_shows_discards_and_answers_left_out(world, tasks):
         "1 of the seats' valid answers recorded as absent (1 dissenting)"
         in audited(tasks.rows, world.store)[1]
     )
+
+
+@pytest.mark.parametrize(("seats", "named"), [(4, [[2, 2]]), (6, [])])
+def test_a_step_that_confirmed_only_because_a_dissenter_was_left_out_is_named(world, seats, named):
+    hanoi = Hanoi(2)
+    task = world.create(hanoi, world.voters[:seats], rule=Rule(ONE, 4 * ONE, 1))
+    world.window(task, scenes.moves(hanoi, wrong=[(2, 3)]), unheard=(2, 3))
+    data, text = audited(task, world.store)
+    assert (data["status"], data["audit_ok"], data["confirmed_by_absence"]) == ("completed", True, named)
+    assert ("1 step confirmed only because turns were missing: step 2" in text) == bool(named)
+    assert ("if the absent turns had been dissents" in explain_step(task, world.store, 2).why) == bool(named)
 
 
 def test_a_wrong_step_is_counted_although_the_audit_passes(world):

@@ -24,7 +24,7 @@ KINDS = {
     "eventful": "TaskCreated RelaySet SeatFilled SeatVacated EpochAdvanced WeightsSet WindowSubmitted Settled Paid "
     "StepSplit StepReopened StepResolved TaskEnded CapabilityGranted CapabilityRevoked RedFlagged Signalled "
     "ToneRead StateChanged ReputationUpdated ReputationSlashed",
-    "direct": "VoteCast SplitDeclared TaskCancelled TaskEnded RelaySet",
+    "direct": "VoteCast StepConcluded TaskCancelled TaskEnded RelaySet",
     "braked": "BranchCompleted",
 }
 

@@ -20,12 +20,13 @@ def turns(poll, number=1):
     return [turn["turn"] for turn in poll["rounds"][number - 1]["turns"]]
 
 
-@pytest.mark.parametrize("scene", ["eventful", "direct", "rows", "unknown_rules"])
+@pytest.mark.parametrize("scene", ["eventful", "direct", "rows", "unknown_rules", "contested"])
 def test_every_decided_step_has_a_proof_that_the_contract_accepts(world, tasks, scene):
     task = getattr(tasks, scene)
     for result in results(task):
         detail = explain_step(task, world.store, result.step)
         assert (detail.status, detail.proof["accepted"]) == (result.status, True)
+        assert detail.proof["decision"] == result.status.replace("confirmed", "voted")
         assert json.loads(json.dumps(asdict(detail)))["step"] == result.step
         assert detail.why in step_text(detail)
 
@@ -45,6 +46,14 @@ def test_the_race_shows_why_the_first_round_was_not_enough(world, tasks):
     ]
     assert poll["needed"] == 2 * 10**6
     assert poll["transaction"] == find(tasks.braked, "WindowSubmitted", 1).tx_hash
+
+
+def test_a_row_that_was_given_up_says_so(world, tasks):
+    assert "after all 2 rounds" in explain_step(tasks.contested, world.store, 1).why
+    assert (
+        "after round 1, since no later votes could confirm it"
+        in explain_step(tasks.contested, world.store, 2).why
+    )
 
 
 def test_discards_abstentions_and_red_flags_are_shown(world, tasks):

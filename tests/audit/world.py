@@ -92,14 +92,14 @@ class World:
     def seen_through(self, url, task):
         return Task(Deployment.at(Chain(url), self.parts.manager.address), task.id)
 
-    def create(self, kind, voters, direct=False, runtime=None):
+    def create(self, kind, voters, direct=False, runtime=None, rule=RULE):
         runtime = runtime or kind.rules().runtime
         rules = next_address(self.sponsor)
         # Creation code that returns the bytes after its own ten.
         loader = b"\x61" + len(runtime).to_bytes(2) + bytes.fromhex("80600a5f395ff3")
         self.sponsor.send(Call(None, loader + runtime))
         token, relay = Token(self.chain, self.usdc.address), None if direct else self.relay.address
-        offer = Offer(kind, RULE, token, BOUNTY, relay, [voter.address for voter in voters], 0.1)
+        offer = Offer(kind, rule, token, BOUNTY, relay, [voter.address for voter in voters], 0.1)
         self.post_reading(SYSTEM, 0)
         task = create_task(self.parts, self.sponsor, offer, offer.terms(rules, self.store))
         self.kinds[task.id] = kind
@@ -229,6 +229,29 @@ def rows(world):
         return "say no" if (question.step, seat) == (2, 4) else f"say {LONG} {question.step}"
 
     world.window(task, script, unheard=(2, 4))
+    return task
+
+
+def contested(world):
+    """Rows under a k of 4: one that a silent seat might have stopped, one vetoed, and one that is given up early."""
+    rule = Rule(ONE, 4 * ONE, 2)
+    task = world.create(world.rows(4, prompt="{text}"), world.voters[:4], direct=True, rule=rule)
+    for seat in range(3):
+        world.vote(task, seat, 1, "yes")
+    world.chain.skip(task.deadline)
+    world.post_reading(SYSTEM, 0)
+    world.voters[0].send(task.conclusion(task.view()))
+    for number, seat in product((1, 2), range(4)):
+        world.vote(task, seat, number, "yes" if seat else "no")
+    for seat in range(4):
+        world.vote(task, seat, 1, "yes" if seat % 2 else "no")
+
+    world.manage("cancel", task)
+    world.governor.send(world.parts.ans.call("pause", task.id))
+    world.chain.skip(700)
+    world.governor.send(world.parts.ans.call("resume", task.id))
+    world.chain.skip(600)
+    world.manage("close", task)
     return task
 
 

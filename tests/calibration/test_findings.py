@@ -76,11 +76,12 @@ def test_no_errors_seen_is_not_no_errors():
     assert share(np.zeros(20), np.full(20, 4)).high == pytest.approx(0.168, abs=0.001)
 
 
-def test_the_replay_agrees_with_the_protocols_tally():
+@pytest.mark.parametrize("gives_up", [False, True])
+def test_the_replay_agrees_with_the_protocols_tally(gives_up):
     def mixed(chance, step):
         return turn(chance.choices([b"right", b"wrong", b"other", b""], [7, 2, 1, 1])[0])
 
-    votes, rule = Votes.of(sample([mixed] * 4, rows=30)), Rule(int(2.5 * ONE), 2 * ONE, 6)
+    votes, rule = Votes.of(sample([mixed] * 4, rows=30)), Rule(int(2.5 * ONE), 2 * ONE, 6, gives_up)
     (outcome,) = under_rules(votes, votes.gold, [rule])
     played = np.stack([each for each, _ in zip(votes.play(), range(6), strict=False)], 2)
     for row in range(30):

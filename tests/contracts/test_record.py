@@ -8,7 +8,6 @@ import pytest
 
 from tests.contracts.anvil import reverts
 from tests.contracts.bench import OUTSIDERS, SPONSOR, agreed
-from vagusmaker.chain.errors import Reverted
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, keccak, to_word
 from vagusmaker.protocol.merkle import BRANCH_SIZE, Decision, StepTree, checkpoint_block, leaf_of, prove
 from vagusmaker.protocol.window import StepVotes
@@ -105,13 +104,8 @@ def accepted(bench, task, leaf):
     sealed = [decision.to_bytes(WORD) + QUESTION + to_word(b"a") for decision in Decision]
     sealed += [Decision.RESOLVED.to_bytes(WORD) + NO_QUESTION + to_word(b"a")]
     answers = {b"", b"a", b"b", LONG, leaf.rstrip(b"\0"), *sealed, *map(keccak, sealed)}
-    found = []
-    for claim in product(Decision, [NO_QUESTION, QUESTION, keccak(b"another")], answers):
-        try:
-            found += [claim] * bench.record.verifyStep(task.id, 0, *claim, [NO_ANSWER])
-        except Reverted as error:
-            assert error.name == "AnswerNotVotable"
-    return found
+    claims = product(Decision, [NO_QUESTION, QUESTION, keccak(b"another")], answers)
+    return [claim for claim in claims if bench.record.verifyStep(task.id, 0, *claim, [NO_ANSWER])]
 
 
 @pytest.mark.parametrize("question", [NO_QUESTION, QUESTION], ids=["known", "open-ended"])

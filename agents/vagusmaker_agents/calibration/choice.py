@@ -137,7 +137,7 @@ def _row_rules(seats: int, rounds: int) -> list[Rule]:
     # Half a vote under a whole number, so that a slight drift in the weights changes nothing.
     margins = {round(margin) for margin in np.geomspace(1, seats * rounds, MOST_LEADS)} | {seats}
     return [
-        Rule(max(margin * ONE - ONE // 2, ONE), k * ONE, max_rounds)
+        Rule(max(margin * ONE - ONE // 2, ONE), k * ONE, max_rounds, gives_up=True)
         for margin in sorted(margins)
         for k in RATIOS
         for max_rounds in range(-(-margin // seats), rounds + 1)

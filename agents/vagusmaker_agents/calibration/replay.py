@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vagusmaker.protocol.rule import Rule, confirms
+from vagusmaker.protocol.rule import Rule, confirms, is_over
 from vagusmaker_agents.calibration.intervals import Array, Estimate, mean
 from vagusmaker_agents.calibration.votes import PLAYS, Votes, count_answers
 
@@ -42,7 +42,6 @@ def under_rules(votes: Votes, reference: Array, rules: Sequence[Rule]) -> list[R
     decided, right, rounds, dissents, valid = np.zeros((5, len(rules), plays), np.float32)
 
     for number, answers in enumerate(votes.play(), 1):
-        is_open[[rule.max_rounds < number for rule in rules]] = False
         if not is_open.any():
             break
         rounds += is_open
@@ -59,6 +58,9 @@ def under_rules(votes: Votes, reference: Array, rules: Sequence[Rule]) -> list[R
             is_open[index] &= ~now
             decided[index, now], right[index, now] = 1, leads_right[now]
             dissents[index, now], valid[index, now] = (cast - leader)[now], cast[now]
+            is_open[index] &= ~np.array(
+                [is_over(rules[index], 1, votes.seats, number, *each) for each in listed]
+            )[places]
 
     def by_row(values: Array) -> Array:
         return np.asarray(values.reshape(len(rules), votes.rows, PLAYS).mean(2, dtype=float))

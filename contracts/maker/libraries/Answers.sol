@@ -11,11 +11,13 @@ library Answers {
     /// @notice The answer is empty, too long, or a short one that looks like a hash.
     error AnswerNotVotable(uint256 length);
 
-    function toWord(bytes calldata answer) internal pure returns (bytes32 word) {
-        if (answer.length > MAX_LENGTH) revert AnswerNotVotable(answer.length);
-        if (answer.length > 32) return keccak256(answer) | HASHED;
-        word = bytes32(answer);
-        if (!isShort(word)) revert AnswerNotVotable(answer.length);
+    function toWord(bytes calldata answer) internal pure returns (bytes32) {
+        if (!isVotable(answer)) revert AnswerNotVotable(answer.length);
+        return answer.length > 32 ? keccak256(answer) | HASHED : bytes32(answer);
+    }
+
+    function isVotable(bytes calldata answer) internal pure returns (bool) {
+        return answer.length > 32 ? answer.length <= MAX_LENGTH : isShort(bytes32(answer));
     }
 
     function isHashed(bytes32 word) internal pure returns (bool) {

@@ -33,13 +33,7 @@ _SMALL = (
     events.Settled,
     events.BranchCompleted,
 )
-_VOTES = (
-    events.WindowSubmitted,
-    events.VoteCast,
-    events.StepConcluded,
-    events.SplitDeclared,
-    events.StepResolved,
-)
+_VOTES = (events.WindowSubmitted, events.VoteCast, events.StepResolved)
 _DECIDED = {"confirmed": Decision.VOTED, "resolved": Decision.RESOLVED, "undecided": Decision.UNDECIDED}
 
 
@@ -147,7 +141,8 @@ def _polls_between(
     before, after = (bisect_left(settled, step, key=lambda event: event.step) for step in (first, end))
     start = _position(settled[before - 1]) if before else (task.created_block, -1)
     stop = _position(settled[after]) if after < len(settled) else (block + 1, 0)
-    votes = task.events_of(*_VOTES, first=start[0], last=min(stop[0], block))
+    concluded = events.SplitDeclared if task.deployment.version == 1 else events.StepConcluded
+    votes = task.events_of(*_VOTES, concluded, first=start[0], last=min(stop[0], block))
     merged = heapq.merge(small, (vote for vote in votes if start < _position(vote) < stop), key=_position)
     return list(polls(task, kind, merged))
 

@@ -28,6 +28,12 @@ def confirms(rule: Rule, heaviest: int, leader: int, runner_up: int, others: int
     return has_lead and has_ratio
 
 
+def is_over(rule: Rule, heaviest: int, total: int, rounds: int, leader: int, *rest: int) -> bool:
+    """Whether a step that has confirmed nothing has no more rounds to come. `rest` is as for `confirms`."""
+    to_come = rule.max_rounds - rounds
+    return to_come <= 0 or (rule.gives_up and not confirms(rule, heaviest, leader + to_come * total, *rest))
+
+
 def fewest_rounds(rule: Rule, heaviest: int, present: int, total: int) -> int | None:
     """The rounds that a step takes when all the `present` weight agrees, or None if that is never enough."""
     gain = 2 * present - total
@@ -54,12 +60,9 @@ class Tally:
 
     @property
     def is_over(self) -> bool:
-        """Whether a step that has confirmed nothing has no more rounds to come."""
-        rule, (leader, *rest) = self._rule, self._standing
-        to_come = rule.max_rounds - self.rounds
-        if not (to_come and rule.gives_up and self.rounds):
-            return not to_come
-        return not confirms(rule, self._heaviest, leader + to_come * self._total, *rest)
+        return bool(self.rounds) and is_over(
+            self._rule, self._heaviest, self._total, self.rounds, *self._standing
+        )
 
     def withstands(self, outstanding: int) -> bool:
         """Whether the leader would be confirmed even if this much of the missing weight voted against it."""
