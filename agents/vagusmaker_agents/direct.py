@@ -93,6 +93,10 @@ class DirectVoter:
         voted = step.rounds
         while voted and not (choices := self._contract.read("choicesIn", task.id, voted)) >> 8 * seat & 0xFF:
             voted -= 1
+        if task.deployment.version > 1:
+            due_at, counted = self._contract.read("dueAt", task.id)
+            if due_at and voted >= counted:  # the step waits for others, and later rounds would not count
+                return None, due_at <= task.chain.now()
         if voted < step.rounds:
             return voted + 1, False
 
@@ -100,15 +104,11 @@ class DirectVoter:
         total = sum(view.weights)
         if weight == total and voted < task.rule.max_rounds:
             return voted + 1, False
-        if task.deployment.version > 1:
-            due_at = self._contract.read("dueAt", task.id)
-        else:
-            due_at = (
-                voted == task.rule.max_rounds and has_quorum(weight, total) and step.voted_at + task.deadline
-            )
-        if due_at or voted == task.rule.max_rounds:
-            return None, 0 < due_at <= task.chain.now()
         waited = task.chain.now() - step.voted_at
+        if voted == task.rule.max_rounds:
+            return None, task.deployment.version == 1 and has_quorum(
+                weight, total
+            ) and waited >= task.deadline
         # With half the weight or less, no number of rounds confirms anything.
         return (voted + 1 if 2 * weight > total and waited >= PATIENCE_SECONDS else None), False
 

@@ -66,7 +66,7 @@ interface IANSState {
     /// @notice When a pause that covered the task last ended.
     function resumedAt(uint256 taskId) external view returns (uint256);
 
-    /// @notice The seconds so far in which the task or the system was not SAFE. Those in which neither was count once.
+    /// @notice The seconds so far in which the task or the system was not SAFE. Overlapping pauses count once.
     function pausedFor(uint256 taskId) external view returns (uint256);
 
     /// @notice Reverts if the task is paused or shut down.

@@ -5,7 +5,7 @@ import {Vote} from "./Types.sol";
 
 /// @title Takes votes from the seats themselves, and decides their steps by `ConfirmRule`
 /// @notice A step ends exactly as it would in a window of the same turns. But while turns that are still outstanding
-/// could change that, it waits for them until a deadline, so that the order of arrival decides nothing.
+/// could break `k`, or save a step from splitting, it waits for them until a deadline.
 interface IDirectVoting {
     event VoteCast(uint256 indexed taskId, uint256 seat, uint256 round, bytes answer, bytes32 nextState, bytes32 proof);
     event StepConcluded(uint256 indexed taskId, uint256 seat);
@@ -27,10 +27,12 @@ interface IDirectVoting {
     /// @notice Lets the manager void the votes on a task that has a new epoch or new weights, or has ended.
     function voidVotes(uint256 taskId) external;
 
-    /// @notice When the current step can be concluded, or zero if its votes neither confirm nor split it.
-    /// @dev That is a fifth of the stall time after the latest vote. So that a seat cannot draw the step out with one
-    /// late vote after another, it is at most half the stall time after the step first waited. A resume restarts both.
-    function dueAt(uint256 taskId) external view returns (uint256);
+    /// @notice When the current step can be concluded, and the rounds whose outstanding turns it waits for. Both are
+    /// zero if its votes neither confirm nor split it.
+    /// @dev That is half the stall time after the step first waited, so that a seat cannot draw it out with one late
+    /// vote after another. But it is at least a twentieth of the stall time after the latest vote, and at most a fifth.
+    /// A resume restarts these clocks.
+    function dueAt(uint256 taskId) external view returns (uint256 time, uint256 rounds);
 
     /// @notice How many rounds of the task's current step have votes, and when the latest came.
     /// @dev `votesCast` is every direct vote that the task has had, for an audit to count its logs against.

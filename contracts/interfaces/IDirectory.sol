@@ -19,7 +19,8 @@ interface IDirectory {
     /// @notice The block of the deployment, before which there are no logs to read.
     function deployedBlock() external view returns (uint256);
 
-    /// @notice The manager that holds the tasks before `firstTaskId`, or the zero address. It has no power here.
+    /// @notice The manager that holds the tasks before `firstTaskId`, or the zero address. It has no power here, and
+    /// reputation does not carry over from it.
     function predecessor() external view returns (address);
 
     /// @notice 1, or the number after the last task that the predecessor had when this was deployed.

@@ -26,8 +26,10 @@ interface IStepRecord {
     function rootOf(uint256 taskId) external view returns (bytes32);
 
     /// @notice Whether `proof` shows that `step` was decided in this way, on this question, with this answer.
+    /// @dev The contracts do not stop a question from being put in two steps, so a consumer must fix the step first.
     /// @param question Zero unless the task is open-ended.
-    /// @param answer The answer in full, and empty for an undecided step. Zeros at the end of a short one do not count.
+    /// @param answer The answer in full, and empty for an undecided step. One of up to 32 bytes comes without
+    /// the zeros that end it, so that only one spelling verifies.
     /// @param proof The leaf's sibling, then its parent's, and so on up to the current root.
     function verifyStep(
         uint256 taskId,

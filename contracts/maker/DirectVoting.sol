@@ -72,9 +72,9 @@ contract DirectVoting is IDirectVoting {
         _openSteps[taskId].close();
     }
 
-    function dueAt(uint256 taskId) external view returns (uint256) {
+    function dueAt(uint256 taskId) external view returns (uint256 time, uint256 rounds) {
         (Verdict memory verdict,) = _verdict(taskId);
-        return _dueAt(taskId, verdict);
+        return (_dueAt(taskId, verdict), verdict.rounds);
     }
 
     function directVotes(uint256 taskId)
@@ -142,8 +142,9 @@ contract DirectVoting is IDirectVoting {
         if (verdict.rounds == 0) return 0;
         OpenStep storage open = _openSteps[taskId];
         (uint256 stallTime, uint256 resumedAt) = (MANAGER.getTask(taskId).terms.stallTime, ANS.resumedAt(taskId));
-        uint256 forTurns = Math.max(open.votedAt, resumedAt) + stallTime / 5;
-        return Math.min(forTurns, Math.max(open.waitingSince, resumedAt) + stallTime / 2);
+        uint256 votedAt = Math.max(open.votedAt, resumedAt);
+        uint256 forStep = Math.max(open.waitingSince, resumedAt) + stallTime / 2;
+        return Math.clamp(forStep, votedAt + stallTime / 20, votedAt + stallTime / 5);
     }
 
     function _stateAfter(uint256 taskId, uint256 step, bytes32 state, Verdict memory verdict)

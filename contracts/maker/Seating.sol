@@ -18,6 +18,8 @@ abstract contract Seating is ISeating, Lifecycle {
 
     function admit(uint256 taskId, address[] calldata voters) external {
         _requireSponsor(taskId);
+        // It would advance the epoch with no log to say why.
+        if (voters.length == 0) revert CannotSeat(address(0));
         _admit(taskId, voters);
     }
 

@@ -56,7 +56,7 @@ contract StepRecord is IStepRecord {
         bytes32[] calldata proof
     ) external view returns (bool) {
         bool undecided = decision == Decision.Undecided;
-        if (undecided ? answer.length != 0 : !Answers.isVotable(answer)) return false;
+        if (undecided ? answer.length != 0 : !Answers.isShortest(answer)) return false;
         bytes32 leaf = Leaves.leafOf(decision, question, undecided ? bytes32(0) : Answers.toWord(answer));
         return _trees[taskId].contains(_sizeOf(taskId), step, leaf, proof);
     }

@@ -161,7 +161,6 @@ def eventful(world):
 
     world.manage("evict", task, voters[3].address)
     world.manage("admit", task, [voters[5].address])
-    world.manage("admit", task, [])
     world.manage("setRelay", task, world.governor.address)
     world.manage("setRelay", task, world.relay.address)
     voters[0].send(parts.capabilities.call("renew", task.id))

@@ -15,7 +15,7 @@ from coincurve import PublicKey
 from tests.contracts.bench import GOVERNOR, GUARDIAN, ORACLE, address_of
 from vagusmaker.chain.deployment import NOBODY, SYSTEM
 from vagusmaker.chain.errors import Reverted
-from vagusmaker.chain.task import CANCEL_GRACE, DEADLINES_PER_STALL, MAX_GRACE_DELAY, Safety, Status, Terms
+from vagusmaker.chain.task import CANCEL_GRACE, MAX_GRACE_DELAY, Safety, Status, Terms
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol import brake, reputation
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, is_votable, keccak, to_word
@@ -146,10 +146,14 @@ class Model:
         )
         task.relay, task.moved_at = None if relay == NOBODY else relay, self.now
         self.tasks[task_id] = task
-        self.admit(sender, task_id, voters)
+        self._admit(task, voters)
 
     def admit(self, sender, task_id, voters):
         task = self._running(task_id, sender)
+        require(voters, "CannotSeat")
+        self._admit(task, voters)
+
+    def _admit(self, task, voters):
         self._require_room(task.voters, voters)
         for voter in voters:
             if None not in task.voters:
@@ -270,7 +274,7 @@ class Model:
     def conclude(self, sender, task_id, epoch, step, state, terms_hash):
         task = self._current(task_id, epoch, step, state, terms_hash, True)
         self._seat_of(task, sender)
-        require(0 < self.due_at(task) <= self.now, "NotDueYet")
+        require(0 < self.due_at(task)[0] <= self.now, "NotDueYet")
         verdict = verdict_of(task.rule, task.weights, task.rounds)
         self._settle_votes(task, task.rounds, verdict)
         self.seen["direct steps confirmed after their deadline"] += verdict.answer != NO_ANSWER
@@ -353,11 +357,13 @@ class Model:
         return latest if self.phase(task) == Phase.PAUSED and end > self.now else min(end, latest)
 
     def due_at(self, task):
-        if not task.rounds or not verdict_of(task.rule, task.weights, task.rounds):
-            return 0
+        """The time, and the rounds that count."""
+        if not (verdict := task.rounds and verdict_of(task.rule, task.weights, task.rounds)):
+            return 0, 0
         stall_time, resumed_at = task.terms.stall_time, self._resumed_at(task)
-        for_turns = max(task.voted_at, resumed_at) + stall_time // DEADLINES_PER_STALL
-        return min(for_turns, max(task.waiting_since, resumed_at) + stall_time // 2)
+        voted_at, waiting_since = max(task.voted_at, resumed_at), max(task.waiting_since, resumed_at)
+        times = voted_at + stall_time // 20, waiting_since + stall_time // 2, voted_at + stall_time // 5
+        return sorted(times)[1], verdict.rounds
 
     def _resumed_at(self, task):
         return max(self.tones[task.id].resumed_at, self.tones[SYSTEM].resumed_at)

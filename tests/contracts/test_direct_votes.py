@@ -330,13 +330,13 @@ def test_conclude_confirms_without_a_turn_that_missed_its_deadline(bench):
     task = bench.create(7, relay=None, k=4 * ONE, disks=3)
     for seat, move in enumerate([*[MOVE] * 5, OTHER_MOVE]):
         task.vote(seat, move)
-    assert bench.direct.dueAt(task.id) == bench.anvil.now + DEADLINE
+    assert bench.direct.dueAt(task.id).time == bench.anvil.now + DEADLINE
     bench.skip(DEADLINE - 1)
     with reverts("NotDueYet", bench.anvil.now + 1):
         task.conclude(VOTERS[5])
     bench.skip(1)
     assert task.conclude(VOTERS[5]).events("Paid") == [(task.id, voter, 200) for voter in VOTERS[:5]]
-    assert (task.view.step, task.view.state[:3], bench.direct.dueAt(task.id)) == (1, MOVE, 0)
+    assert (task.view.step, task.view.state[:3], bench.direct.dueAt(task.id).time) == (1, MOVE, 0)
 
 
 def test_late_votes_cannot_draw_a_step_out_past_half_the_stall_time(bench):
@@ -346,9 +346,17 @@ def test_late_votes_cannot_draw_a_step_out_past_half_the_stall_time(bench):
     for number in (1, 2):
         bench.skip(DEADLINE - 1)
         task.vote(3, ABSTAINED, number)
-        assert bench.direct.dueAt(task.id) == min(bench.anvil.now + DEADLINE, due)
+        assert bench.direct.dueAt(task.id).time == min(bench.anvil.now + DEADLINE, due)
     bench.skip(due - bench.anvil.now)
     assert task.conclude(VOTERS[0]).events("StepSplit")
+
+
+def test_after_half_the_stall_time_outstanding_turns_still_get_a_twentieth(bench):
+    task = bench.create(7, relay=None, k=4 * ONE)
+    cast(task, "aaaaabb")
+    bench.skip(STALL_TIME)
+    cast(task, "aaaa...", 2)
+    assert bench.direct.dueAt(task.id) == (bench.anvil.now + STALL_TIME // 20, 2)
 
 
 def test_each_step_has_deadlines_of_its_own_and_a_pause_takes_nothing_from_them(bench):
@@ -357,8 +365,8 @@ def test_each_step_has_deadlines_of_its_own_and_a_pause_takes_nothing_from_them(
     bench.skip(STALL_TIME)
     task.conclude(VOTERS[0])
     cast(task, "bbb.")
-    assert bench.direct.dueAt(task.id) == bench.anvil.now + DEADLINE
+    assert bench.direct.dueAt(task.id).time == bench.anvil.now + DEADLINE
     bench.ans.pause(task.id, by=GOVERNOR)
     bench.skip(STALL_TIME)
     bench.ans.resume(task.id, by=GOVERNOR)
-    assert bench.direct.dueAt(task.id) == bench.anvil.now + DEADLINE
+    assert bench.direct.dueAt(task.id).time == bench.anvil.now + DEADLINE

@@ -169,6 +169,11 @@ def test_admit_refuses(bench, voters):
         bench.manager.admit(bench.create().id, voters, by=SPONSOR)
 
 
+def test_admit_refuses_an_empty_list_since_no_log_would_explain_the_new_epoch(bench):
+    with reverts("CannotSeat", NOBODY):
+        bench.manager.admit(bench.create().id, [], by=SPONSOR)
+
+
 def test_admit_refuses_a_33rd_seat(bench):
     with reverts("RosterFull"):
         bench.manager.admit(bench.create(MAX_SEATS).id, [VOTERS[MAX_SEATS]], by=SPONSOR)

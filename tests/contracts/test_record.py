@@ -103,7 +103,7 @@ def accepted(bench, task, leaf):
     # An attacker would try the leaf itself as an answer, and whatever it is the hash of.
     sealed = [decision.to_bytes(WORD) + QUESTION + to_word(b"a") for decision in Decision]
     sealed += [Decision.RESOLVED.to_bytes(WORD) + NO_QUESTION + to_word(b"a")]
-    answers = {b"", b"a", b"b", LONG, leaf.rstrip(b"\0"), *sealed, *map(keccak, sealed)}
+    answers = {b"", b"a", b"a\0", b"b", LONG, leaf, *sealed, *map(keccak, sealed)}
     claims = product(Decision, [NO_QUESTION, QUESTION, keccak(b"another")], answers)
     return [claim for claim in claims if bench.record.verifyStep(task.id, 0, *claim, [NO_ANSWER])]
 

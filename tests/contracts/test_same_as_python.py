@@ -138,7 +138,7 @@ def vote_at_random(twin, rng, task, habits):
     """The next turn of any seat, so that some run rounds ahead of the others."""
     view = task.view
     seats = [seat for seat in task.seats if view.turns_taken(seat) < task.rule.max_rounds]
-    if twin.model.due_at(view) and rng.random() < 0.5:
+    if any(twin.model.due_at(view)) and rng.random() < 0.5:
         twin.skip(task.terms.stall_time // 5)
         task.conclude(view.voters[seats[0]])
         return

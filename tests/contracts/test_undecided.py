@@ -76,7 +76,7 @@ def test_a_direct_step_is_not_given_up_while_outstanding_turns_could_save_it(ben
     task = create(bench, ["aaaa"], None, lead=4 * ONE)
     for seat in range(3):
         task.vote(seat, b"a")
-    assert bench.direct.dueAt(task.id) == bench.anvil.now + STALL_TIME // 5
+    assert bench.direct.dueAt(task.id).time == bench.anvil.now + STALL_TIME // 5
     assert len(task.vote(3, b"a").events("Paid")) == 4
 
 

@@ -223,7 +223,7 @@ class World:
         self.twin.direct.vote(turn, by=self.rng.choice([voter, voter, STRANGER]))
 
     def conclude(self):
-        task = self._task(self.model.due_at)
+        task = self._task(lambda view: any(self.model.due_at(view)))
         task.conclude(self._caller(*task.view.voters))
 
     def switch_to_direct(self):

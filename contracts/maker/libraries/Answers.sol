@@ -20,6 +20,11 @@ library Answers {
         return answer.length > 32 ? answer.length <= MAX_LENGTH : isShort(bytes32(answer));
     }
 
+    /// @notice Whether the answer is votable, and no shorter one has its word.
+    function isShortest(bytes calldata answer) internal pure returns (bool) {
+        return isVotable(answer) && (answer.length > 32 || answer[answer.length - 1] != 0);
+    }
+
     function isHashed(bytes32 word) internal pure returns (bool) {
         return word >= HASHED;
     }

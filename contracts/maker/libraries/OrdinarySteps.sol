@@ -5,6 +5,7 @@ import {FixedPointMathLib as Math} from "solady/src/utils/FixedPointMathLib.sol"
 
 import {Answers} from "./Answers.sol";
 import {ConfirmRule, Threshold} from "./ConfirmRule.sol";
+// solhint-disable-next-line no-unused-import
 import {Count, SeatCount, WRONG_VOTE} from "./Counts.sol";
 import {Records} from "./Records.sol";
 

@@ -6,7 +6,7 @@ import {ONE, Outcome, WHOLE_STEP} from "../../interfaces/Types.sol";
 /// @title Divides the shares that a settlement releases
 /// @notice Of the confirmed steps' shares the relay takes its part, and the votes for their answers divide the rest. A
 /// vote for the majority's answer on an undecided step earns what it would have if every turn had agreed, and the relay
-/// earns nothing. So nobody earns more by forcing a split.
+/// earns nothing. So nobody earns more from a step by forcing it to split.
 /// @dev Every division rounds down, and what is not paid stays in the bounty. Nothing can overflow: a share takes 128
 /// bits, a count of votes 25, and a seat's parts 105.
 library Pay {

@@ -96,8 +96,8 @@ library WindowTally {
     }
 
     /// @dev Requires that the rule confirms nothing. After a red flag the step stays open, for the roster that remains.
-    /// Any other must be over and have its quorum. No round may follow the one in which it is over, so that the relay
-    /// cannot pick the round that decides its pay.
+    /// Any other must be over and have its quorum. No round may follow the one in which it is over, so that given turns
+    /// have only one outcome.
     function _tallyUnconfirmed(Count memory count, uint256 step, uint256 rounds, uint256[] memory parts)
         private
         pure

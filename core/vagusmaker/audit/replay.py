@@ -155,11 +155,11 @@ class Replay:
         manager.status = Status.OPEN
 
     def _admits_nobody(self, event: Event) -> bool:
-        """Only `admit` with no voters advances the epoch with no other log. A multisig's call may embed it."""
+        """In version 1, `admit` with no voters advances the epoch with no other log. A multisig may embed it."""
         task = self._task
         sent = task.chain.request("eth_getTransactionByHash", [event.tx_hash])
         call = task.deployment.manager.call("admit", task.id, [])
-        return sent is not None and call.data in from_hex(sent["input"])
+        return task.deployment.version == 1 and sent is not None and call.data in from_hex(sent["input"])
 
     def _note_texts(self, texts: Sequence[bytes]) -> None:
         """Keep these, and of the earlier ones only the text that the current state may stand for."""

@@ -104,8 +104,10 @@ class Task:
 
     def due_at(self, voted_at: int, waiting_since: int) -> int:
         """When a step of direct votes stops waiting for its outstanding turns, as `IDirectVoting.dueAt` says."""
-        for_turns = voted_at + self.deadline
-        return min(for_turns, waiting_since + self.terms.stall_time // 2) if self.terms_hash else for_turns
+        stall_time, latest = self.terms.stall_time, voted_at + self.deadline
+        if self.deployment.version == 1:
+            return latest
+        return min(max(waiting_since + stall_time // 2, voted_at + stall_time // 20), latest)
 
     def view(self, block: int | None = None) -> TaskView:
         if block is None:
