@@ -43,6 +43,8 @@ class Entry:
     answers: dict[int, bytes]
     # The rounds that this process answered before the deadline.
     timely: Sequence[int] = ()
+    # The last round that this process has sent an answer for.
+    sent: int = 0
     # The server's words and the discard reason, if it has refused the prompt.
     refusal: tuple[str, str] | None = None
 
@@ -63,13 +65,15 @@ class Entry:
 class Journal:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        self._folder = folder
+        self.folder = folder
         self._lock = FileLock(folder / "lock", timeout=0, thread_local=False)
         try:
             self._lock.acquire()
         except Timeout:
             raise BadInput(f"another node is using the journal in {folder}; stop that node first") from None
         self.entries: dict[Key, Entry] = {}
+        # The answers in all the entries.
+        self.turns = 0
         # The records since the last flush, and the bytes that a full disk did not accept.
         self._batch: list[tuple[Key, Sample, bytes | None]] = []
         self._unwritten = b""
@@ -96,6 +100,8 @@ class Journal:
             self._last_step = key[0]
         self._batch.append((key, sample, answer))
         entry.add(sample, answer)
+        if answer is not None:
+            self.turns += 1
 
     def flush(self) -> None:
         """Hand the records to the system, so that they outlive this process. After a failure it can be repeated."""
@@ -121,6 +127,7 @@ class Journal:
 
     def forget_before(self, step: int) -> None:
         self.entries = {key: entry for key, entry in self.entries.items() if key[0] >= step}
+        self.turns = sum(len(entry.answers) for entry in self.entries.values())
         self._settled = step
         if self._file and self._file.tell() > SEGMENT_BYTES:
             self.flush()
@@ -138,7 +145,7 @@ class Journal:
             self._lock.release()
 
     def _begin(self) -> FileIO:
-        folder = os.open(self._folder, os.O_RDONLY)
+        folder = os.open(self.folder, os.O_RDONLY)
         try:
             self._file = FileIO(self._path(self._number), "a")
             self._unwritten = b"%b%d\n%b" % (_HEADING, FORMAT, self._unwritten)
@@ -163,11 +170,11 @@ class Journal:
                 del self._last_steps[number]
 
     def _path(self, number: int) -> Path:
-        return self._folder / f"{number}.segment"
+        return self.folder / f"{number}.segment"
 
     def _unwritable(self, error: OSError) -> VagusError:
         return VagusError(
-            f"cannot write the journal in {self._folder}: {error.strerror}; "
+            f"cannot write the journal in {self.folder}: {error.strerror}; "
             "check that its disk has free space and that you may write there"
         )
 

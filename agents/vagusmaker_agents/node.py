@@ -32,8 +32,8 @@ from vagusmaker_agents.journal import Entry, Journal, Key
 from vagusmaker_agents.models.base import Model, Reply
 from vagusmaker_agents.sampler import CHARACTERS_PER_TOKEN, MAX_TOKENS, Sampler, filter_reply, sample_seed
 
-# Far more than any honest relay leaves unsettled, so it only stops a relay from filling the node's memory.
-MAX_OPEN_QUESTIONS = 100_000
+# For a model that states none.
+USUAL_CONCURRENCY = 4
 
 
 class Refusal(VagusError):
@@ -75,6 +75,26 @@ class Node:
         self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
+
+    @property
+    def room(self) -> int:
+        """The open turns that keep the model busy: as many as it takes at once, and as many again in its queue."""
+        return 2 * getattr(self.model, "concurrency", USUAL_CONCURRENCY)
+
+    @property
+    def open_turns(self) -> int:
+        return len(self._running)
+
+    def new_turns(self, question: Question, attempt: int, rounds: range) -> int:
+        """How many of the rounds would cost a model call."""
+        key = (question.step, question.state, attempt)
+        answers = entry.answers if (entry := self.journal.entries.get(key)) else ()
+        return sum(number not in answers and (key, number) not in self._running for number in rounds)
+
+    def withdraw(self, question: Question, attempt: int, rounds: range) -> int:
+        """End the turns of a request that nobody waits for any more. Returns how many were unfinished."""
+        key = (question.step, question.state, attempt)
+        return sum(turn.cancel() for number in rounds if (turn := self._running.get((key, number))))
 
     async def answer(self, question: Question, attempt: int, rounds: range) -> list[bytes]:
         """The answer for each round; empty for an abstention. A turn that was answered before is repeated.
@@ -153,14 +173,13 @@ class Node:
         step, state, _ = question
         if not 0 <= step < self.kind.steps or len(state) != WORD or (step and self.kind.is_goal(step, state)):
             raise Refusal(f"the request names a step ({step}) or a state that the task cannot have")
-        if len(self.journal.entries) >= MAX_OPEN_QUESTIONS:
-            raise Refusal("too many of this node's answers are still waiting to be recorded on chain")
         return Entry([], {})
 
     def _release(self, entry: Entry, rounds: range, new: Sequence[int], asked_at: float) -> list[bytes]:
         """The answers, which may leave the node only once they are in the journal."""
         if new and time.monotonic() - asked_at < self._deadline:
             entry.timely = (*entry.timely, *new) if entry.timely else new
+        entry.sent = max(entry.sent, rounds.stop - 1)
         self.journal.flush()
         return list(map(entry.answers.__getitem__, rounds))
 
@@ -207,6 +226,8 @@ class Node:
 async def _after(turns: list[asyncio.Future[None]], release: Callable[[], list[bytes]]) -> list[bytes]:
     await asyncio.wait(turns)  # unlike `gather`, it leaves the turns running if it is cancelled
     for turn in turns:
+        if turn.cancelled():
+            raise Refusal("the question was withdrawn")
         turn.result()
     return release()
 

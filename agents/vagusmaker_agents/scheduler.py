@@ -89,6 +89,7 @@ class Scheduler(ABC):
             with suppress(Finished):
                 await until_first(*loops, *chores, self._repeat(topic, self._advance, 0))
         finally:
+            self._rest()
             await asyncio.gather(*(keeper.node.stop() for keeper in self._keepers))
 
     async def _repeat(self, topic: str, work: Callable[[], Awaitable[object]], interval: float) -> None:
@@ -98,12 +99,12 @@ class Scheduler(ABC):
 
     async def _advance(self) -> None:
         view = await self._read_task()
-        if not await self._may_work(view):
-            await asyncio.sleep(self._interval)
-        elif view.relay:
+        may_work = await self._may_work(view)
+        if may_work and view.relay:
             await self._after_window(view, await self.relay.settle_window(view))
-        else:
-            await self._vote_directly(view)
+            return
+        self._rest()
+        await (self._vote_directly(view) if may_work else asyncio.sleep(self._interval))
 
     async def _vote_directly(self, view: TaskView) -> None:
         has_voted, absent = False, {}
@@ -128,6 +129,9 @@ class Scheduler(ABC):
     @abstractmethod
     async def _may_work(self, view: TaskView) -> bool:
         """Whether to settle a window or vote now. If not, the scheduler waits and reads the task again."""
+
+    def _rest(self) -> None:  # noqa: B027
+        """Called when no window is to follow. A relay must then stop polling ahead."""
 
     async def _after_window(self, view: TaskView, result: Result) -> None:  # noqa: B027
         """Called after each window, whether it settled, must be cut again or stalled."""

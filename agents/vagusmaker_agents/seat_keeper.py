@@ -9,10 +9,12 @@ from vagusmaker.chain.events import CapabilityGranted, Event, RelaySet, WindowSu
 from vagusmaker.chain.task import Safety, TaskView
 from vagusmaker.evidence.documents import put_document
 from vagusmaker.evidence.store import to_digest
+from vagusmaker.kinds.base import Question
 from vagusmaker.log import log
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.window import ABSENT, Window, seat_turns
 from vagusmaker_agents.node import Node, Refusal
+from vagusmaker_agents.unpaid import UnpaidWork
 
 # A relay loses a node's trust by leaving out a tenth of its recent timely answers: at least this many, and from
 # this many windows, since one broken connection can cost a whole window.
@@ -29,6 +31,9 @@ MOST_ARREARS = 30
 
 # The shortest capability, under the hardest brake, lasts twice this.
 RENEW_AHEAD = 180
+# A node at its limit of unpaid work looks for a settlement this often, for this share of the deadline.
+RECHECK_SECONDS = 0.5
+PATIENCE_SHARE = 0.25
 
 
 class Count(NamedTuple):
@@ -105,10 +110,17 @@ class Fairness:
 
 
 class SeatKeeper:
-    """The task and the seat are read again at each new block, so a chain reorganization leaves nothing stale."""
+    """The task and the seat are read again at each new block, so a chain reorganization leaves nothing stale.
 
-    def __init__(self, node: Node) -> None:
+    A node that works for somebody else's relay has `unpaid`.
+    """
+
+    def __init__(self, node: Node, unpaid: UnpaidWork | None = None) -> None:
         self.node = node
+        self.unpaid = unpaid
+        # Why the last new question was refused, if it was over the limit of unpaid work.
+        self.over_limit: str | None = None
+        self._waiting = asyncio.Lock()
         self._fairness = Fairness()
         self._following = asyncio.Lock()
         self._followed_at = time.time()
@@ -137,10 +149,15 @@ class SeatKeeper:
                 view, capability, events = changes
                 for event in events:
                     self._apply(event)
-                settled = self.view.step
+                before = self.view
                 self._take(view, capability)
-                if self.view.step > settled:
-                    self.node.journal.forget_before(self.view.step)
+                if view.step > before.step:
+                    if self.unpaid:
+                        self.unpaid.settle(before, view)
+                    self.over_limit = None
+                    self.node.journal.forget_before(view.step)
+                if self.unpaid:
+                    await asyncio.to_thread(self.unpaid.save)
 
     async def keep_seat(self) -> None:
         """Renew the capability in time, and report a relay that has lost the node's trust."""
@@ -155,14 +172,29 @@ class SeatKeeper:
         for entry in self.node.journal.entries.values():
             entry.timely = ()
 
-    def check_question(self, step: int) -> None:
-        """Raises `Refusal` if a model call for this step would be wasted."""
+    async def check_question(self, question: Question, attempt: int, rounds: range) -> None:
+        """Raises `Refusal` if a model call for this question would be wasted, or may never be paid for."""
+        step = question.step
         if self.node.distrust:
             raise Refusal(self.node.distrust)
         if self._lapsed and self._unfunded:
             raise Refusal("its capability has expired, and its account cannot pay the gas to renew it")
         if step < self.view.step:
             raise Refusal(f"step {step} is settled on chain already")
+        if not (turns := self.node.new_turns(question, attempt, rounds)):
+            return
+        if self.view.closes_at:
+            raise Refusal("the task is cancelled, so this node takes no new questions")
+        if self._limit_refusal(step, turns) and not self.over_limit:
+            await self._wait_for_settlement(step, turns)
+        self.over_limit = self._limit_refusal(step, turns)
+        if self.over_limit:
+            raise Refusal(self.over_limit)
+
+    def withdraw(self, question: Question, attempt: int, rounds: range) -> None:
+        cancelled = self.node.withdraw(question, attempt, rounds)
+        if self.unpaid:
+            self.unpaid.withdraw(cancelled)
 
     async def check_window(self, window: Window, seat: int) -> None:
         """Raises `Refusal` if the window could wear the node's reputation down by including only its mistakes."""
@@ -175,6 +207,20 @@ class SeatKeeper:
             raise Refusal(f"the steps before {window.first_step} are not settled yet")
         if self._fairness.picks_mistakes(count):
             raise Refusal("the relay submits this node's mistakes, while its right answers are left out")
+
+    def _limit_refusal(self, step: int, turns: int) -> str | None:
+        if not self.unpaid:
+            return None
+        return self.unpaid.refusal(turns, sum(map(bool, self.view.voters)), step == self.view.step)
+
+    async def _wait_for_settlement(self, step: int, turns: int) -> None:
+        """The relay may know of a settlement that this node has yet to read."""
+        until = time.monotonic() + self.node.task.deadline * PATIENCE_SHARE
+        async with self._waiting:
+            while self._limit_refusal(step, turns) and time.monotonic() < until:
+                await self.follow()
+                if self._limit_refusal(step, turns):
+                    await asyncio.sleep(RECHECK_SECONDS)
 
     def _read(self, block: int) -> tuple[TaskView, Any]:
         node, task = self.node, self.node.task
@@ -205,6 +251,8 @@ class SeatKeeper:
             self.excuse()
         elif isinstance(event, WindowSubmitted) and self.seat is not None and not node.distrust:
             signed = any(ballot.seat == self.seat for ballot in event.ballots)
+            if signed and self.unpaid:
+                self.unpaid.count_window(event.window, self.seat, self.view.weights)
             node.distrust = self._fairness.settle(count_answers(node, event.window, self.seat, signed))
             if node.distrust:
                 log.error("stopped signing", reason=node.distrust)

@@ -9,6 +9,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from vagusmaker.chain.errors import ChainUnavailable
@@ -21,6 +23,8 @@ from vagusmaker_agents.direct import PATIENCE_SECONDS, DirectVoter
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.base import Model, ModelUnavailable
 from vagusmaker_agents.node import Node, Refusal, SignedBallot
+from vagusmaker_agents.relay.lane import Answered, Pending
+from vagusmaker_agents.relay.poll import MaySpare
 from vagusmaker_agents.relay.relay import Relay, Result
 from vagusmaker_agents.sampler import MAX_TOKENS
 from vagusmaker_agents.scheduler import Finished, Scheduler
@@ -32,42 +36,60 @@ from vagusmaker_runner.session import Session
 ORACLE_SECONDS = 2
 KEEPER_SECONDS = 4
 PULSE_SECONDS = 0.2
+# How long a step waits for a voter that the other steps can do without.
+AWAY_SECONDS = 120
 _WORK = "work"
 
 
 class LocalTransport:
     """Nodes in this process. A model reports its own failures, so there is no deadline."""
 
+    deadline = inf
+
     def __init__(self, nodes: Sequence[Node], keepers: Sequence[SeatKeeper] = ()) -> None:
         """`keepers`, in the order of the nodes, check each window before its node signs, as in the daemon."""
         self._keepers = {node.address: keeper for node, keeper in zip(nodes, keepers, strict=False)}
-        self._nodes: dict[str | None, Node] = {node.address: node for node in nodes}
+        self._nodes: dict[str, Node] = {node.address: node for node in nodes}
         self.absences: dict[str, str] = {}
+        self._withdrawals: dict[Pending, Callable[[], object]] = {}
 
-    async def ask(
-        self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
-    ) -> list[list[bytes] | None]:
-        replies: list[list[bytes] | None] = [None] * len(voters)
-        waits = []
-        for seat, voter in enumerate(voters):
-            if node := self._nodes.get(voter):
-                try:
-                    answers = node.start_answer(question, attempt, rounds)
-                except Refusal as error:
-                    self.absences[node.address] = str(error)
-                    continue
-                if isinstance(answers, list):
-                    replies[seat] = answers
-                else:
-                    waits.append((seat, node, answers))
-        if waits:
-            await asyncio.gather(*(task for _, _, task in waits), return_exceptions=True)
-        for seat, node, task in waits:
-            try:
-                replies[seat] = task.result()
-            except ModelUnavailable as error:
-                self.absences[node.address] = str(error)
-        return replies
+    def room(self, voter: str) -> int:
+        return node.room if (node := self._nodes.get(voter)) else 1
+
+    def ask(self, voter: str, question: Question, attempt: int, rounds: range) -> Answered | Pending:
+        if not (node := self._nodes.get(voter)):
+            return None
+        try:
+            answers = node.start_answer(question, attempt, rounds)
+        except Refusal as error:
+            self.absences[voter] = str(error)
+            return None
+        if isinstance(answers, list):
+            if self.absences:
+                self.absences.pop(voter, None)
+            return answers
+        pending: Pending = asyncio.get_running_loop().create_future()
+        self._withdrawals[pending] = partial(node.withdraw, question, attempt, rounds)
+        answers.add_done_callback(partial(self._finish, voter, pending))
+        return pending
+
+    def withdraw(self, voter: str, pending: Pending) -> None:
+        if withdraw := self._withdrawals.pop(pending, None):
+            withdraw()
+
+    def _finish(self, voter: str, pending: Pending, answers: asyncio.Task[list[bytes]]) -> None:
+        is_withdrawn = not self._withdrawals.pop(pending, None)
+        match None if answers.cancelled() else answers.exception() or answers.result():
+            case list(answered):
+                self.absences.pop(voter, None)
+                pending.set_result(answered)
+            case ModelUnavailable() | Refusal() | None as error:
+                if error and not is_withdrawn:
+                    self.absences[voter] = str(error)
+                pending.set_result(None)
+            case error:
+                pending.set_exception(error)
+                pending.exception()  # the relay raises the first, and may never look at the others
 
     async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:
         ballots = await asyncio.gather(*(self._sign(voter, window, seat) for seat, voter in voters.items()))
@@ -102,14 +124,19 @@ class Stop(NamedTuple):
 
 
 class LocalNetwork(Scheduler):
-    """With `need_all`, the work stops as soon as any seat is absent, or the roster changes."""
+    """With `may_spare`, the work stops when the roster changes, or a step needs a voter that is away."""
 
     def __init__(
-        self, session: Session, task: Task, kind: Kind, seats: Sequence[Seat], need_all: bool = False
+        self,
+        session: Session,
+        task: Task,
+        kind: Kind,
+        seats: Sequence[Seat],
+        may_spare: MaySpare | None = None,
     ) -> None:
         self._view = task.view()
         self._vti = 0
-        self._need_all = need_all
+        self._may_spare = may_spare
         self.oracle = Oracle(
             task.deployment, session.sender("oracle"), session.store, only=[task.id], woke=True
         )
@@ -120,7 +147,7 @@ class LocalNetwork(Scheduler):
                 self.nodes.append(node_class(task, kind, sender, model, session.store, journal, max_tokens))
             keepers = [SeatKeeper(node) for node in self.nodes]
             transport = LocalTransport(self.nodes, keepers)
-            self.relay = Relay(task, kind, session.sender("relay"), transport, session.store, need_all)
+            self.relay = Relay(task, kind, session.sender("relay"), transport, session.store, may_spare)
             self.close = stack.pop_all().close
         super().__init__(task, 1, keepers, [DirectVoter(node) for node in self.nodes])
         self._keeper_interval = KEEPER_SECONDS
@@ -135,6 +162,7 @@ class LocalNetwork(Scheduler):
         await self._catch_up()
         self._on_settled, self._roster, self._voted_at = on_settled, self._view.voters, time.monotonic()
         self._absent: dict[str, str] = {}
+        self._stalled_at = inf
         await self._run(_WORK, self._run_oracle(), self._report(on_pulse))
         await self._catch_up()
         on_pulse(self._pulse())
@@ -145,17 +173,26 @@ class LocalNetwork(Scheduler):
         return self._view
 
     async def _may_work(self, view: TaskView) -> bool:
-        if not view.takes_votes or (self._need_all and view.voters != self._roster):
+        if not view.takes_votes or (self._may_spare and view.voters != self._roster):
             raise Finished
         return True
 
+    def _rest(self) -> None:
+        self.relay.rest()
+
     async def _after_window(self, view: TaskView, result: Result) -> None:
         if result is Result.STALLED:
+            self._stalled_at = min(self._stalled_at, time.monotonic())
+            is_spared = self._may_spare and self.relay.absent and self._may_spare(self.relay.absent)
+            if is_spared and time.monotonic() - self._stalled_at < AWAY_SECONDS:
+                await asyncio.sleep(self._interval)
+                return
             self._absent = self.relay.absences("this command is not running a node for it")
             raise Finished
+        self._stalled_at = inf
         await asyncio.to_thread(self._on_settled)
-        if self._need_all:
-            # Real model calls cost money, so a pause must take effect before the next window starts.
+        if self._may_spare:
+            # Real model calls cost money, so a pause must take effect as soon as a window calls for it.
             await asyncio.to_thread(self._read_tone)
 
     def _after_direct_votes(self, has_voted: bool, absent: dict[str, str]) -> None:

@@ -56,9 +56,9 @@ class Deaf(LocalTransport):
         super().__init__(nodes)
         self._unheard = unheard
 
-    async def ask(self, voters, question, attempt, rounds):
-        replies = await super().ask(voters, question, attempt, rounds)
-        return [None if (question.step, seat) == self._unheard else each for seat, each in enumerate(replies)]
+    def ask(self, voter, question, attempt, rounds):
+        answers = super().ask(voter, question, attempt, rounds)
+        return None if (question.step, list(self._nodes).index(voter)) == self._unheard else answers
 
 
 def moves(hanoi, wrong=(), illegal=(), garbled=()):

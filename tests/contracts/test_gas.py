@@ -32,11 +32,11 @@ MAX_TRANSACTION_BYTES = 128 * 1024
 class Scripted:
     """A transport whose seats say what `script(question, round, seat)` gives."""
 
-    def __init__(self, script):
-        self._script = script
+    def __init__(self, script, voters):
+        self._script, self._voters, self.absences = script, voters, {}
 
-    async def ask(self, voters, question, attempt, rounds):
-        return [[self._script(question, number, seat) for number in rounds] for seat in range(len(voters))]
+    def ask(self, voter, question, attempt, rounds):
+        return [self._script(question, number, self._voters.index(voter)) for number in rounds]
 
 
 def send_largest_window(bench, script, seats=MAX_SEATS, disks=None, independent=False, **rule):
@@ -45,9 +45,10 @@ def send_largest_window(bench, script, seats=MAX_SEATS, disks=None, independent=
         seats, steps=MAX_WINDOW, bounty=10**30 // 2, disks=disks, independent=independent, **rule
     )
     kind = Hanoi(disks) if disks else OpenRules(int.from_bytes(task.terms.params))
+    kind.steps = MAX_WINDOW
     view, cut = task.view, WindowBuilder(seats, Kind.rules_gas)
-    poller = Poller(kind, task.rule, view, Scripted(script), left_out=(), need_all=False)
-    asyncio.run(cut_window(cut, poller, Question(0, view.state), MAX_WINDOW, float("inf"), 1))
+    poller = Poller(kind, task.rule, Scripted(script, view.voters), view, Question(0, view.state), 2**32)
+    asyncio.run(cut_window(cut, poller, MAX_WINDOW, float("inf")))
 
     window = cut.to_window(SimpleNamespace(window=lambda _, steps: task.window(steps)), view, task.seats)
     ballots = task.ballots(window)

@@ -39,6 +39,11 @@ def oracle_of(session, task):
     return Oracle(task.deployment, session.sender("oracle"), session.store, only=[task.id])
 
 
+async def answers_of(transport, voter, question, rounds=range(1, 2)):
+    pending = transport.ask(voter, question, 0, rounds)
+    return pending and await pending
+
+
 def in_event_loop(test):
     """Runs an async test, and then closes its `network`."""
 
@@ -91,6 +96,7 @@ class Network(AsyncExitStack):
             self.start(service, service.run("127.0.0.1", port, ports.append))
             [self.port] = await until(lambda: ports)
         else:
+            self.callback(service.relay.rest)
             self.port = await self.enter_async_context(service.server.listening("127.0.0.1", port))
         self.url = f"ws://127.0.0.1:{self.port}"
         return service
@@ -107,9 +113,9 @@ class Network(AsyncExitStack):
         sender = self.session.sender(f"voter{seat}")
         return Node(self.task, kind, sender, model or SimulatedModel(kind, 0), store, journal)
 
-    async def node(self, seat, model=None, direct=None, url=None):
+    async def node(self, seat, model=None, direct=None, url=None, max_unpaid=None):
         node = await self.bare_node(seat, model)
-        service = NodeService(node, url or self.url, direct and direct(node), INTERVAL)
+        service = NodeService(node, url or self.url, direct and direct(node), INTERVAL, max_unpaid)
         self.start(service, service.run())
         return service
 

@@ -10,7 +10,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.daemons.fuzzing import MESSAGES, mutate
-from tests.daemons.network import in_event_loop, make_task
+from tests.daemons.network import answers_of, in_event_loop, make_task
 from tests.support.models import Breakable
 from tests.support.waits import until
 from vagusmaker.evidence.remote import GatewayStore
@@ -18,7 +18,7 @@ from vagusmaker.evidence.store import RAW, EvidenceUnavailable, cid_of, from_dig
 from vagusmaker.keys import sign_digest
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
-from vagusmaker.protocol.window import StepVotes, Window, pack_steps
+from vagusmaker.protocol.window import StepVotes
 from vagusmaker.retry import RetryPolicy
 from vagusmaker_agents.network import server, wire
 from vagusmaker_agents.network.client import dial
@@ -43,7 +43,7 @@ FIRST_MOVE = b"\1\0\2"
 
 async def is_served(network, relay, seat):
     question = Question(0, network.kind.start())
-    return await relay.transport.ask([network.address(seat)], question, 0, range(1, 2)) == [[FIRST_MOVE]]
+    return await answers_of(relay.transport, network.address(seat), question) == [FIRST_MOVE]
 
 
 async def listen(network, handler):
@@ -86,7 +86,7 @@ async def test_only_a_fresh_proof_by_the_seats_key_for_this_task_and_relay_gets_
             await prove(**forgery)
     assert relay.transport.connected == [voter.address]
 
-    for options in ({"subprotocols": ["vagusmaker.2"]}, {"subprotocols": [SUBPROTOCOL], "origin": "null"}):
+    for options in ({"subprotocols": ["vagusmaker.1"]}, {"subprotocols": [SUBPROTOCOL], "origin": "null"}):
         with pytest.raises(InvalidStatus):
             await connect(network.url, proxy=None, **options)
 
@@ -148,9 +148,11 @@ async def test_a_bad_message_closes_its_connection_and_harms_no_other(network):
         lambda connection, _: connection.send("text"),
         lambda connection, _: connection.send(bytes(MAX_REPLY_BYTES + 1)),
         lambda connection, _: connection.send([b""] + [b"a"] * 200),
-        lambda connection, channel: connection.send(channel.seal(Answers(0, ())) if channel else bytes(513)),
         lambda connection, channel: connection.send(
-            channel.seal(Welcome()) if channel else encode(Answers(0, ()))
+            channel.seal(Answers(0, (), 8)) if channel else bytes(513)
+        ),
+        lambda connection, channel: connection.send(
+            channel.seal(Welcome()) if channel else encode(Answers(0, (), 8))
         ),
         flood,
     ]
@@ -204,15 +206,15 @@ async def test_a_seat_hears_nothing_of_anothers_answer(network):
     relay = await network.relay(work=False)
     honest, (spy, channel) = await network.node(0), await network.seated(1)
     start = network.kind.start()
-    asking = asyncio.create_task(
-        relay.transport.ask([network.address(0), network.address(1)], Question(0, start), 0, range(1, 2))
+    asking = asyncio.gather(
+        *(answers_of(relay.transport, network.address(seat), Question(0, start)) for seat in (0, 1))
     )
     ask = channel.open(await spy.recv(), Ask)
     assert ask[1:] == (0, start, b"", 0, 1, 1)
     await until(lambda: honest.node.replies)
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(spy.recv(), 0.3)
-    await spy.send(channel.seal(Answers(ask.id, (b"",))))
+    await spy.send(channel.seal(Answers(ask.id, (b"",), 8)))
     assert await asking == [[FIRST_MOVE], [b""]]
 
 
@@ -261,13 +263,13 @@ async def test_fuzzed_messages_never_stop_the_relay(network, caplog):
             with suppress(ConnectionClosed):
                 async for data in connection:
                     request = channel.open(data, Ask, Sign)
-                    response = Answers(0, (FIRST_MOVE,)) if isinstance(request, Ask) else MESSAGES[7]
+                    response = Answers(0, (FIRST_MOVE,), 8) if isinstance(request, Ask) else MESSAGES[7]
                     await connection.send(
                         seal_bytes(channel, mutate(chance, response._replace(id=request.id)))
                     )
 
     network.start("fuzzer", misbehave())
-    window = Window(task.id, 1, 0, 0, network.kind.start(), *pack_steps([StepVotes(1, FIRST_MOVE)]))
+    window = task.window(task.view(), [StepVotes(1, FIRST_MOVE)])
     for _ in range(30):
         await is_served(network, relay, 1)
         assert await relay.relay._collect(window, {1: network.address(1)}) == []
@@ -281,7 +283,7 @@ async def test_fuzzed_requests_never_stop_a_node(network, monkeypatch):
     monkeypatch.setattr("vagusmaker_agents.network.client.RECONNECT", RetryPolicy([0.001]))
     task, chance = network.create(), random.Random(12)
     ask = Ask(1, 0, network.kind.start(), b"", 0, 1, 2)
-    sign = Sign(2, 0, (task.id, 1, 0, 0, ask.state, *pack_steps([StepVotes(2, FIRST_MOVE)])))
+    sign = Sign(2, 0, tuple(task.window(task.view(), [StepVotes(2, FIRST_MOVE)])))
     requests = [encode(ask), *(mutate(chance, chance.choice((ask, sign))) for _ in range(300)), encode(ask)]
     responses = []
 
@@ -299,5 +301,5 @@ async def test_fuzzed_requests_never_stop_a_node(network, monkeypatch):
     finished = asyncio.Event()
     await network.node(0, Breakable(network.kind), url=await listen(network, misbehave))
     await finished.wait()
-    assert responses[0] == responses[-1] == Answers(1, (FIRST_MOVE,) * 2)
+    assert responses[0][:2] == responses[-1][:2] == (1, (FIRST_MOVE,) * 2)
     assert 20 < sum(isinstance(response, Declined) for response in responses) < len(responses) < 300

@@ -1,11 +1,12 @@
 """Relays that pick among a node's answers, and honest ones that only look as if they did."""
 
+import asyncio
 import random
 from dataclasses import replace
 
 import pytest
 
-from tests.daemons.network import in_event_loop
+from tests.daemons.network import answers_of, in_event_loop
 from tests.support.models import Breakable
 from tests.support.waits import until
 from vagusmaker.chain.events import Signalled
@@ -42,13 +43,21 @@ async def five_nodes(network, victim_model):
     return relay, nodes[0], settle
 
 
-def censor(relay, keep):
+def censor(relay, victim, keep):
     """Hide those of seat 0's answers that `keep` does not pass."""
     ask = relay.transport.ask
 
-    async def censored(voters, question, attempt, rounds):
-        first, *rest = await ask(voters, question, attempt, rounds)
-        return [first if first and keep(question, first) else None, *rest]
+    async def sift(question, pending):
+        answers = await pending
+        return answers if answers and keep(question, answers) else None
+
+    def censored(voter, question, attempt, rounds):
+        pending = ask(voter, question, attempt, rounds)
+        return (
+            asyncio.create_task(sift(question, pending))
+            if pending and voter == victim.node.address
+            else pending
+        )
 
     relay.transport.ask = censored
 
@@ -57,7 +66,7 @@ def censor(relay, keep):
 async def test_a_censored_node_stops_signing_keeps_its_seat_and_reports(network):
     task = network.create(Hanoi(7), 5, RULE)
     relay, victim, settle = await five_nodes(network, None)
-    censor(relay, lambda question, _: question.step % 3)
+    censor(relay, victim, lambda question, _: question.step % 3)
     for _ in range(3):
         assert not victim.node.distrust
         await settle(15)
@@ -82,7 +91,7 @@ async def test_a_censored_node_stops_signing_keeps_its_seat_and_reports(network)
 async def test_one_window_of_nothing_but_mistakes_is_not_signed(network):
     task = network.create(Hanoi(8), 5, RULE)
     relay, victim, settle = await five_nodes(network, SimulatedModel(network.kind, 0.2, "colliding"))
-    censor(relay, lambda question, answers: answers[0] != best_move(question.state))
+    censor(relay, victim, lambda question, answers: answers[0] != best_move(question.state))
     await settle(200)
     assert victim.client.ballots == 0
     assert "mistakes" in victim.troubles.now["signing"]
@@ -123,8 +132,8 @@ async def test_a_nodes_own_lapses_accuse_nobody(network, lapse):
                 await until(lambda: seat.link not in (None, link))
             else:
                 model.fault = ModelUnavailable("down")
-                await relay.transport.ask(
-                    [seat.voter], Question(window.first_step, window.state), 0, range(9, 10)
+                await answers_of(
+                    relay.transport, seat.voter, Question(window.first_step, window.state), range(9, 10)
                 )
                 model.fault, seat.behind = None, False
         return await sign({number: voter for number, voter in voters.items() if number}, window)

@@ -15,11 +15,13 @@ from vagusmaker_agents.network.wire import (
     Sign,
     Signed,
     Welcome,
+    Withdraw,
+    Withdrawn,
     decode,
     encode,
 )
 
-KINDS = (Hello, Challenge, Proof, Welcome, Ask, Answers, Sign, Signed, Declined)
+KINDS = (Hello, Challenge, Proof, Welcome, Ask, Answers, Sign, Signed, Declined, Withdraw, Withdrawn)
 
 
 @pytest.mark.parametrize("message", MESSAGES, ids=lambda message: type(message).__name__)
@@ -32,15 +34,17 @@ def test_a_message_is_read_back_only_where_it_is_expected(message):
 @pytest.mark.parametrize(
     "fields",
     [
-        ["Answers", True, []],
-        ["Answers", 1.0, []],
-        ["Answers", "1", []],
-        ["Answers", -1, []],
-        ["Answers", 1, ["text"]],
-        ["Answers", 1, [bytes(4097)]],
-        ["Answers", 1, [b"a"] * 1001],
-        ["Answers", 1, [], "more"],
-        ["Answers", 1],
+        ["Answers", True, [], 8],
+        ["Answers", 1.0, [], 8],
+        ["Answers", "1", [], 8],
+        ["Answers", -1, [], 8],
+        ["Answers", 1, ["text"], 8],
+        ["Answers", 1, [bytes(4097)], 8],
+        ["Answers", 1, [b"a"] * 1001, 8],
+        ["Answers", 1, [], 0],
+        ["Answers", 1, [], 1025],
+        ["Answers", 1, [], 8, "more"],
+        ["Answers", 1, []],
         ["Signed", 1, bytes(32), bytes(65), [["cid", b""]] * 100],
         {"id": 1},
         [],

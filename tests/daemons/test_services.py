@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.daemons.network import in_event_loop, oracle_of
+from tests.daemons.network import answers_of, in_event_loop, oracle_of
 from tests.support.model_server import ModelServer, completion
 from tests.support.models import Breakable
 from tests.support.proxy import FaultyProxy
@@ -73,23 +73,23 @@ async def test_a_seat_that_misses_the_deadline_is_not_waited_for_until_it_has_ca
     voter, seats = network.address(0), relay.transport
 
     def ask(step):
-        return seats.ask([voter], Question(step, bytes(32)), 0, range(1, 2))
+        return answers_of(seats, voter, Question(step, bytes(32)))
 
     async def answer():
         request = channel.open(await connection.recv(), Ask)
-        await connection.send(channel.seal(Answers(request.id, (b"a",))))
+        await connection.send(channel.seal(Answers(request.id, (b"a",), 8)))
         await until(lambda: not seats.seats[voter].calls)
         return request.step
 
-    seats._deadline = 0.05
-    assert await ask(0) == [None]
+    seats.deadline = 0.05
+    assert await ask(0) is None
     assert "missed the deadline" in seats.absences[voter]
-    seats._deadline = 1000
-    assert await ask(1) == [None]
+    seats.deadline = 1000
+    assert await ask(1) is None
     assert await answer() == 0 and seats.behind == [voter]
-    assert await ask(2) == [None]
+    assert await ask(2) is None
     assert await answer() == 2 and seats.behind == []
-    assert await asyncio.gather(ask(3), answer()) == [[[b"a"]], 3]
+    assert await asyncio.gather(ask(3), answer()) == [[b"a"], 3]
 
 
 @in_event_loop
@@ -186,7 +186,8 @@ async def test_a_node_says_when_the_token_limit_discards_its_replies(network):
 @in_event_loop
 async def test_only_a_node_with_a_gas_budget_switches_to_direct_and_votes(network, monkeypatch):
     monkeypatch.setattr(node_daemon, "GRACE_SECONDS", 0.2)
-    task, chain = network.create(Hanoi(2), rule=Rule(ONE, ONE, 20)), network.session.chain
+    task = network.create(Hanoi(2), rule=Rule(ONE, ONE, 20), seats_may_go_direct=True)
+    chain = task.chain
     home, budgets = Home(network.folder / "home"), {}
 
     def paying(node):
@@ -218,7 +219,7 @@ async def test_only_a_node_with_a_gas_budget_switches_to_direct_and_votes(networ
 @in_event_loop
 async def test_a_relay_that_still_asks_is_not_switched_off(network, monkeypatch):
     monkeypatch.setattr(transport, "GRACE_SECONDS", 0.2)
-    task, relay = network.create(), await network.relay()
+    task, relay = network.create(seats_may_go_direct=True), await network.relay()
     node = await network.node(0, direct=DirectVoter)
     await says(relay, "stall", "has not connected")
     await until(lambda: node.client.requests)

@@ -75,7 +75,7 @@ def test_an_endpoint_that_is_always_behind_knows_the_task_that_it_just_created(w
 
 def test_reorgs_within_the_confirmation_depth(world, proxy, task, model):
     chain, snapshots, undone = world.chain, [], []
-    voter = task.deployment.voter.address.lower()
+    voter = (task.deployment.voter if task.view().relay else task.deployment.direct).address.lower()
 
     def snapshot_before_some_votes(request, forward):
         if voter[2:] in request["params"][0] and proxy.calls[SEND] % 2 and len(undone) < 2:

@@ -75,7 +75,7 @@ def ask(node, question=FIRST, rounds=1, attempt=0):
 
 
 def window_of(task, *steps, first=FIRST):
-    return Window(task.id, 1, 0, first.step, first.state, *pack_steps(steps))
+    return Window(task.id, 1, 0, first.step, first.state, *pack_steps(steps), task.terms_hash)
 
 
 def sign(node, window):

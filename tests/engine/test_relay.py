@@ -50,11 +50,11 @@ def test_an_absent_seat_costs_rounds_and_an_absent_majority_stalls(hire):
     crew = hire(**FIVE)
     crew.nodes[0].model.script = down
     crew.nodes[1].model.script = lambda question: question.step >= 2 and down(question)
+    crew.nodes[2].model.script = lambda question: question.step >= 4 and down(question)
     assert crew.settle(4) is Result.SETTLED
     assert crew.signers() == [[1, 2, 3, 4]]
     assert [each.votes_for for each in results(crew.task)] == [4, 4, 2 * 3, 2 * 3]
 
-    crew.nodes[2].model.script = down
     assert crew.settle() is Result.STALLED
     assert crew.relay.absent == [node.address for node in crew.nodes[:3]]
     assert_sound(crew.task, 4)

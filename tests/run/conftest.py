@@ -35,7 +35,7 @@ def small_windows(monkeypatch):
     """Windows of 40 steps, so that reputations move before a short task ends."""
     cut_window = relay.cut_window
 
-    async def cut_short(cut, poller, first, end, *rest):
-        await cut_window(cut, poller, first, min(end, first.step + 40), *rest)
+    async def cut_short(cut, poller, most_steps, seconds):
+        await cut_window(cut, poller, min(most_steps, 40), seconds)
 
     monkeypatch.setattr(relay, "cut_window", cut_short)

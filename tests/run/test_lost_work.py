@@ -9,8 +9,10 @@ import pytest
 from tests.run.support import column, parity, row_of, voters, write_task
 from tests.support.command import command_line
 from tests.support.model_server import ModelServer
+from tests.support.waits import PATIENCE
 from vagusmaker_cli import api
 from vagusmaker_runner.devnet import Devnet
+from vagusmaker_runner.run.work import ResultsCopy
 
 
 def kill(pid):
@@ -65,15 +67,25 @@ def test_the_output_is_for_the_table_as_it_was_read(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows):
+def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows, monkeypatch):
     home, killing = tmp_path / "home", threading.Lock()
 
+    copied, catch_up = threading.Event(), ResultsCopy.catch_up
+
+    def note_copy(copy):
+        catch_up(copy)
+        if list(copy):
+            copied.set()
+
     def script(request):
-        with killing:
-            if row_of(request) >= 40 and (pid := Devnet(home).status().pid):
-                kill(pid)
+        if row_of(request) >= 40:
+            copied.wait(PATIENCE)
+            with killing:
+                if pid := Devnet(home).status().pid:
+                    kill(pid)
         return parity(request)
 
+    monkeypatch.setattr(ResultsCopy, "catch_up", note_copy)
     with ModelServer(script) as server, pytest.raises(api.VagusError, match="devnet has stopped"):
         api.run(
             write_task(tmp_path, rows=44), voters(server), home=home, chain="anvil", out=tmp_path / "out.csv"

@@ -21,7 +21,7 @@ from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_runner.local_network import LocalNetwork, Seat
 
 
-def network(world, task, error_rate, need_all=False):
+def network(world, task, error_rate, may_spare=None):
     """Real nodes, relay and oracle, with simulated models."""
     kind = task.kind(world.session.store)
     seats = [
@@ -29,7 +29,7 @@ def network(world, task, error_rate, need_all=False):
         for seat, voter in enumerate(task.view().voters)
         if voter
     ]
-    return closing(LocalNetwork(world.session, task, kind, seats, need_all))
+    return closing(LocalNetwork(world.session, task, kind, seats, may_spare))
 
 
 def limits(world, task):
@@ -147,8 +147,8 @@ def test_a_healthy_run_never_leaves_full_speed(world, seats, error_rate):
 def test_a_doubled_error_rate_is_caught_within_two_windows(world):
     rule = plan(8191, 0.1, 7, 1).rule._replace(max_rounds=100)
     task = world.task(7, 13, rule=rule, error_rate=0.1)
-    # Simulated models can outrun an oracle on a timer. With `need_all` it reads after every window.
-    with network(world, task, 0.2, need_all=True) as running:
+    # Simulated models can outrun an oracle on a timer. With `may_spare` it reads after every window.
+    with network(world, task, 0.2, may_spare=lambda voters: False) as running:
         view = asyncio.run(running.run()).view
         assert running.oracle.tick()[task.id].cause == "errors"
     assert view.safety is Safety.DANGER

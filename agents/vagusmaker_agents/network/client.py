@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections import deque
 from contextlib import suppress
+from functools import partial
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -17,7 +19,7 @@ from vagusmaker.retry import RetryPolicy
 from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.network import wire
-from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, REQUESTS, Answers, Ask, BadMessage, Channel
+from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, Answers, Ask, BadMessage, Channel
 from vagusmaker_agents.node import Node, Refusal
 from vagusmaker_agents.scheduler import Health, until_first
 from vagusmaker_agents.seat_keeper import SeatKeeper
@@ -64,6 +66,9 @@ class RelayClient:
         self._is_behind = False
         self._has_linked_data = any(links_in(node.kind.spec()))
         self._fetching = asyncio.Lock()
+        # The seconds that a message takes there and back, and when each turn within that time was answered.
+        self._round_trip = 0.0
+        self._answered: deque[float] = deque()
         self.connected = False
         self.requests = 0
         self.ballots = 0
@@ -86,8 +91,10 @@ class RelayClient:
     async def _connect_and_serve(self, relay: str) -> None:
         node = self._node
         async with dial(self._url) as connection:
+            greeted_at = time.monotonic()
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 channel = await wire.greet_relay(connection, node.task, node.sender.account, relay)
+            self._round_trip = (time.monotonic() - greeted_at) / 2
             self.connected = True
             self._troubles.note("relay", None)
             log.info("connected to the relay", relay=relay)
@@ -103,25 +110,36 @@ class RelayClient:
 
     async def _serve(self, connection: ClientConnection, channel: Channel) -> None:
         async def respond(request: wire.Request) -> None:
-            channel.send(await self._respond(request))
+            response = await self._respond(request)
+            unanswered.pop(request.id, None)
+            channel.send(response)
             if connection.paused:
                 with suppress(OSError):
                     await connection.drain()
 
         starter = EagerStarter()
-        working: set[asyncio.Future[None]] = set()
+        working: dict[int, asyncio.Future[None]] = {}
+        unanswered: dict[int, Ask] = {}
         try:
             while True:
-                request = channel.open(await connection.recv(), *REQUESTS)
+                request = channel.open(await connection.recv(), *wire.FROM_RELAY)
                 self.requests += 1
-                if len(working) >= 2 * wire.MAX_OPEN_REQUESTS:
-                    raise BadMessage("the relay sent too many requests at once")
+                self._round_trip = connection.latency or self._round_trip
+                if isinstance(request, wire.Withdraw):
+                    if (ask := unanswered.pop(request.id, None)) and working[ask.id].cancel():
+                        self._keeper.withdraw(*_unpack(ask))
+                        channel.send(wire.Withdrawn(ask.id))
+                    continue
+                if len(working) >= 2 * wire.MAX_OPEN_REQUESTS or request.id in working:
+                    raise BadMessage("the relay sent too many requests at once, or the same one twice")
+                if isinstance(request, Ask):
+                    unanswered[request.id] = request
                 if task := starter.start(respond(request)):
-                    working.add(task)
-                    task.add_done_callback(working.discard)
+                    working[request.id] = task
+                    task.add_done_callback(partial(working.pop, request.id))
         finally:
             # Their model calls go on, and reach the journal.
-            for task in working:
+            for task in working.values():
                 task.cancel()
 
     async def _respond(self, request: wire.Request) -> wire.Response:
@@ -142,20 +160,29 @@ class RelayClient:
 
     async def _answer(self, ask: Ask) -> Answers:
         node, asked_at = self._node, time.monotonic()
-        self._keeper.check_question(ask.step)
-        question = Question(ask.step, ask.state, ask.previous)
+        question, attempt, rounds = _unpack(ask)
         if self._has_linked_data:
             # The prompt may have to download its row, which must not block the event loop.
             async with self._fetching:
                 with suppress(ValueError):
                     await asyncio.to_thread(node.kind.prompt, question)
-        answers = await node.answer(question, ask.attempt, range(ask.first_round, ask.last_round + 1))
+        # Nothing may wait between the check and the start of the turns, or many could pass the limit together.
+        await self._keeper.check_question(question, attempt, rounds)
+        answers = await node.answer(question, attempt, rounds)
         if time.monotonic() - asked_at > node.task.deadline:
             self._fall_behind()
         elif self._is_behind:
             self._is_behind = False
             self._keeper.excuse()
-        return Answers(ask.id, tuple(answers))
+        return Answers(ask.id, tuple(answers), self._room(len(answers)))
+
+    def _room(self, turns: int) -> int:
+        """The model's room, and as many turns again as it finishes while a message goes there and back."""
+        now = time.monotonic()
+        self._answered.extend([now] * turns)
+        while self._answered[0] < now - self._round_trip:
+            self._answered.popleft()
+        return min(self._node.room + len(self._answered), wire.MAX_ROOM)
 
     async def _sign(self, request: wire.Sign) -> wire.Signed:
         window = Window(*request.window)
@@ -169,6 +196,14 @@ class RelayClient:
     def _fall_behind(self) -> None:
         self._is_behind = True
         self._keeper.excuse()
+
+
+def _unpack(ask: Ask) -> tuple[Question, int, range]:
+    return (
+        Question(ask.step, ask.state, ask.previous),
+        ask.attempt,
+        range(ask.first_round, ask.last_round + 1),
+    )
 
 
 def _public_reason(error: Exception) -> str:

@@ -1,16 +1,18 @@
 """The relay's view of its seats: who is connected, who is waited for, and what each has been asked."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 from vagusmaker.kinds.base import Question
 from vagusmaker.log import log
 from vagusmaker.protocol.window import Ballot, Window
 from vagusmaker_agents.network import wire
 from vagusmaker_agents.network.wire import Answers, Ask, Channel, Declined, Request, Response, Sign, Signed
-from vagusmaker_agents.node import SignedBallot
+from vagusmaker_agents.node import USUAL_CONCURRENCY, SignedBallot
+from vagusmaker_agents.relay.lane import Pending
 
 # How long a node has to connect: after the relay starts, after it gets its seat, and after it drops out.
 GRACE_SECONDS = 20
@@ -23,10 +25,11 @@ _OVERSLEPT_SECONDS = 1
 @dataclass(slots=True)
 class _Call:
     request: Request
-    # Done, with None, once the relay has stopped waiting.
-    response: asyncio.Future[Response | None]
+    # It gets the answers or the `Signed`, or None once the relay has stopped waiting.
+    response: asyncio.Future[Any]
     timer: asyncio.TimerHandle = field(init=False)
     is_late: bool = False
+    is_withdrawn: bool = False
 
 
 @dataclass(slots=True)
@@ -35,6 +38,7 @@ class _Seat:
     link: Channel | None = None
     # It is not waited for until it connects anew, or answers a question within the deadline.
     behind: bool = False
+    room: int = 2 * USUAL_CONCURRENCY
     probed_at: float = -PROBE_SECONDS
     grace: asyncio.TimerHandle | None = None
     calls: dict[int, _Call] = field(default_factory=dict)
@@ -44,7 +48,7 @@ class SocketTransport:
     """A `Transport` over the connections that a server passes to it. It belongs to the loop that it is made in."""
 
     def __init__(self, deadline: float) -> None:
-        self._deadline = deadline
+        self.deadline = deadline
         self._grace = min(deadline, GRACE_SECONDS)
         self._loop = asyncio.get_running_loop()
         self.seats: dict[str, _Seat] = {}
@@ -94,22 +98,42 @@ class SocketTransport:
         """A node speaks only when asked, and once, so it needs no rate limit."""
         seat = self.seats.get(voter)
         call = seat.calls.get(response.id) if seat and seat.link is link else None
-        if not (seat and call and _fits(call.request, response)):
+        if not (seat and call and _fits(call, response)):
             raise wire.BadMessage("the node answered a request that the relay is not waiting for")
         del seat.calls[response.id]
-        self._finish(call, response)
+        if isinstance(response, Answers):
+            seat.room = response.room
+            self._finish(call, list(response.answers))
+            if seat.behind and not call.is_late:
+                self._catch_up(seat)
+            return
+        self._finish(call, response if isinstance(response, Signed) else None)
         if isinstance(response, Declined):
             self._fall_behind(seat, f"it declined: {response.reason}")
-        elif seat.behind and isinstance(response, Answers) and not call.is_late:
-            self._catch_up(seat)
 
-    async def ask(
-        self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
-    ) -> list[list[bytes] | None]:
-        request = Ask(next(self._ids), *question, attempt, rounds[0], rounds[-1])
-        waits = [self._ask(self.seats.get(voter) if voter else None, request) for voter in voters]
-        responses = [await wait if wait else None for wait in waits]
-        return [list(each.answers) if isinstance(each, Answers) else None for each in responses]
+    def room(self, voter: str) -> int:
+        return seat.room if (seat := self.seats.get(voter)) else 1
+
+    def ask(self, voter: str, question: Question, attempt: int, rounds: range) -> Pending | None:
+        seat, request = self.seats.get(voter), Ask(next(self._ids), *question, attempt, rounds[0], rounds[-1])
+        if seat and not seat.behind:
+            return self._call(seat, request, self.deadline)
+        if seat and seat.link and not seat.calls and self._loop.time() > seat.probed_at + PROBE_SECONDS:
+            seat.probed_at = self._loop.time()
+            self._call(seat, request, self.deadline)
+        return None
+
+    def withdraw(self, voter: str, pending: Pending) -> None:
+        seat = self.seats.get(voter)
+        call = (
+            next((call for call in seat.calls.values() if call.response is pending), None) if seat else None
+        )
+        if seat and call:
+            call.is_withdrawn = True
+            if seat.link:
+                seat.link.send(wire.Withdraw(call.request.id))
+            else:
+                self._finish(seat.calls.pop(call.request.id), None)
 
     async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:
         waits = {}
@@ -117,7 +141,7 @@ class SocketTransport:
             # A seat whose model is down can still sign for what it said before.
             if (seat := self.seats.get(voter)) and (seat.link or not seat.behind):
                 request = Sign(next(self._ids), number, window)
-                waits[number] = self._call(seat, request, self._grace if seat.behind else self._deadline)
+                waits[number] = self._call(seat, request, self._grace if seat.behind else self.deadline)
         return {
             number: SignedBallot(Ballot(number, signed.proof, signed.signature), list(signed.blocks))
             for number, wait in waits.items()
@@ -129,15 +153,7 @@ class SocketTransport:
         if waits := [call.response for seat in self.seats.values() for call in seat.calls.values()]:
             await asyncio.wait(waits, timeout=self._grace)
 
-    def _ask(self, seat: _Seat | None, request: Ask) -> asyncio.Future[Response | None] | None:
-        if seat and not seat.behind:
-            return self._call(seat, request, self._deadline)
-        if seat and seat.link and not seat.calls and self._loop.time() > seat.probed_at + PROBE_SECONDS:
-            seat.probed_at = self._loop.time()
-            self._call(seat, request, self._deadline)
-        return None
-
-    def _call(self, seat: _Seat, request: Request, seconds: float) -> asyncio.Future[Response | None] | None:
+    def _call(self, seat: _Seat, request: Request, seconds: float) -> asyncio.Future[Any] | None:
         if len(seat.calls) >= wire.MAX_OPEN_REQUESTS:
             self._fall_behind(seat, "it has too many unanswered requests")
             return None
@@ -157,7 +173,7 @@ class SocketTransport:
         if not seat.link:
             del seat.calls[call.request.id]
 
-    def _finish(self, call: _Call, response: Response | None) -> None:
+    def _finish(self, call: _Call, response: list[bytes] | Signed | None) -> None:
         call.timer.cancel()
         if not call.response.done():
             call.response.set_result(response)
@@ -166,7 +182,9 @@ class SocketTransport:
         """Remove the seat's connection. Requests that are still awaited are kept for its next one."""
         link, seat.link = seat.link, None
         assert link
-        seat.calls = {number: call for number, call in seat.calls.items() if not call.is_late}
+        for call in list(seat.calls.values()):
+            if call.is_late or call.is_withdrawn:
+                self._finish(seat.calls.pop(call.request.id), None)
         return link
 
     def _drop_calls(self, seat: _Seat) -> None:
@@ -204,7 +222,10 @@ class SocketTransport:
         self.absences.pop(seat.voter, None)
 
 
-def _fits(request: Request, response: Response) -> bool:
+def _fits(call: _Call, response: Response) -> bool:
+    request = call.request
+    if isinstance(response, wire.Withdrawn):
+        return call.is_withdrawn
     if isinstance(response, Answers):
         rounds = len(response.answers)
         return isinstance(request, Ask) and rounds == request.last_round - request.first_round + 1

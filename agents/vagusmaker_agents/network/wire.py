@@ -30,7 +30,7 @@ from vagusmaker.keys import BadSignature, recover, sign_digest
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, WORD, keccak
 from vagusmaker.protocol.rule import MAX_ROUNDS, MAX_SEATS
 
-VERSION = 1
+VERSION = 2
 # In the opening HTTP request, so that the messages themselves are free to change.
 SUBPROTOCOL = f"vagusmaker.{VERSION}"
 # A dead peer is noticed within the sum of the ping times, which is less than the default deadline.
@@ -45,7 +45,8 @@ MAX_GREETING_BYTES = 512
 # A window fits in a transaction. A reply may hold a window's evidence.
 MAX_REQUEST_BYTES = 2**18
 MAX_REPLY_BYTES = 2**24
-MAX_OPEN_REQUESTS = 128
+MAX_ROOM = 1_024
+MAX_OPEN_REQUESTS = 2 * MAX_ROOM
 MAX_REASON_CHARACTERS = 400
 # With these two, a message cannot swell in memory when it is unpacked.
 _MAX_ITEMS = MAX_ROUNDS
@@ -105,6 +106,18 @@ class Ask(NamedTuple):
 class Answers(NamedTuple):
     id: Number
     answers: tuple[Answer, ...]
+    # How many open turns keep the node's model busy.
+    room: Annotated[int, Field(ge=1, le=MAX_ROOM)]
+
+
+class Withdraw(NamedTuple):
+    """The relay no longer needs an `Ask`. The node responds to that with `Withdrawn`, unless it has answered."""
+
+    id: Number
+
+
+class Withdrawn(NamedTuple):
+    id: Number
 
 
 class Sign(NamedTuple):
@@ -126,12 +139,12 @@ class Declined(NamedTuple):
 
 
 Request = Ask | Sign
-Response = Answers | Signed | Declined
-Message = Hello | Challenge | Proof | Welcome | Request | Response
+Response = Answers | Withdrawn | Signed | Declined
+Message = Hello | Challenge | Proof | Welcome | Withdraw | Request | Response
 Expected = TypeVar("Expected", bound=Message)
 
-REQUESTS: tuple[type[Request], ...] = (Ask, Sign)
-RESPONSES: tuple[type[Response], ...] = (Answers, Signed, Declined)
+FROM_RELAY: tuple[type[Request | Withdraw], ...] = (Ask, Sign, Withdraw)
+RESPONSES: tuple[type[Response], ...] = (Answers, Withdrawn, Signed, Declined)
 
 _VALIDATORS = {
     kind.__name__: TypeAdapter(kind, config=ConfigDict(strict=True)).validator.validate_python

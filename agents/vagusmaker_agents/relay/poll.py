@@ -1,143 +1,414 @@
-"""Asking the seats about one step, round by round, until the confirm rule has its answer."""
+"""Asking the seats about many steps at once, so that every model stays busy.
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import compress
-from typing import NamedTuple, Protocol
+The poller holds the steps from the chain's next one onward. It goes on with later steps while a window is signed
+and submitted, as far as two windows or the nodes' limit of unsettled answers allow.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from math import inf
+from statistics import median_low
 
 from vagusmaker.chain.task import TaskView
 from vagusmaker.kinds.base import Kind, Question
-from vagusmaker.protocol.answers import NO_ANSWER, WORD, is_votable, to_word
-from vagusmaker.protocol.rule import Rule, Tally, fewest_rounds
-from vagusmaker.protocol.settlement import is_split
-from vagusmaker.protocol.window import ABSENT, ABSTAINED, MAX_RIVALS, Turn, Window
-from vagusmaker_agents.node import SignedBallot
+from vagusmaker.protocol.answers import NO_ANSWER
+from vagusmaker.protocol.rule import Rule, fewest_rounds
+from vagusmaker_agents.relay.lane import Lane, Transport
+from vagusmaker_agents.relay.step import Polled, Roster, Step
 
-# The state that each answer leads to, or None if it is illegal.
-_NextStates = dict[Turn, bytes | None]
+TICK_SECONDS = 0.1
+# Undecided steps for each turn that a voter has room for. With fewer, one voter's slow replies idle the others.
+STEPS_PER_TURN = 8
+# A seat is slow if it takes this many times as long as the middle one, and over a tick.
+SLOW = 4
+# Before a cut: the least wait for seats that are only a little behind, and the most for a withdrawal to arrive.
+GRACE_SECONDS = 1
+WITHDRAWAL_SECONDS = 2
 
-
-class Transport(Protocol):
-    """A transport applies the deadline. The relay checks whatever comes back."""
-
-    # Why each voter last failed to answer or to sign.
-    absences: dict[str, str]
-
-    async def ask(
-        self, voters: Sequence[str | None], question: Question, attempt: int, rounds: range
-    ) -> list[list[bytes] | None]:
-        """Each voter's answers for the rounds, or None where there are none. A voter of None is not asked."""
-
-    async def sign(self, voters: Mapping[int, str], window: Window) -> dict[int, SignedBallot]:
-        """The ballots of those that sign, by seat."""
+# Whether the work may go on while these voters are absent.
+MaySpare = Callable[[Collection[str]], bool]
 
 
-class Polled(NamedTuple):
-    """A step that can go on chain: it is confirmed or split, or a seat gave an illegal answer."""
-
-    rounds: list[list[Turn]]
-    # NO_ANSWER unless it is confirmed.
-    answer: bytes
-    next_state: bytes
-    # The text of each hashed answer, by its word.
-    texts: dict[bytes, bytes]
-    has_illegal: bool
-    # The turns that are not a vote for the answer, how many different answers were given, and the longest.
-    dissents: int
-    answers: int
-    width: int
-    # The contract tallies it the cheap way; see `OrdinarySteps.sol`.
-    ordinary: bool
+def next_question(kind: Kind, last: Step) -> Question | None:
+    """The source of questions. None if no question follows `last`, or if it is not known yet."""
+    done, polled = last.question.step + 1, last.polled
+    if done == kind.steps:
+        return None
+    if kind.independent:
+        return Question(done, last.question.state)
+    if not polled or polled.answer == NO_ANSWER or kind.is_goal(done, polled.next_state):
+        return None
+    return Question(done, polled.next_state, polled.texts.get(polled.next_state, b""))
 
 
-@dataclass(eq=False)
 class Poller:
-    """Polls the steps of one window, for which the roster and its weights are fixed."""
+    """Polls for as long as the seats and the attempt stay the same. It belongs to one event loop.
 
-    kind: Kind
-    rule: Rule
-    view: TaskView
-    transport: Transport
-    left_out: Collection[str]
-    need_all: bool
+    A node gives `most_answers` answers that are not settled. With `may_spare`, a step waits for absent voters
+    unless that allows otherwise, and is never left undecided because of them.
+    """
 
-    def __post_init__(self) -> None:
-        rule, view = self.rule, self.view
-        self._voters = [None if voter in self.left_out else voter for voter in view.voters]
-        self._asked = sum(voter is not None for voter in self._voters)
-        self._asked_weight = sum(compress(view.weights, self._voters))
-        self._total = sum(view.weights)
-        # No step confirms in fewer, so asking for them all at once wastes no model call.
-        fewest = fewest_rounds(rule, max(view.weights, default=0), self._total, self._total)
-        self._first_rounds = min(fewest or 1, rule.max_rounds)
-        # The seats that have answered in this window, and the voters that were absent from a step that stalled.
-        self.heard: set[int] = set()
-        self.absent: list[str] = []
+    def __init__(
+        self,
+        kind: Kind,
+        rule: Rule,
+        transport: Transport,
+        view: TaskView,
+        first: Question,
+        most_answers: int,
+        left_out: frozenset[str] = frozenset(),
+        may_spare: MaySpare | None = None,
+    ) -> None:
+        self._kind, self._transport, self._view, self._first = kind, transport, view, first
+        self.most_answers, self._left_out, self._may_spare = most_answers, left_out, may_spare
+        seated = {seat: voter for seat, voter in enumerate(view.voters) if voter}
+        self._lanes = [Lane(seat, voter) for seat, voter in seated.items() if voter not in left_out]
+        self._never_asked = frozenset(seat for seat, voter in seated.items() if voter in left_out)
+        self._roster = Roster(rule, view.weights, [lane.seat for lane in self._lanes])
+        # The steps by number, the rounds that they have in all, and those of them that are open or cannot go on.
+        self._steps: dict[int, Step] = {}
+        self._rounds = 0
+        self._undecided: set[Step] = set()
+        self._stuck: set[Step] = set()
+        # Decided steps that have had more answers since.
+        self._outdated: set[Step] = set()
+        self._arrivals: deque[tuple[Lane, Step]] = deque()
+        self._stirred, self._moved = asyncio.Event(), asyncio.Event()
+        # It starts when a seat first keeps the poller waiting. Until then, nothing is gained by asking ahead.
+        self._worker: asyncio.Task[None] | None = None
+        self._first_rounds = 0
 
-    async def poll(self, question: Question) -> Polled | None:
-        """None if the step is stalled: too much of the roster is absent to confirm it or to call it split."""
-        weights = self.view.weights
-        voters = self._voters
-        tally = Tally(self.rule, weights)
-        rounds: list[list[Turn]] = []
-        turns_of: dict[bytes, Turn] = {ABSTAINED: ABSTAINED}
-        next_states: _NextStates = {}
-        texts: dict[bytes, bytes] = {}
-        leaders: set[Turn] = set()
-        has_illegal = False
-        winner = None
+    @property
+    def step(self) -> int:
+        """The chain's step, and one more for each that is decided since."""
+        last = self._steps.get(self._view.step + len(self._steps) - 1)
+        is_split = last and last.polled and last.polled.answer == NO_ANSWER and not self._kind.independent
+        return self._view.step + len(self._steps) - len(self._undecided) - bool(is_split)
 
-        while not winner and not has_illegal and not tally.is_over:
-            asked = range(len(rounds) + 1, len(rounds) + 1 + (1 if rounds else self._first_rounds))
-            replies = await self.transport.ask(voters, question, self.view.attempt, asked)
-            if None in replies or len(self.heard) < len(voters):
-                self.heard.update(seat for seat, reply in enumerate(replies) if reply)
-                voters = [voter if reply else None for voter, reply in zip(voters, replies, strict=True)]
-                present = sum(compress(weights, voters))
-                if 2 * present <= self._total or (self.need_all and present < self._total):
-                    self._note_stall(voters)
-                    return None
+    @property
+    def absent(self) -> list[str]:
+        """The voters that the chain's next step lacks."""
+        step = self._steps.get(self._view.step)
+        return self._voters(step.absent) if step else []
 
-            for index in range(len(asked)):
-                turns: list[Turn] = []
-                for reply in replies:
-                    if reply and (answer := reply[index]) not in turns_of:
-                        turns_of[answer] = self._admit(question, answer, next_states, texts)
-                    turns.append(turns_of[answer] if reply else ABSENT)
-                rounds.append(turns)
-                has_illegal = None in next_states.values()
-                winner = tally.add_round(
-                    [t if next_states.get(t) else ABSENT for t in turns] if has_illegal else turns
-                )
-                if winner or has_illegal or tally.is_over:
-                    break
-                if tally.rounds >= self._first_rounds:
-                    leaders.add(max(tally.votes, key=tally.votes.__getitem__, default=None))
+    def follow(self, view: TaskView, left_out: frozenset[str]) -> bool:
+        """Forget what has settled, and count the rest under the new weights. False if it must start afresh."""
+        old, head = self._view, self._steps.get(view.step)
+        if (
+            not head
+            and (last := self._steps.get(view.step - 1))
+            and (first := next_question(self._kind, last))
+        ):
+            self._first = first
+        question = head.question if head else self._first
+        if (view.voters, view.attempt, left_out) != (old.voters, old.attempt, self._left_out):
+            return False
+        if question[:2] != (view.step, view.state) or view.step < old.step:
+            return False
+        if self._worker and self._worker.done():
+            return False
+        self._forget(range(old.step, view.step))
+        self._view = view
+        again, self._stuck = self._stuck, set()
+        for step in again:
+            step.absent = self._never_asked
+        if view.weights != old.weights:
+            self._roster, self._first_rounds = Roster(self._roster.rule, view.weights, self._roster.asked), 0
+            again = set(self._steps.values())
+        for step in sorted(again, key=lambda step: step.question.step):
+            step.polled = None
+            self._undecided.add(step)
+            self._advance(step)
+        self._stirred.set()
+        return True
 
-        if not (winner or has_illegal or is_split(self.rule, weights, rounds)):
-            self._note_stall(voters)
+    async def decided(self, index: int, until: float = inf) -> Polled | None:
+        """Wait for a step, counted from the chain's next. None if there is none, it is stuck, or time is up."""
+        number = self._view.step + index
+        while number in self._steps or self._start(number):
+            step, before = self._steps[number], self._steps.get(number - 1)
+            # New weights can change an answer, and with it the questions that follow.
+            if before and before.polled and before.polled.next_state != step.question.state:
+                self._forget(range(number, self._view.step + len(self._steps)))
+                continue
+            if not step.polled:
+                self._stirred.set()
+                await self._wait(partial(self._has_stopped, step), until)
+            return step.polled
+        return None
+
+    async def close_steps(self, count: int) -> list[Polled] | None:
+        """Take the last answers for the first steps, and withdraw the rest. Returns the steps if any has changed."""
+        if not self._worker:
             return None
-        agreeing = sum([turns.count(winner or ABSTAINED) for turns in rounds])
-        dissents = len(rounds) * self._asked - agreeing
-        all_valid = sum(tally.votes.values()) == len(rounds) * self._asked_weight
-        ordinary = bool(winner) and all_valid and len(next_states) <= 3 and leaders <= {winner}
-        answer, next_state = winner or NO_ANSWER, next_states.get(winner) or question.state
-        width = min(max(map(len, turns_of)), WORD)
-        return Polled(
-            rounds, answer, next_state, texts, has_illegal, dissents, len(next_states), width, ordinary
-        )
+        end = self._view.step + count
 
-    def _admit(
-        self, question: Question, answer: bytes, next_states: _NextStates, texts: dict[bytes, bytes]
-    ) -> Turn:
-        """The word for an answer that is new to the step. One that a window cannot carry counts as absent."""
-        if not is_votable(answer) or len(next_states) == MAX_RIVALS:
-            return ABSENT
-        word = to_word(answer)
-        next_states[word] = self.kind.next_state(question.step, question.state, word)
-        if len(answer) > WORD:
-            texts[word] = answer
-        return word
+        def has_sent(lane: Lane) -> bool:
+            return all(step.question.step >= end for step in lane.requests)
 
-    def _note_stall(self, answering: Sequence[str | None]) -> None:
-        self.absent = [voter for voter in self.view.voters if voter and voter not in answering]
+        def is_done(lane: Lane) -> bool:
+            return lane.is_slow or (has_sent(lane) and all(number >= end for _, number in lane.queue))
+
+        grace = max(GRACE_SECONDS, min(self._usual_seconds(), self._transport.deadline / 4))
+        await self._wait(lambda: all(map(is_done, self._lanes)), time.monotonic() + grace)
+        self._withdraw(range(end))
+        # An answer that crosses its withdrawal must be in the window, or its node would think itself cheated.
+        await self._wait(lambda: all(map(has_sent, self._lanes)), time.monotonic() + WITHDRAWAL_SECONDS)
+
+        steps = list(islice(self._steps.values(), count))
+        if self._outdated.isdisjoint(steps):
+            return None
+        for step in self._outdated.intersection(steps):
+            self._outdated.remove(step)
+            step.polled = step.count(self._roster)
+        return [step.polled for step in steps if step.polled]
+
+    def heard(self, count: int) -> list[int]:
+        """The seats that have answered any of the first steps."""
+        steps = list(islice(self._steps.values(), count))
+        return [lane.seat for lane in self._lanes if any(step.said[lane.seat] for step in steps)]
+
+    def close(self) -> None:
+        """Ask nothing more. The turns that are under way go on, and reach the nodes' journals."""
+        if self._worker and not self._worker.done():
+            self._worker.cancel()
+
+    # Starting and ending steps.
+
+    def _start(self, number: int) -> bool:
+        last = self._steps.get(number - 1)
+        question = next_question(self._kind, last) if last else self._first
+        if not question or (last and 4 * self._rounds >= 3 * self.most_answers):
+            return False
+        step = self._steps[number] = Step(question, len(self._view.voters), self._never_asked)
+        self._undecided.add(step)
+        self._advance(step)
+        return True
+
+    def _start_ahead(self) -> None:
+        """Start steps for as long as a voter would otherwise be idle."""
+        view, absences = self._view, self._transport.absences
+        rooms = [
+            (lane, self._transport.room(lane.voter)) for lane in self._lanes if lane.voter not in absences
+        ]
+        most = STEPS_PER_TURN * max((room for _, room in rooms), default=0)
+        while not self._stuck and len(self._steps) < 2 * view.max_steps:
+            has_room = any(lane.turns < room and not lane.queue for lane, room in rooms)
+            if self._undecided and not (has_room and len(self._undecided) < most):
+                return
+            if not self._start(view.step + len(self._steps)):
+                return
+
+    def _forget(self, numbers: range) -> None:
+        self._withdraw(numbers)
+        for step in map(self._steps.pop, numbers):
+            self._rounds -= step.rounds
+            for steps in (self._undecided, self._stuck, self._outdated):
+                steps.discard(step)
+
+    def _withdraw(self, numbers: range) -> None:
+        for lane in self._lanes:
+            lane.unqueue(numbers)
+            for step in list(lane.requests):
+                if step.question.step in numbers:
+                    self._withdraw_one(lane, step)
+
+    def _withdraw_one(self, lane: Lane, step: Step) -> None:
+        request = lane.requests[step]
+        if not request.is_withdrawn:
+            request.is_withdrawn = True
+            self._transport.withdraw(lane.voter, request.pending)
+
+    # Moving one step on.
+
+    def _advance(self, step: Step) -> None:
+        """Count an undecided step, and ask for what it lacks, until it is decided or has to wait."""
+        while True:
+            present = [lane for lane in self._lanes if lane.seat not in step.absent]
+            owing = [lane for lane in present if len(step.said[lane.seat]) < step.rounds]
+            answered_at_once = [lane for lane in owing if self._ask(lane, step)]
+            if answered_at_once:
+                continue
+            more = self._count(step, present, owing) if step.rounds else self._open(step)
+            if step.polled:
+                self._undecided.discard(step)
+                self._outdated.discard(step)
+                return
+            # The chain's next step is exempt, so that there is always something to settle.
+            is_first = step.question.step == self._view.step
+            if not more or not (is_first or 8 * (self._rounds + more) <= 7 * self.most_answers):
+                if not owing:
+                    self._stuck.add(step)
+                return
+            step.rounds += more
+            self._rounds += more
+
+    def _open(self, step: Step) -> int:
+        """The rounds to begin with."""
+        roster, absences = self._roster, self._transport.absences
+        if not self._first_rounds or absences:
+            present = [lane for lane in self._lanes if lane.voter not in absences]
+            answering = roster.weight(lane.seat for lane in present)
+            rounds = step.rounds_to_come(roster, answering if 2 * answering > roster.total else roster.total)
+            rounds = max(rounds, self._rounds_without_slow(present))
+            if absences:
+                return rounds
+            self._first_rounds = rounds
+        return self._first_rounds
+
+    def _count(self, step: Step, present: list[Lane], owing: list[Lane]) -> int:
+        """Decide the step if it can be. Otherwise returns how many more rounds to ask now."""
+        roster, may_spare = self._roster, self._may_spare if step.absent else None
+        is_blocked = may_spare and not may_spare(self._voters(step.absent))
+        awaited = [lane.seat for lane in owing]
+        step.polled = polled = step.count(roster, [*awaited, *step.absent] if is_blocked else awaited)
+        if polled and may_spare and polled.answer == NO_ANSWER and not polled.has_illegal:
+            needs_them = step.needs_absent_seats(roster)
+            if needs_them is not False:
+                step.polled = None
+                return int(needs_them is None)
+        if polled or is_blocked or step.is_over:
+            return 0
+        if owing:
+            is_agreed = len(step.votes) == 1 and all(lane.is_slow for lane in owing)
+            return max(self._rounds_without_slow(present) - step.rounds, 0) if is_agreed else 0
+        answering = roster.weight(lane.seat for lane in present) if step.absent else roster.asked_weight
+        return step.rounds_to_come(roster, answering) if 2 * answering > roster.total else 0
+
+    def _rounds_without_slow(self, present: list[Lane]) -> int:
+        """The rounds in which the other seats can confirm a step alone, if that is at most twice the usual. Or 0."""
+        roster = self._roster
+        slow = roster.weight(lane.seat for lane in present if lane.is_slow)
+        quick = roster.weight(lane.seat for lane in present if not lane.is_slow)
+        rounds = slow and fewest_rounds(roster.rule, roster.heaviest, quick, roster.total)
+        usual = fewest_rounds(roster.rule, roster.heaviest, quick + slow, roster.total)
+        if not (rounds and usual) or rounds > min(2 * usual, roster.rule.max_rounds):
+            return 0
+        return rounds if roster.confirms(rounds, rounds * quick, 0, 0, rounds * slow) else 0
+
+    def _ask(self, lane: Lane, step: Step) -> bool:
+        """Ask now or when there is room. Returns whether the seat answered at once, or failed at once."""
+        if step in lane.requests:
+            return False
+        if lane.queue or (lane.turns and not self._has_room(lane, is_decided=False)):
+            lane.push(step.question.step, is_decided=False)
+            return False
+        return self._send(lane, step)
+
+    def _has_room(self, lane: Lane, is_decided: bool) -> bool:
+        room = self._transport.room(lane.voter)
+        # Half the room is the model's own queue, where a question that is needed would wait behind the others.
+        keeps_no_queue = lane.is_slow and (is_decided or not self._kind.independent)
+        return lane.turns < (room / 2 if keeps_no_queue else room)
+
+    def _send(self, lane: Lane, step: Step) -> bool:
+        last = len(step.polled.rounds) if step.polled else step.rounds
+        rounds = range(len(step.said[lane.seat]) + 1, last + 1)
+        if not rounds or step in lane.requests or lane.seat in step.absent:
+            return False
+        answers = self._transport.ask(lane.voter, step.question, self._view.attempt, rounds)
+        if answers is None or isinstance(answers, list):
+            self._take(lane, step, answers)
+            return True
+
+        def arrive(_: object) -> None:
+            self._arrivals.append((lane, step))
+            self._stirred.set()
+
+        lane.open(step, answers, len(rounds))
+        answers.add_done_callback(arrive)
+        if not self._worker:
+            self._worker = asyncio.create_task(self._work())
+            self._worker.add_done_callback(lambda _: self._moved.set())
+        return False
+
+    def _take(self, lane: Lane, step: Step, answers: list[bytes] | None) -> None:
+        if answers and lane.seat not in step.absent:
+            step.add(self._kind, lane.seat, answers)
+            if step.polled:
+                self._outdated.add(step)
+        elif not step.polled:
+            step.absent |= {lane.seat}
+
+    # The work that goes on by itself.
+
+    async def _work(self) -> None:
+        ticked_at = time.monotonic()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_SECONDS):
+                    await self._stirred.wait()
+            self._stirred.clear()
+            while self._arrivals:
+                self._receive(*self._arrivals.popleft())
+            if (passed := time.monotonic() - ticked_at) >= TICK_SECONDS:
+                ticked_at += passed
+                # If the relay itself was suspended, that is no seat's fault.
+                self._tick(min(passed, 1))
+            for lane in self._lanes:
+                self._send_queued(lane)
+            self._start_ahead()
+            self._moved.set()
+
+    def _receive(self, lane: Lane, step: Step) -> None:
+        request = lane.close(step)
+        if self._steps.get(step.question.step) is step:
+            if (answers := request.pending.result()) or not request.is_withdrawn:
+                self._take(lane, step, answers)
+            if not step.polled and step not in self._stuck:
+                self._advance(step)
+
+    def _send_queued(self, lane: Lane) -> None:
+        """Undecided steps come first. The others are asked because the seat is paid for an answer in time."""
+        while lane.queue and self._has_room(lane, lane.queue[0][0]):
+            was_decided, number = lane.pop()
+            step = self._steps[number]
+            if step.polled and not was_decided:
+                lane.push(number, is_decided=True)
+            elif self._send(lane, step) and not step.polled:
+                self._advance(step)
+
+    def _tick(self, seconds: float) -> None:
+        """Find the slow seats, and go on without one that has kept a step waiting for a deadline in all."""
+        limit, changed = max(SLOW * self._usual_seconds(), TICK_SECONDS), set[Step]()
+        for lane in self._lanes:
+            if lane.is_slow != (lane.seconds > limit):
+                lane.is_slow, self._first_rounds = not lane.is_slow, 0
+                changed.update(lane.requests)
+            late = (step for step in lane.requests if not step.polled and self._has_majority(step))
+            lane.delays = {step: delay for step, delay in lane.delays.items() if step in self._undecided}
+            for step in list(late):
+                lane.delays[step] = lane.delays.get(step, 0) + seconds
+                if lane.delays[step] > self._transport.deadline:
+                    del lane.delays[step]
+                    step.absent |= {lane.seat}
+                    self._withdraw_one(lane, step)
+                    changed.add(step)
+        for step in changed & self._undecided - self._stuck:
+            self._advance(step)
+
+    def _has_stopped(self, step: Step) -> bool:
+        return bool(step.polled) or step in self._stuck
+
+    def _has_majority(self, step: Step) -> bool:
+        answered = (seat for seat, said in enumerate(step.said) if len(said) == step.rounds)
+        return 2 * self._roster.weight(answered) > self._roster.total
+
+    def _usual_seconds(self) -> float:
+        return median_low(lane.seconds for lane in self._lanes)
+
+    def _voters(self, seats: Collection[int]) -> list[str]:
+        return [voter for seat, voter in enumerate(self._view.voters) if voter and seat in seats]
+
+    async def _wait(self, is_ready: Callable[[], bool], until: float) -> None:
+        """Raises the error that ended the work, such as a full disk at a node in this process."""
+        while self._worker and not is_ready() and time.monotonic() < until:
+            if self._worker.done():
+                self._worker.result()
+            self._moved.clear()
+            await self._moved.wait()

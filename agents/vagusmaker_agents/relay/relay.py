@@ -1,7 +1,7 @@
 """Settling a task window by window.
 
-The relay keeps nothing between windows. When one cannot be submitted, it reads the task and polls the same steps
-again: the nodes repeat their answers from their journals, and only the extra rounds are new.
+The relay keeps nothing that it cannot get again. After a restart or a change of seats, it reads the task and polls
+the same steps: the nodes repeat their answers from their journals, and only the extra rounds are new.
 """
 
 import asyncio
@@ -20,15 +20,15 @@ from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Stor
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
-from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import Ballot, Window, ballot_digest
 from vagusmaker_agents.node import SignedBallot
-from vagusmaker_agents.relay.poll import Poller, Transport
+from vagusmaker_agents.relay.lane import Transport
+from vagusmaker_agents.relay.poll import MaySpare, Poller
 from vagusmaker_agents.relay.window_builder import WindowBuilder, cut_window
 from vagusmaker_agents.submission import MOST_GAS, RACES, keep_checkpoint, send_with_gas
+from vagusmaker_agents.unpaid import usual_limit
 
 WINDOW_SECONDS = 30
-CONCURRENT_STEPS = 16
 # A node notices a lapsed capability within a second or two, and renews it.
 RENEWAL_SECONDS = 10
 
@@ -43,20 +43,20 @@ class Result(Enum):
 
 @dataclass(eq=False)
 class Relay:
-    """With `need_all`, any absent seat stalls the task, so that no step is left undecided because it was away."""
+    """With `may_spare`, no step is left undecided because a voter was away; see `Poller`."""
 
     task: Task
     kind: Kind
     sender: Sender
     transport: Transport
     store: Store
-    need_all: bool = False
+    may_spare: MaySpare | None = None
 
     def __post_init__(self) -> None:
         # The voters that the latest stall waited for.
         self.absent: list[str] = []
-        self._first_step = 0
-        self._cut = WindowBuilder(0, 0)
+        self._poller: Poller | None = None
+        self._submitted_to = 0
         self._rules_gas = self.kind.rules_gas
         # The last window reverted unexpectedly, so the next is simulated before it is sent.
         self._doubtful = False
@@ -67,9 +67,14 @@ class Relay:
 
     @property
     def step(self) -> int:
-        """How far the polling has got, which is ahead of the chain by the window being built."""
-        done = sum(step.answer != NO_ANSWER or self.task.independent for step in self._cut.steps)
-        return self._first_step + done
+        """How far the polling has got, which is ahead of the chain. 0 while the relay rests."""
+        return self._poller.step if self._poller else 0
+
+    def rest(self) -> None:
+        """Stop polling, which otherwise goes on between windows."""
+        if self._poller:
+            self._poller.close()
+            self._poller = None
 
     def absences(self, default: str) -> dict[str, str]:
         """Why each voter in `absent` is absent. `default` is for those that the transport has no reason for."""
@@ -77,30 +82,43 @@ class Relay:
 
     async def settle_window(self, view: TaskView) -> Result:
         """Cut, sign and submit one window, for a task that takes votes and has this relay."""
-        task, now = self.task, time.monotonic()
-        left_out = self._unsigned | {voter for voter, until in self._benched_until.items() if until > now}
-        poller = Poller(self.kind, task.rule, view, self.transport, left_out, self.need_all)
-        first = await asyncio.to_thread(task.question, self.kind, view.step, view.state)
-        end = min(view.step + view.max_steps, task.terms.steps)
-        cut = WindowBuilder(len(view.voters), self._rules_gas)
-        self._first_step, self._cut = view.step, cut
+        task, cut = self.task, WindowBuilder(len(view.voters), self._rules_gas)
+        poller = await self._poller_for(view)
         if view.staffed:
-            seconds = min(WINDOW_SECONDS, task.deadline)
-            await cut_window(cut, poller, first, end, seconds, CONCURRENT_STEPS)
+            await cut_window(cut, poller, view.max_steps, min(WINDOW_SECONDS, task.deadline))
         if not cut.steps:
             self.absent = poller.absent
             self._unsigned.clear()
+            # The next try asks every seat again, which also shows the nodes that the relay is alive.
+            self.rest()
             return Result.STALLED
 
-        signers = {seat: voter for seat, voter in enumerate(view.voters) if voter and seat in poller.heard}
-        window = cut.to_window(task, view, list(signers))
+        heard = poller.heard(len(cut.steps))
+        signers = {seat: voter for seat, voter in enumerate(view.voters) if voter and seat in heard}
+        window = cut.to_window(task, view, heard)
         ballots = await self._collect(window, signers)
-        if len(ballots) < len(signers) or not await self._submit(view, window, ballots):
+        if len(ballots) < len(signers) or not await self._submit(view, cut, window, ballots):
             return Result.AGAIN
+        self._submitted_to = view.step + len(cut.steps)
         # Only now: a seat with an expired capability signs correctly, and still makes the window revert.
         for voter in signers.values():
             del self._strikes[voter]
         return Result.SETTLED
+
+    async def _poller_for(self, view: TaskView) -> Poller:
+        task, now = self.task, time.monotonic()
+        benched = (voter for voter, until in self._benched_until.items() if until > now)
+        left_out = frozenset(self._unsigned.union(benched))
+        # If the chain has gone back, the nodes may have forgotten answers that the poller holds.
+        went_back, self._submitted_to = view.step < self._submitted_to, 0
+        if went_back or not (self._poller and self._poller.follow(view, left_out)):
+            self.rest()
+            first = await asyncio.to_thread(task.question, self.kind, view.step, view.state)
+            limit = usual_limit(task, sum(map(bool, view.voters)))
+            self._poller = Poller(
+                self.kind, task.rule, self.transport, view, first, limit, left_out, self.may_spare
+            )
+        return self._poller
 
     async def _collect(self, window: Window, signers: dict[int, str]) -> list[Ballot]:
         signed = await self.transport.sign(signers, window)
@@ -141,8 +159,10 @@ class Relay:
             self._benched_until[voter] = time.monotonic() + seconds
         log.warning("seat left out", voter=voter, reason=reason)
 
-    async def _submit(self, view: TaskView, window: Window, ballots: list[Ballot]) -> bool:
-        task, cut = self.task, self._cut
+    async def _submit(
+        self, view: TaskView, cut: WindowBuilder, window: Window, ballots: list[Ballot]
+    ) -> bool:
+        task = self.task
         if view.gap:
             await asyncio.sleep(view.moved_at + view.gap - await asyncio.to_thread(task.chain.now))
         call = task.submission(window, ballots, cut.texts())

@@ -1,17 +1,14 @@
 """Cutting a window: poll steps in order until something ends it."""
 
-import asyncio
 import time
-from collections import deque
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from itertools import accumulate
+from math import inf
 
 from vagusmaker.chain.task import Task, TaskView
-from vagusmaker.kinds.base import Question
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import StepVotes, Window
-from vagusmaker_agents.relay.poll import Polled, Poller
+from vagusmaker_agents.relay.poll import Poller
+from vagusmaker_agents.relay.step import Polled
 
 # With room to spare under the 2^24 gas that Ethereum allows a transaction, and the 128 KiB that chain nodes accept.
 MAX_GAS = 12_000_000
@@ -35,11 +32,14 @@ class WindowBuilder:
     """The steps of a window, and the most gas that it can use."""
 
     def __init__(self, seats: int, rules_gas: int) -> None:
-        self.steps: list[Polled] = []
         self._seats = seats
         self._rules_gas = rules_gas
+        self.clear()
+
+    def clear(self) -> None:
+        self.steps: list[Polled] = []
         # Gas for all but the bytes; the records and their width; and the bytes of dissents and texts.
-        self._work = _BASE_GAS + seats * _SEAT_GAS
+        self._work = _BASE_GAS + self._seats * _SEAT_GAS
         self._records = self._width = self._other_bytes = 0
 
     @property
@@ -104,51 +104,18 @@ def _text_size(text: bytes) -> int:
     return len(text) + 96
 
 
-async def cut_window(
-    cut: WindowBuilder, poller: Poller, first: Question, end: int, seconds: float, concurrency: int
-) -> None:
-    """Poll steps into `cut` from `first` up to `end`, for about `seconds`. It stays empty if `first` stalls."""
-    until = time.monotonic() + seconds
-    if poller.kind.independent:
-        steps = _independent_steps(poller, first, end, until, concurrency)
-    else:
-        steps = _sequential_steps(poller, first, end, until)
-    async with aclosing(steps):
-        async for step in steps:
+async def cut_window(cut: WindowBuilder, poller: Poller, most_steps: int, seconds: float) -> None:
+    """Put decided steps into `cut`, for about `seconds`. It stays empty if the first step stalls."""
+    until, rounds = time.monotonic() + seconds, 0
+    while step := await poller.decided(len(cut.steps), until if cut.steps else inf):
+        rounds += len(step.rounds)
+        # Half of what the nodes give unsettled is left for the steps that are polled while this one settles.
+        if not cut.add(step) or step.has_illegal or 2 * rounds >= poller.most_answers:
+            break
+        if len(cut.steps) == most_steps or time.monotonic() > until:
+            break
+    if cut.steps and (recounted := await poller.close_steps(len(cut.steps))):
+        cut.clear()
+        for step in recounted:
             if not cut.add(step) or step.has_illegal:
                 break
-
-
-async def _sequential_steps(
-    poller: Poller, question: Question, end: int, until: float
-) -> AsyncGenerator[Polled]:
-    while step := await poller.poll(question):
-        yield step
-        done = question.step + 1
-        is_last = step.answer == NO_ANSWER or done == end or poller.kind.is_goal(done, step.next_state)
-        if is_last or time.monotonic() > until:
-            return
-        question = Question(done, step.next_state, step.texts.get(step.next_state, b""))
-
-
-async def _independent_steps(
-    poller: Poller, first: Question, end: int, until: float, concurrency: int
-) -> AsyncGenerator[Polled]:
-    """In order, with several in flight. What is abandoned here stays in the nodes' journals."""
-    waiting = deque(range(first.step, end))
-    polls: deque[asyncio.Task[Polled | None]] = deque()
-    try:
-        while waiting or polls:
-            while waiting and len(polls) < concurrency:
-                polls.append(asyncio.create_task(poller.poll(Question(waiting.popleft(), first.state))))
-            step = await polls[0]
-            polls.popleft()
-            if step is None:
-                return
-            yield step
-            if time.monotonic() > until:
-                return
-    finally:
-        for poll in polls:
-            poll.cancel()
-        await asyncio.gather(*polls, return_exceptions=True)

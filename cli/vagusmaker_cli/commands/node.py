@@ -58,6 +58,12 @@ def _share(text: str) -> float:
 )
 @max_calls_option
 @click.option(
+    "--max-unpaid",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Stop answering at this many answers that are unsettled or went unpaid.  [default: about two windows]",
+)
+@click.option(
     "--simulate",
     type=_share,
     metavar="ERROR_RATE",
@@ -67,8 +73,8 @@ def _share(text: str) -> float:
     "--gas-budget",
     type=_coins,
     metavar="COINS",
-    help="Vote directly when there is no relay or it is silent, for at most this much of the chain's coin, "
-    "counted across restarts.  [default: 0]",
+    help="Vote directly when the task has no relay, for at most this much of the chain's coin, counted across "
+    "restarts. If the sponsor allows it, also switch to direct votes when the relay is silent.  [default: 0]",
 )
 @click.option(
     "--key", metavar="NAME", help="The seat's key. On a devnet also voter0, voter1, ...  [default: default]"

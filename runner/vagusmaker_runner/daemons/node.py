@@ -23,6 +23,7 @@ from vagusmaker_agents.node import Node
 from vagusmaker_agents.sampler import discard_advice
 from vagusmaker_agents.scheduler import Health, Scheduler, waiting_reason
 from vagusmaker_agents.seat_keeper import SeatKeeper
+from vagusmaker_agents.unpaid import UnpaidWork
 from vagusmaker_runner.daemons.node_setup import NodeSetup, save_settings
 from vagusmaker_runner.home import FORMAT, Home
 from vagusmaker_runner.invites import Invite
@@ -100,9 +101,11 @@ class NodeService(Scheduler):
         relay_url: str | None,
         direct: DirectVoter | None = None,
         interval: float | None = None,
+        max_unpaid: int | None = None,
     ) -> None:
         self.node = node
-        self.keeper = SeatKeeper(node)
+        self.unpaid = UnpaidWork(node, max_unpaid)
+        self.keeper = SeatKeeper(node, self.unpaid)
         super().__init__(node.task, interval, [self.keeper], [direct] if direct else [])
         self.client = RelayClient(node, self.keeper, relay_url, self.troubles) if relay_url else None
         self._direct = direct
@@ -132,6 +135,7 @@ class NodeService(Scheduler):
         while not self.keeper.view.status.ended:
             self.troubles.note("task", self._obstacle())
             self.troubles.note("trust", self.node.distrust)
+            self.troubles.note("unpaid", self.keeper.over_limit)
             self._check_discards()
             self._count_silence()
             await asyncio.sleep(self._interval)
@@ -189,7 +193,7 @@ async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
             model = endpoint or setup.simulated(kind)
             node = Node(task, kind, sender, model, session.store, journal, setup.max_tokens)
             direct = _direct_voter(setup, node, monitor)
-            service = NodeService(node, settings.relay, direct)
+            service = NodeService(node, settings.relay, direct, max_unpaid=settings.max_unpaid)
             _measure(setup, service, monitor)
             log.info("node started", task=task.id, voter=sender.address, model=model.name)
             await service.run()
@@ -233,12 +237,15 @@ def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter
 
 
 def _measure(setup: NodeSetup, service: NodeService, monitor: Monitor) -> None:
-    node, keeper, client = service.node, service.keeper, service.client
+    node, keeper, client, unpaid = service.node, service.keeper, service.client, service.unpaid
     monitor.troubles = lambda: service.troubles.now
     monitor.gauge("step", "The steps that are settled", lambda: keeper.view.step)
     monitor.gauge("seated", "1 while the node holds a seat", lambda: keeper.seat is not None)
     monitor.gauge("capability_expiry_seconds", "When the capability lapses", lambda: keeper.expires_at)
     monitor.gauge("open_questions", "Answered and not yet settled", lambda: len(node.journal.entries))
+    monitor.gauge(
+        "unpaid_answers", "Not settled, or settled without pay", lambda: unpaid.unsettled + unpaid.lost
+    )
     monitor.counter("replies", "The model's replies", lambda: node.replies)
     monitor.counter("discards", "Discarded replies", lambda: node.discards, "reason")
     monitor.counter("model_calls", "Calls to a real model, across restarts", lambda: setup.calls.used)

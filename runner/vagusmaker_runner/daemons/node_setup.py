@@ -60,6 +60,7 @@ class NodeSettings(BaseModel):
     # As JSON.
     extra: str | None = None
     max_calls: int | None = None
+    max_unpaid: int | None = None
     gas_budget: Decimal | None = None
 
     @property

@@ -91,6 +91,9 @@ class RelayService(Scheduler):
         self.troubles.note("task", reason)
         return not reason
 
+    def _rest(self) -> None:
+        self.relay.rest()
+
     async def _after_window(self, view: TaskView, result: Result) -> None:
         self.windows += result is Result.SETTLED
         if result is not Result.STALLED:
@@ -135,7 +138,11 @@ def _measure(service: RelayService, monitor: Monitor) -> None:
     transport, server = service.transport, service.server
     monitor.troubles = lambda: service.troubles.now
     monitor.gauge("step", "The steps that are settled", lambda: service.view.step)
-    monitor.gauge("polled_step", "The steps that are decided, settled or not", lambda: service.relay.step)
+    monitor.gauge(
+        "polled_step",
+        "The steps that are decided, settled or not",
+        lambda: max(service.view.step, service.relay.step),
+    )
     monitor.gauge("seats", "Filled seats", lambda: sum(voter is not None for voter in service.view.voters))
     monitor.gauge("connected_seats", "Seats whose node is connected", lambda: len(transport.connected))
     monitor.gauge("absent_seats", "Seats that are not waited for", lambda: len(transport.behind))

@@ -17,8 +17,8 @@ from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.history import TaskState
 from vagusmaker.keys import parse_key
-from vagusmaker.protocol.planning import plan
-from vagusmaker.protocol.rule import MAX_SEATS, ONE
+from vagusmaker.protocol.planning import TASK_SPLITS, plan
+from vagusmaker.protocol.rule import MAX_SEATS, ONE, has_quorum
 from vagusmaker.protocol.tone import MILLION
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.home import Home
@@ -65,7 +65,7 @@ def restore_roster(session: Session, task: Task, names: Mapping[str, str]) -> bo
     seated = names.keys() & task.view().voters
     if len(seated) == len(names):
         return True
-    if _can_decide(task, len(seated)):
+    if can_decide(task, len(seated)):
         gone = ", ".join(name for voter, name in names.items() if voter not in seated)
         session.say(f"Going on without {gone}, which lost its seat.")
         return True
@@ -80,13 +80,13 @@ def restore_roster(session: Session, task: Task, names: Mapping[str, str]) -> bo
         session.say(
             f"Readmitted {again}, which lost its seat for wrong votes: the others are too few to decide."
         )
-    return len(seated) + len(unseated) == len(names) or _can_decide(task, len(seated) + len(unseated))
+    return len(seated) + len(unseated) == len(names) or can_decide(task, len(seated) + len(unseated))
 
 
-def _can_decide(task: Task, seats: int) -> bool:
-    """Whether so many seats may vote, and would split no more often than the task allows."""
+def can_decide(task: Task, seats: int, away: int = 0) -> bool:
+    """Whether so many seats may vote, and would split no more often than the task allows with some `away`."""
     terms, rule = task.terms, task.rule
-    if seats < terms.min_seats:
+    if seats < terms.min_seats or not has_quorum(seats - away, seats):
         return False
     try:
         odds = plan(
@@ -97,7 +97,8 @@ def _can_decide(task: Task, seats: int) -> bool:
             lead=rule.lead / ONE,
             max_rounds=rule.max_rounds,
             independent=task.independent,
+            absent=away,
         )
     except BadInput:
         return False
-    return odds.split_probability <= terms.max_undecided / ONE
+    return odds.split_probability <= max(terms.max_undecided / ONE, TASK_SPLITS if away else 0)

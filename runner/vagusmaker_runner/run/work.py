@@ -4,10 +4,10 @@ import asyncio
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import IO
 
@@ -28,12 +28,15 @@ from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.local_network import LocalNetwork, Seat, Stop
-from vagusmaker_runner.progress import OnPulse
+from vagusmaker_runner.progress import OnPulse, Pulse, Say
 from vagusmaker_runner.run.job import Job, as_stored
-from vagusmaker_runner.run.roster import first_senders, restore_roster
+from vagusmaker_runner.run.roster import can_decide, first_senders, restore_roster
 from vagusmaker_runner.run.voter_checks import DiscardWatch, try_voters
 
 OnReply = Callable[[VoterSettings, Question, Reply], None]
+
+# How long a voter that is down is left alone before one request tries it again.
+RETRY_SECONDS = 5
 
 
 class ResultsCopy:
@@ -74,6 +77,7 @@ def write_output(results: Iterable[StepResult], file: TaskFile, out: Path) -> Pa
 class _Stoppable(EndpointModel):
     """Once one request has used up its retries, all the others fail at once and do not repeat them.
 
+    The voter is then away, and one request at a time tries it again. After `stop`, none does.
     Each reply is kept in `replies`, since a journal forgets what has settled and a devnet can lose its blocks.
     """
 
@@ -82,6 +86,8 @@ class _Stoppable(EndpointModel):
     ) -> None:
         super().__init__(voter, budget)
         self.failure: str | None = None
+        self.is_stopped = False
+        self._retry_at = 0.0
         self._stored = as_stored(voter, address)
         self._replies = replies
         self._on_reply = on_reply
@@ -97,27 +103,59 @@ class _Stoppable(EndpointModel):
         return reply
 
     async def _sample_unless_stopped(self, question: Question, prompt: str, seed: int) -> Reply:
-        if not self.failure:
+        is_retry = not (self.is_stopped or self._requests) and time.monotonic() > self._retry_at
+        if is_retry or not self.failure:
             try:
                 async with asyncio.timeout(None) as request:
                     self._requests.add(request)
                     try:
-                        return await super().sample(question, prompt, seed)
+                        reply = await super().sample(question, prompt, seed)
                     finally:
                         self._requests.discard(request)
+                self.failure = self.failure if self.is_stopped else None
+                return reply
             except TimeoutError:
                 pass
             except OutOfCalls as error:
                 # The requests in flight are paid for, so they may finish.
-                self.failure = str(error)
+                self.failure, self.is_stopped = str(error), True
             except ModelUnavailable as error:
-                self.stop(str(error))
+                self._fail(str(error))
         raise ModelUnavailable(self.failure)
 
     def stop(self, reason: str) -> None:
-        self.failure = self.failure or reason
+        self._fail(reason)
+        self.is_stopped = True
+
+    def _fail(self, reason: str) -> None:
+        self.failure, self._retry_at = self.failure or reason, time.monotonic() + RETRY_SECONDS
         while self._requests:
             self._requests.pop().reschedule(0)
+
+
+class _Attendance:
+    """Says whether the work may go on without the voters that are away, and tells the user when it does."""
+
+    def __init__(self, task: Task, models: Mapping[str, _Stoppable], say: Say) -> None:
+        self.seats = len(models)
+        self._can_decide = cache(partial(can_decide, task))
+        self._models, self._say = models, say
+        self._named: set[str] = set()
+
+    def may_spare(self, voters: Collection[str]) -> bool:
+        if any(model.is_stopped for model in self._models.values()):
+            return False
+        return self._can_decide(self.seats, len(voters))
+
+    def report(self) -> None:
+        away = {voter for voter, model in self._models.items() if model.failure}
+        for voter in self._named - away:
+            self._say(f"Voter {self._models[voter].name} is answering again.")
+        self._named &= away
+        if away - self._named and self.may_spare(away):
+            for model in map(self._models.__getitem__, away - self._named):
+                self._say(f"Going on without {model.name} until it answers again: {model.failure}.")
+            self._named = away
 
 
 @dataclass
@@ -201,14 +239,24 @@ class Work:
             for sender, voter in voters.items()
         }
         seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
+        attendance = _Attendance(
+            task, {sender.address: model for sender, model in models.items()}, self.job.say
+        )
+
+        def report(pulse: Pulse) -> None:
+            attendance.report()
+            loads = [model.load for model in models.values()]
+            on_pulse(pulse._replace(voters=loads, unit="rows" if kind.table_origin else "steps"))
+
         try:
             with closing(
-                await run(LocalNetwork, self.job.session, task, kind, seats, need_all=True)
+                await run(LocalNetwork, self.job.session, task, kind, seats, attendance.may_spare)
             ) as network:
                 watch.begun = {step for node in network.nodes for step, _, _ in node.journal.entries}
                 while True:
                     roster = (await run(task.view)).voters
-                    stop = await _settle_if_cancelled(network.run(on_pulse, copy.catch_up), models.values())
+                    attendance.seats = sum(map(bool, roster))
+                    stop = await _settle_if_cancelled(network.run(report, copy.catch_up), models.values())
                     if stop.stalled and stop.view.voters == roster:
                         failures = [model.failure for model in models.values() if model.failure]
                         self.outages = list(dict.fromkeys(failures or stop.absent.values()))
