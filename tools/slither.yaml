@@ -11,20 +11,31 @@ accepted:
 
   - detector: divide-before-multiply
     reason: >-
-      Each step releases the same whole amount, so that the total does not depend on how steps are cut into windows.
+      The seats' share of one step is rounded down first, which costs a seat under one unit for each undecided step.
       The remainder is refunded to the sponsor.
-    places: [MicroTaskManager._pay]
+    places: [Pay.divide]
 
   - detector: reentrancy-no-eth
     reason: &own-contracts >-
-      The calls go to the deployment's own ReputationToken, CapabilityIssuer and ReputationWeightedVoter, whose
+      The calls go to the deployment's own ReputationToken, CapabilityIssuer, DirectVoting and StepRecord, whose
       addresses are immutable. None of those functions calls the manager or outside code: reputation is minted
       without the receiver's hook.
-    places: [MicroTaskManager.settle, Seating.setRelay, Seating._unseat]
+    places:
+      - MicroTaskManager.settle
+      - MicroTaskManager.settle
+      - MicroTaskManager.settle
+      - Seating.setRelay
+      - Seating._unseat
+
+  - detector: reentrancy-benign
+    reason: *own-contracts
+    places: [MicroTaskManager.settle]
 
   - detector: reentrancy-events
     reason: *own-contracts
     places:
+      - MicroTaskManager.settle
+      - MicroTaskManager.settle
       - MicroTaskManager.settle
       - Seating.setRelay
       - Seating._admit
@@ -50,7 +61,7 @@ accepted:
 
   - detector: uninitialized-local
     reason: A struct in memory starts as zeros, and the next lines set the fields that differ.
-    places: [ReputationWeightedVoter._settleSplit.outcome, StepRules.play.walk]
+    places: [StepRules.play.walk]
 
   - detector: unused-return
     reason: The call is there to revert unless the sender holds a seat. Which seat does not matter.
@@ -58,7 +69,11 @@ accepted:
 
   - detector: unused-return
     reason: "`checkAnswer` is asked for the winner's next state only. It was found legal when it was first voted for."
-    places: [ReputationWeightedVoter._tallyVotes]
+    places: [DirectVoting._stateAfter]
+
+  - detector: unused-return
+    reason: The call is there to revert unless the step is current. The tally reads the task's progress for itself.
+    places: [DirectVoting.conclude]
 
   - detector: unused-return
     reason: The weights are not needed. The caller then advances the epoch, which refreshes them, or has ended the task.
@@ -67,14 +82,19 @@ accepted:
   - detector: unused-return
     reason: A getter returns several values, and the caller needs one. None of them is a sign of failure.
     places:
+      - DirectVoting._flag
+      - DirectVoting._verdict
+      - DirectVoting.directVotes
       - OrdinarySteps._takeBack
       - RedFlagValidator._stepsIn
-      - ReputationWeightedVoter._flagVote
-      - ReputationWeightedVoter._tallyVotes
-      - ReputationWeightedVoter.directVotes
+      - StepRecord._sealedLeaves
+      - StepRecord._sizeOf
       - StepRules.play
       - StepTree.appendRecords
+      - WindowTally._addParts
+      - WindowTally._addParts
       - WindowTally._prepare
+      - WindowTally._tallyUnconfirmed
 
   - detector: timestamp
     reason: >-
@@ -83,10 +103,11 @@ accepted:
     places:
       - ANSState.resume
       - CapabilityIssuer._liveSeat
-      - MicroTaskManager.close
+      - DirectVoting.conclude
+      - Lifecycle.close
+      - Lifecycle.graceEndsAt
       - Seating.switchToDirect
       - Reputation.addVotes
-      - ReputationWeightedVoter.declareSplit
       - VagalBrake.allowanceOf
       - VagalBrake.requireAllowed
 
@@ -113,5 +134,17 @@ accepted:
   - detector: immutable-states
     reason: >-
       The audit checks each immutable in the code against a value that it works out for itself, which it cannot do
-      for this one. No transaction reads it, so storage costs nothing after the deployment.
-    places: [TaskRegistry.deployedBlock]
+      for these. Only a reading, a pause, a resume or a shutdown of a task reads one of them, `firstTaskId`.
+    places: [Directory.deployedBlock, Directory.firstTaskId, Directory.predecessor]
+
+  - detector: unimplemented-functions
+    reason: A false alarm. The public mapping `Escrow.claimable` implements it, or the manager would not compile.
+    places: [MicroTaskManager]
+
+  - detector: unindexed-event-address
+    reason: Only the governor emits it, and seldom. A reader takes all of these events, and filters by no address.
+    places: [IDirectory.PeripherySet]
+
+  - detector: cyclomatic-complexity
+    reason: It is a flat list of checks, with one line for each term.
+    places: [MicroTaskManager._checkTerms]
