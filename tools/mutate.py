@@ -10,14 +10,21 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import click
+import solcx
+import yaml
+from solcx.exceptions import SolcError
 
-from tools.build import CONTRACTS
-from tools.mutants import MUTANTS, Mutant
-from tools.node import BUILD, ROOT
-from tools.solidity import CompileError, compile_sources
+from tools.build import CONTRACTS, SIZE_LIMIT
+from tools.mutants import MANAGER, MUTANTS, Mutant
+from tools.node import BUILD, ROOT, prepare
+from tools.solidity import CODE, CONFIG, CompileError, compile_sources
+from vagusmaker.chain.artifacts import Artifact, load_artifact
 
 TESTS = ROOT / "tests" / "contracts"
 
@@ -41,38 +48,84 @@ def _sources(mutant: Mutant) -> dict[str, str]:
     return {path.relative_to(ROOT).as_posix(): text for path, text in texts.items()}
 
 
-def _first_failure(first: str = "", artifacts: str = "") -> str | None:
-    """Run the contracts' tests, those of the file test_FIRST.py before the others, until one fails."""
-    # A mutant that only costs more gas has not been caught.
-    paths = sorted(set(TESTS.glob("test_*.py")) - {TESTS / "test_gas.py"})
-    paths.sort(key=lambda path: path.stem != f"test_{first}")
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", "-p", "no:cacheprovider", *paths],
-        cwd=ROOT,
-        env=os.environ | {"VAGUSMAKER_TEST_ARTIFACTS": artifacts},
-        capture_output=True,
-        text=True,
-    )
+def _first_failure(paths: list[Path], artifact: Artifact) -> str | None:
+    """Run these tests with `artifact` in place of the shipped contract, until one fails."""
+    with tempfile.TemporaryDirectory(prefix="vagusmaker-mutant-") as folder:
+        Path(folder, f"{artifact.name}.json").write_text(artifact.to_json())
+        run = subprocess.run(
+            [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", "-p", "no:cacheprovider", *paths],
+            cwd=ROOT,
+            env=os.environ | {"VAGUSMAKER_TEST_ARTIFACTS": folder},
+            capture_output=True,
+            text=True,
+        )
     if run.returncode == 0:
         return None
+    # An error in a fixture, such as a deployment that fails, is not listed as FAILED, and so kills nothing.
     failure = re.search(r"^FAILED (.+?)(?: - .*)?$", run.stdout, re.MULTILINE)
     if failure is None:
         raise click.ClickException(f"the tests did not run:\n{run.stdout[-2000:]}{run.stderr[-2000:]}")
     return failure[1]
 
 
-def _killer(mutant: Mutant) -> str | None:
+def _test_files() -> list[Path]:
+    # A mutant that only costs more gas has not been caught.
+    return sorted(set(TESTS.glob("test_*.py")) - {TESTS / "test_gas.py"})
+
+
+def _compile(name: str, sources: dict[str, str]) -> Artifact:
+    """The manager is compiled without the IR, which is several times faster and leaves a mutant room to grow.
+
+    The voting contracts need the IR.
+    """
+    if name != MANAGER:
+        return compile_sources(sources).artifacts[name]
+    prepare()
+    compiler = yaml.safe_load(CONFIG.read_bytes())["compiler"]
+    path = _path_of(name).relative_to(ROOT).as_posix()
+    request = {
+        "language": "Solidity",
+        "sources": {path: {"content": text} for path, text in sources.items()},
+        "settings": {
+            "evmVersion": compiler["evm_version"],
+            "remappings": compiler["solc"]["remappings"],
+            "optimizer": {"enabled": True, "runs": 200},
+            "outputSelection": {path: {name: CODE}},
+        },
+    }
+    output = solcx.compile_standard(request, solc_version=compiler["solc"]["version"])
+    evm = output["contracts"][path][name]["evm"]
+    bytecode, runtime = (bytes.fromhex(evm[part]["object"]) for part in ("bytecode", "deployedBytecode"))
+    return replace(load_artifact(name), bytecode=bytecode, runtime=runtime, immutables={})
+
+
+def _killer(mutant: Mutant, others_too: bool) -> str | None:
     try:
-        artifact = compile_sources(_sources(mutant)).artifacts[mutant.contract]
-    except CompileError as error:
-        raise click.ClickException(f"{mutant.name} does not compile: {error}") from error
-    with tempfile.TemporaryDirectory(prefix="vagusmaker-mutant-") as folder:
-        Path(folder, f"{mutant.contract}.json").write_text(artifact.to_json())
-        return _first_failure(mutant.tests, folder)
+        artifact = _compile(mutant.contract, _sources(mutant))
+    except (CompileError, SolcError) as error:
+        raise click.ClickException(f"it does not compile: {error}") from error
+    if len(artifact.runtime) > SIZE_LIMIT:
+        raise click.ClickException("it is too big to deploy; shorten it in tools/mutants.py")
+    likeliest = TESTS / f"test_{mutant.tests}.py"
+    killer = _first_failure([likeliest], artifact)
+    if killer is None and others_too:
+        return _first_failure([path for path in _test_files() if path != likeliest], artifact)
+    return killer
+
+
+def _require_passing(paths: list[Path], records: Path) -> None:
+    """A failure shows a mutant only if the test passes without it, on a manager that is compiled in the same way."""
+    if untried := [path for path in paths if not (records / f"{path.stem}.passed").exists()]:
+        source = _path_of(MANAGER)
+        manager = _compile(MANAGER, {source.relative_to(ROOT).as_posix(): source.read_text("utf-8")})
+        if failure := _first_failure(untried, manager):
+            raise click.ClickException(f"{failure} fails without any mutation; fix that first")
+        for path in untried:
+            (records / f"{path.stem}.passed").touch()
 
 
 def _record_folder() -> Path:
-    inputs = [*CONTRACTS.rglob("*.sol"), *TESTS.glob("*.py"), Path(__file__).with_name("mutants.py")]
+    inputs = [*CONTRACTS.rglob("*.sol"), *TESTS.glob("*.py")]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(inputs))).hexdigest()
     folder = BUILD / "mutants" / digest[:16]
     folder.mkdir(parents=True, exist_ok=True)
@@ -84,7 +137,9 @@ def _record_folder() -> Path:
     "names", nargs=-1, type=click.Choice([mutant.name for mutant in MUTANTS]), metavar="[NAME]..."
 )
 @click.option("--check", is_flag=True, help="Only check that each mutation still fits the source.")
-def main(names: tuple[str, ...], check: bool) -> None:
+@click.option("--quick", is_flag=True, help="Run only the test file that each mutant names.")
+@click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Mutants to try at once.")
+def main(names: tuple[str, ...], check: bool, quick: bool, jobs: int) -> None:
     mutants = [mutant for mutant in MUTANTS if mutant.name in names or not names]
     for mutant in mutants:
         _sources(mutant)
@@ -93,23 +148,26 @@ def main(names: tuple[str, ...], check: bool) -> None:
         return
 
     records = _record_folder()
-    if not (records / "baseline").exists():
-        if failure := _first_failure():
-            raise click.ClickException(f"{failure} fails without any mutation; fix that first")
-        (records / "baseline").touch()
+    named = sorted({TESTS / f"test_{mutant.tests}.py" for mutant in mutants})
+    _require_passing(named if quick else _test_files(), records)
 
-    survivors = []
-    for mutant in mutants:
-        record = records / f"{mutant.name}.killed"
-        if killer := record.read_text() if record.exists() else _killer(mutant):
+    def survives(mutant: Mutant) -> bool:
+        record = records / f"{mutant.name}-{hashlib.sha256(repr(mutant).encode()).hexdigest()[:8]}.killed"
+        try:
+            killer = record.read_text() if record.exists() else _killer(mutant, not quick)
+        except click.ClickException as error:
+            click.echo(f"UNTESTED  {mutant.name}: {error.message}")
+            return True
+        if killer:
             record.write_text(killer)
-            click.echo(f"killed    {mutant.name:<36}{killer}")
-        else:
-            survivors.append(mutant.name)
-            click.echo(f"SURVIVED  {mutant.name}")
+        click.echo(f"killed    {mutant.name:<36}{killer}" if killer else f"SURVIVED  {mutant.name}")
+        return not killer
+
+    with ThreadPoolExecutor(jobs) as pool:
+        survivors = [mutant.name for mutant in compress(mutants, pool.map(survives, mutants))]
     click.echo(f"{len(mutants) - len(survivors)} of {len(mutants)} killed.")
     if survivors:
-        raise click.ClickException(f"surviving mutants: {', '.join(survivors)}")
+        raise click.ClickException(f"not killed: {', '.join(survivors)}")
 
 
 if __name__ == "__main__":
