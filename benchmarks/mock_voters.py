@@ -135,12 +135,21 @@ async def _delay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
     writer.close()
 
 
-async def _link(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _link(
+    port: int, nodes: asyncio.Barrier, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Nodes reach the relay together, so that one which is slow to start is no part of the time for the calls."""
     try:
+        head = await reader.readuntil(b"\r\n\r\n")
+        if b"upgrade: websocket" in head.lower():
+            with suppress(asyncio.BrokenBarrierError):
+                await nodes.wait()
+                await nodes.abort()  # a node that reconnects waits for no other
         far_reader, far_writer = await asyncio.open_connection(HOST, port)
-    except OSError:
+    except (OSError, EOFError):
         writer.close()
     else:
+        far_writer.write(head)
         await asyncio.gather(_delay(reader, far_writer), _delay(far_reader, writer))
 
 
@@ -150,7 +159,11 @@ async def _serve(case: Case, relay_port: int | None, pipe: Connection) -> None:
         voters.servers.append(
             await loop.create_server(partial(_Client, voters, voter), HOST, 0, backlog=1024)
         )
-    links = [await asyncio.start_server(partial(_link, relay_port), HOST, 0)] if relay_port else []
+    links = (
+        [await asyncio.start_server(partial(_link, relay_port, asyncio.Barrier(case.voters)), HOST, 0)]
+        if relay_port
+        else []
+    )
     pipe.send([server.sockets[0].getsockname()[1] for server in (*voters.servers, *links)])
     while await asyncio.to_thread(pipe.recv):
         pipe.send(Seen(voters.last - voters.first, voters.calls, voters.most_in_flight))

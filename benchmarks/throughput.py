@@ -158,15 +158,14 @@ def by_daemons(case: Case, folder: Path) -> dict:
             return daemon
 
         start("oracle", "oracle", "--rpc", session.chain.url, "--contract", task.deployment.manager.address)
+        relay = start("relay", "relay", task.id, "--port", port)
+        relay.wait_for("relay listening")
         flags = ["--join", Invite.to(task, mock.relay_url).encode()]
         flags += ["--concurrency", case.concurrency] if case.concurrency else []
         nodes = [
             start(f"node{seat}", "node", *flags, "--key", f"voter{seat}", "--model", f"model{seat}@{url}")
             for seat, url in enumerate(mock.urls)
         ]
-        for node in nodes:
-            node.wait_for("trouble")  # it waits for the relay
-        relay = start("relay", "relay", task.id, "--port", port)
         found = watch([relay, *nodes]) | figures(mock, started)
         confirmed = sum(result.status == "confirmed" for result in results(task))
         return found | verdict(case, confirmed, relay.process.returncode, folder / "relay.log")
