@@ -1,14 +1,16 @@
 """The words beside the progress bar: how far the work is, how fast it goes, and what holds it up."""
 
 from collections import deque
+from collections.abc import Sequence
 from datetime import timedelta
 
+from vagusmaker_agents.models.base import Load
 from vagusmaker_runner.progress import Pulse
 
 # Rates are those of the latest stretch of work that has at least this many seconds and steps.
 RECENT_SECONDS = 30
 RECENT_STEPS = 20
-# A voter is named if it was waited for this many times as long as the voter that was waited for least.
+# A voter is named if its replies are waited for this many times as long as the quickest voter's.
 BOTTLENECK = 1.5
 
 
@@ -30,11 +32,6 @@ class Pace:
         rate = max(pulse.step - old.step, 0) / seconds
         left = timedelta(seconds=round(min((self._total - pulse.step) / rate, 1e9))) if rate else "?"
         replies = sum(voter.replies for voter in pulse.voters) - sum(voter.replies for voter in old.voters)
-        before = {voter.name: voter.seconds for voter in old.voters}
-        waits = {voter.name: voter.seconds - before.get(voter.name, 0) for voter in pulse.voters}
-        # A voter that gave no reply was not waited for.
-        waits = {name: wait for name, wait in waits.items() if wait > 0}
-        slowest = max(waits, key=waits.__getitem__, default=None)
 
         parts = [f"{pulse.step:,}/{self._total:,} {pulse.unit}"]
         parts.append(
@@ -43,9 +40,22 @@ class Pace:
         parts.append(f"{left} left")
         if pulse.allowance < 100:
             parts.append(f"braked to {pulse.allowance}%")
-        if slowest and waits[slowest] >= BOTTLENECK * min(waits.values()):
+        if slowest := _bottleneck(old.voters, pulse.voters):
             parts.append(f"bottleneck: {slowest}")
         return "  ".join([*parts, f"VTI {pulse.vti}"])
+
+
+def _bottleneck(before: Sequence[Load], now: Sequence[Load]) -> str | None:
+    earlier = {voter.name: voter for voter in before}
+    waits = {}
+    for voter in now:
+        old = earlier.get(voter.name, Load(voter.name))
+        replies = voter.replies - old.replies
+        # The work does not wait for a voter that it mostly goes on without.
+        if replies > voter.withdrawn - old.withdrawn:
+            waits[voter.name] = (voter.seconds - old.seconds) / replies
+    slowest = max(waits, key=waits.__getitem__, default=None)
+    return slowest if slowest and waits[slowest] > BOTTLENECK * min(waits.values()) else None
 
 
 def _per_second(rate: float, unit: str) -> str:

@@ -18,9 +18,16 @@ def test_the_brake_shows_only_while_it_is_on():
 
 def test_the_bottleneck_and_the_time_left_follow_the_latest_work():
     pace = Pace(0, 2000, 0)
-    assert "bottleneck: a" in pace.describe(pulse(1000, a=9000, b=1000, withdrawn=0), 100)
-    text = pace.describe(pulse(1100, a=9100, b=1500, withdrawn=0), 200)
+    assert "bottleneck: a" in pace.describe(pulse(1000, a=9000, b=1000), 100)
+    text = pace.describe(pulse(1100, a=9100, b=1500), 200)
     assert "bottleneck: b" in text and "0:15:00 left" in text
+
+
+def test_a_slow_voter_is_named_from_its_first_replies_unless_the_work_goes_on_without_it():
+    quick, slow = Load("quick", 100, 50), Load("slow", 10, 20)
+    assert "bottleneck: slow" in Pace(0, 999, 0).describe(Pulse(10, 0, 100, [quick, slow]), 2)
+    left_out = Pulse(100, 0, 100, [quick, slow._replace(withdrawn=90)])
+    assert "bottleneck" not in Pace(0, 999, 0).describe(left_out, 2)
 
 
 def test_before_the_first_step_there_is_no_estimate():

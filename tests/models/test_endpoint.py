@@ -321,7 +321,7 @@ def test_a_withdrawn_call_counts_only_if_it_was_sent_and_frees_its_slot(server, 
         await withdraw(lambda: budget.used)  # while they connect
         assert budget.used == 0
         await withdraw(lambda: len(server.requests) == model.concurrency)
-        assert (budget.used, model.load.replies) == (model.concurrency, 0)
+        assert (budget.used, model.load.withdrawn) == (model.concurrency, 200)
         withdrawn.set()
         await asyncio.gather(*(model.sample(QUESTION, "well?", seed) for seed in range(10)))
         await model.close()

@@ -27,12 +27,14 @@ class TimedReply(NamedTuple):
 
 
 class Load(NamedTuple):
-    """What a model has done so far. A call that was withdrawn is left out, since nothing waited for it."""
+    """What a model has done so far."""
 
     name: str
     replies: int = 0
     # The time that those replies were waited for, in the queue and at the server, added up.
     seconds: float = 0
+    # Calls that were cancelled, since the work went on without them.
+    withdrawn: int = 0
 
 
 class ModelUnavailable(VagusError):

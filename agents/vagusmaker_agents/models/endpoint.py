@@ -118,17 +118,21 @@ class EndpointModel:
     async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
         prompt = prompt.encode(errors="replace").decode()
         shared, asked = self._prompts.setdefault(prompt, _Prompt()), time.monotonic()
-        async with self._throttle.calls:
-            try:
+        try:
+            async with self._throttle.calls:
                 timed = shared.refusal or await self._reply(prompt, seed)
-            except _AlreadyRefused as refused:
-                timed = refused.args[0]
-            except TryAgain as outage:
-                raise ModelUnavailable(self._about(str(outage))) from None
-            if timed.reply.refused:
-                shared.refusal = timed
-            self.load = Load(self.name, self.load.replies + 1, self.load.seconds + time.monotonic() - asked)
-            return timed
+        except _AlreadyRefused as refused:
+            timed = refused.args[0]
+        except TryAgain as outage:
+            raise ModelUnavailable(self._about(str(outage))) from None
+        except asyncio.CancelledError:
+            self.load = self.load._replace(withdrawn=self.load.withdrawn + 1)
+            raise
+        if timed.reply.refused:
+            shared.refusal = timed
+        name, replies, seconds, withdrawn = self.load
+        self.load = Load(name, replies + 1, seconds + time.monotonic() - asked, withdrawn)
+        return timed
 
     async def close(self) -> None:
         self._throttle.close()
