@@ -58,3 +58,12 @@ def test_a_lost_log_hides_no_refund(crowded, proxy):
     proxy.rewrite_result("eth_getLogs", lambda logs: [log for log in logs if int(log["topics"][1], 16) != 2])
     claimed = desk.json("claim", "--key", "sponsor")
     assert (claimed["closed"], claimed["claimed"]) == ([2], 70_000_000)
+
+
+def test_the_tasks_are_read_where_logs_would_cost_more(crowded, proxy):
+    desk, _ = crowded
+    desk.chain.request("anvil_mine", [200])
+    proxy.cap_log_range(10)
+    proxy.calls.clear()
+    desk.json("claim", "--key", "sponsor")
+    assert proxy.calls["eth_getLogs"] == 1

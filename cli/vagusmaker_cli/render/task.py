@@ -65,7 +65,7 @@ def refund_text(session: Session, task: Task, view: TaskView) -> str:
         wait = f"The grace period of task {task.id} is over. Its sponsor can now claim"
     elif "resume" in commands:
         wait = (
-            f"Task {task.id} is paused, and its grace period stands still in a pause. It ends at most "
+            f"Task {task.id} is paused, and its grace period stands still in a pause. The period ends at most "
             f"{CANCEL_GRACE // 60} minutes after the task is resumed, or else {moment(view.closes_at, now)}. "
             f"To resume it:\n  {commands['resume']}\nAfter the grace period, its sponsor can claim up to"
         )
