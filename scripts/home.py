@@ -10,8 +10,8 @@ from brownie import network, rpc
 from brownie._config import CONFIG
 
 from scripts.deploy import EXTRAS, load
+from vagusmaker.chain import contract  # the console inherits these names, and has a `Contract` of its own
 from vagusmaker.chain.artifacts import VERSION, load_artifact
-from vagusmaker.chain.contract import Contract
 from vagusmaker.errors import BadInput
 from vagusmaker_runner.deployments import RULES, lineage
 from vagusmaker_runner.devnet import Devnet
@@ -60,9 +60,11 @@ class _NoControl:
         )
 
 
-def _extras(session: Session) -> list[Contract]:
+def _extras(session: Session) -> list[contract.Contract]:
     """The home's token and rules, where they are the ones that this project compiles."""
     shipped = {artifact.runtime: artifact for artifact in map(load_artifact, EXTRAS)}
     addresses = filter(None, [session.default_token, *(session.home.read_json(RULES) or [])])
     found = {address: shipped.get(session.chain.code(address)) for address in addresses}
-    return [Contract(session.chain, artifact, address) for address, artifact in found.items() if artifact]
+    return [
+        contract.Contract(session.chain, artifact, address) for address, artifact in found.items() if artifact
+    ]
