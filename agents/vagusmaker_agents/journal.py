@@ -21,7 +21,8 @@ from filelock import FileLock, Timeout
 
 from vagusmaker.errors import BadInput, VagusError, require_format
 from vagusmaker.evidence.bundles import Sample
-from vagusmaker.kinds.base import Discard
+from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.protocol.questions import QuestionSet
 
 FORMAT = 1
 SEGMENT_BYTES = 4 << 20
@@ -30,7 +31,7 @@ _HEADING = b"VagusMaker journal "
 # A batch's length and checksum.
 _BATCH = struct.Struct(">II")
 
-# Step, state and attempt.
+# Step, state and attempt. On an open-ended task: the step that a question was first put in, its digest and attempt.
 Key = tuple[int, bytes, int]
 
 
@@ -74,6 +75,9 @@ class Journal:
         self.entries: dict[Key, Entry] = {}
         # The answers in all the entries.
         self.turns = 0
+        # None unless the task is open-ended. Then an entry settles with its question, in whatever step that is.
+        self.settled_questions: QuestionSet | None = None
+        self._first_steps: dict[bytes, int] = {}
         # The records since the last flush, and the bytes that a full disk did not accept.
         self._batch: list[tuple[Key, Sample, bytes | None]] = []
         self._unwritten = b""
@@ -93,6 +97,21 @@ class Journal:
             raise
         # Never append to an old segment, since a crash may have left its end incomplete.
         self._number = max(self._last_steps, default=0) + 1
+
+    def key_of(self, question: Question, attempt: int) -> Key:
+        if question.digest:
+            return self._first_steps.get(question.digest, question.step), question.digest, attempt
+        return question.step, question.state, attempt
+
+    def add(self, key: Key, entry: Entry) -> Entry:
+        self.entries[key], self._first_steps[key[1]] = entry, key[0]
+        return entry
+
+    def settled_keys(self, step: int) -> list[Key]:
+        """Those of the entries that have settled, now that the chain is at `step`."""
+        if (questions := self.settled_questions) is None:
+            return [key for key in self.entries if key[0] < step]
+        return [key for key in self.entries if key[1] in questions]
 
     def record(self, key: Key, entry: Entry, sample: Sample, answer: bytes | None) -> None:
         """Note a reply, with the turn's answer if this reply ends the turn. It is safe only after `flush`."""
@@ -126,21 +145,22 @@ class Journal:
             raise self._unwritable(error) from error
 
     def forget_before(self, step: int) -> None:
-        self.entries = {key: entry for key, entry in self.entries.items() if key[0] >= step}
+        for key in self.settled_keys(step):
+            del self.entries[key]
+        self._first_steps = {digest: first for first, digest, _ in self.entries}
         self.turns = sum(len(entry.answers) for entry in self.entries.values())
         self._settled = step
         if self._file and self._file.tell() > SEGMENT_BYTES:
             self.flush()
             self.sync()
             self._seal()
-        self._delete_before(step)
+        self._delete_settled()
 
     def close(self) -> None:
         """It writes nothing, so a full disk cannot fail it. What was not flushed was never sent."""
         try:
             self._seal()
-            # After a chain reorganization, steps before the settled one can be open again.
-            self._delete_before(min([self._settled, *(step for step, _, _ in self.entries)]))
+            self._delete_settled()
         finally:
             self._lock.release()
 
@@ -163,7 +183,9 @@ class Journal:
             self._last_steps[self._number], self._last_step = self._last_step, -1
             self._number += 1
 
-    def _delete_before(self, step: int) -> None:
+    def _delete_settled(self) -> None:
+        # An entry can be older than the settled step: after a chain reorganization, or on an open-ended task.
+        step = min([self._settled, *(step for step, _, _ in self.entries)])
         for number, last_step in list(self._last_steps.items()):
             if last_step < step:
                 self._path(number).unlink(missing_ok=True)
@@ -184,7 +206,7 @@ class Journal:
         for batch in _whole_batches(path):
             for key, sample, answer in msgpack.unpackb(batch, use_list=False):
                 last_step = max(last_step, key[0])
-                self.entries.setdefault(key, Entry([], {})).add(sample, answer)
+                (self.entries.get(key) or self.add(key, Entry([], {}))).add(sample, answer)
         return last_step
 
 

@@ -18,6 +18,7 @@ from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.keys import sign_digest
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word
+from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker.protocol.window import (
     ABSENT,
@@ -75,6 +76,8 @@ class Node:
         self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
+        if self.task.terms.open_ended:
+            self.journal.settled_questions = QuestionSet()
 
     @property
     def room(self) -> int:
@@ -87,13 +90,13 @@ class Node:
 
     def new_turns(self, question: Question, attempt: int, rounds: range) -> int:
         """How many of the rounds would cost a model call."""
-        key = (question.step, question.state, attempt)
+        key = self.journal.key_of(question, attempt)
         answers = entry.answers if (entry := self.journal.entries.get(key)) else ()
         return sum(number not in answers and (key, number) not in self._running for number in rounds)
 
     def withdraw(self, question: Question, attempt: int, rounds: range) -> int:
         """End the turns of a request that nobody waits for any more. Returns how many were unfinished."""
-        key = (question.step, question.state, attempt)
+        key = self.journal.key_of(question, attempt)
         return sum(turn.cancel() for number in rounds if (turn := self._running.get((key, number))))
 
     async def answer(self, question: Question, attempt: int, rounds: range) -> list[bytes]:
@@ -108,7 +111,7 @@ class Node:
         self, question: Question, attempt: int, rounds: range
     ) -> list[bytes] | asyncio.Task[list[bytes]]:
         """What `answer` returns, if the model replies without waiting, and otherwise a task that returns it."""
-        key = (question.step, question.state, attempt)
+        key = self.journal.key_of(question, attempt)
         if not 1 <= rounds.start < rounds.stop <= self.task.rule.max_rounds + 1:
             raise Refusal(f"the question's rounds must be from 1 to {self.task.rule.max_rounds}")
         entry = self.journal.entries.get(key) or self._new_entry(question)
@@ -122,7 +125,7 @@ class Node:
             if question.previous and to_word(question.previous) != question.state:
                 raise Refusal(f"step {question.step} comes with a last answer that does not match its state")
             # Added only after the checks, so that refused questions cannot fill the journal.
-            self.journal.entries[key] = entry
+            self.journal.add(key, entry)
             self.journal.flush()  # while the disk is full, pay for no reply that cannot be kept
         for number in new:
             # A turn goes on if its asker gives up, and the next asker waits for that same turn.
@@ -170,10 +173,35 @@ class Node:
         return filter_reply(self.kind, question, reply, self.max_tokens)
 
     def _new_entry(self, question: Question) -> Entry:
-        step, state, _ = question
+        step, state, _, digest = question
         if not 0 <= step < self.kind.steps or len(state) != WORD or (step and self.kind.is_goal(step, state)):
             raise Refusal(f"the request names a step ({step}) or a state that the task cannot have")
+        if len(digest) != WORD * self.task.terms.open_ended:
+            raise Refusal("a question comes with its digest if, and only if, its task is open-ended")
+        if digest in (self.journal.settled_questions or ()):
+            raise Refusal("that question is settled on chain already")
         return Entry([], {})
+
+    def entry_in(self, window: Window, index: int, state: bytes) -> Entry:
+        """What this node said on one of the window's steps, which starts from `state`."""
+        key = (window.first_step + index, state, window.attempt)
+        if window.questions:
+            key = self.journal.key_of(Question(key[0], state, digest=window.question(index)), window.attempt)
+        return self.journal.entries.get(key) or Entry([], {})
+
+    def _check_questions(self, window: Window, steps: int) -> None:
+        settled, digests = self.journal.settled_questions, window.digests
+        if len(digests) != steps * self.task.terms.open_ended:
+            raise Refusal("a window names its questions if, and only if, its task is open-ended")
+        if settled and settled.first_repeat(digests) is not None:
+            raise Refusal("the window puts a question a second time")
+        # A last window ends the task with no grace period, so nothing after it would be paid.
+        if window.last and {key[1] for key, entry in self.journal.entries.items() if entry.answers} - {
+            *digests
+        }:
+            raise Refusal(
+                "the window is marked as the last, but leaves out questions that this node has answered"
+            )
 
     def _release(self, entry: Entry, rounds: range, new: Sequence[int], asked_at: float) -> list[bytes]:
         """The answers, which may leave the node only once they are in the journal."""
@@ -197,16 +225,17 @@ class Node:
         Each step's state is worked out here, so the seat never signs an answer for a state that it did not see.
         """
         samples: list[Sample] = []
-        entries, next_state = self.journal.entries, self.kind.next_state
+        next_state = self.kind.next_state
         steps, dissents = seat_turns(window, seat)
-        if max(steps)[0] > self.task.rule.max_rounds:
+        self._check_questions(window, len(steps))
+        if steps and max(steps)[0] > self.task.rule.max_rounds:
             raise Refusal("a step of the window has more rounds than the task's max_rounds")
         state: bytes | None = window.state
         for index, (rounds, shared) in enumerate(steps):
             step = window.first_step + index
             if state is None:
                 raise Refusal(f"step {step} follows an illegal answer")
-            entry = entries.get((step, state, window.attempt)) or Entry([], {})
+            entry = self.entry_in(window, index, state)
             usual = ABSTAINED if shared == NO_ANSWER else shared
             differing = dissents.get(index)
             checked = None
@@ -217,7 +246,10 @@ class Node:
                 claimed, checked = differing.get(number, usual) if differing else usual, said
                 if claimed is not ABSENT and claimed != (said and to_word(said)):
                     raise Refusal(f"the window misstates this node's answer in step {step}, round {number}")
-            samples += entry.samples
+            # A question may have been answered when it was put in another step.
+            samples += (
+                [(step, *sample[1:]) for sample in entry.samples] if window.questions else entry.samples
+            )
             if usual:
                 state = next_state(step, state, shared)
         return samples

@@ -9,6 +9,7 @@ from vagusmaker.chain.events import CapabilityGranted, Event, RelaySet, WindowSu
 from vagusmaker.chain.task import Safety, TaskView
 from vagusmaker.evidence.documents import put_document
 from vagusmaker.evidence.store import to_digest
+from vagusmaker.history import settled_questions
 from vagusmaker.kinds.base import Question
 from vagusmaker.log import log
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
@@ -65,7 +66,8 @@ def count_answers(node: Node, window: Window, seat: int, signed: bool) -> Count:
     state = window.state
     for index, (_, shared) in enumerate(steps if absences else ()):
         step, confirmed = window.first_step + index, shared != NO_ANSWER
-        if index in absences and (entry := node.journal.entries.get((step, state, window.attempt))):
+        if index in absences:
+            entry = node.entry_in(window, index, state)
             timely_left_out += len(set(absences[index]).intersection(entry.timely))
             for answer in filter(None, map(entry.answers.get, absences[index] if confirmed else ())):
                 left_out_worth += 1 if to_word(answer) == shared else -RIGHT_PER_WRONG
@@ -130,6 +132,7 @@ class SeatKeeper:
         # The block at which the capability was last found fresh, and until when by the wall clock it stays so.
         self._fresh = (-1, 0.0)
         self._take(*node.task.at_one_block(node.task.chain.safe_head, self._read))
+        self._read_questions(node.task.created_block, self.view.block)
         node.journal.forget_before(self.view.step)
 
     async def tick(self) -> None:
@@ -199,7 +202,7 @@ class SeatKeeper:
     async def check_window(self, window: Window, seat: int) -> None:
         """Raises `Refusal` if the window could wear the node's reputation down by including only its mistakes."""
         count = count_answers(self.node, window, seat, signed=True)
-        if count.included_worth >= 0:
+        if count.included_worth >= 0 and not window.last:
             return
         await self.follow()
         # Otherwise the relay could gather ballots for steps ahead, and later submit only the worst.
@@ -236,7 +239,15 @@ class SeatKeeper:
         # A node that holds no answers has nothing to count, however long it was away.
         classes = (RelaySet, WindowSubmitted) if self.node.journal.entries else (RelaySet,)
         events = task.events_of(*classes, first=last.block + 1, last=view.block) if moved else ()
+        if view.step > last.step:
+            self._read_questions(last.block + 1, view.block)
         return view, capability, list(events)
+
+    def _read_questions(self, first: int, last: int) -> None:
+        """Note the questions that an open-ended task settled in these blocks."""
+        if known := self.node.journal.settled_questions:
+            for digests in settled_questions(self.node.task, first, last):
+                known.add(digests)
 
     def _take(self, view: TaskView, capability: Any) -> None:
         self.view = view

@@ -73,7 +73,8 @@ class UnpaidWork:
 
     def settle(self, before: TaskView, view: TaskView) -> None:
         """The chain has moved on, and the journal is about to forget the steps that have settled."""
-        settled = [entry for key, entry in self._node.journal.entries.items() if key[0] < view.step]
+        journal = self._node.journal
+        settled = [journal.entries[key] for key in journal.settled_keys(view.step)]
         sent = sum(number <= entry.sent for entry in settled for number in entry.answers)
         withdrawn = self._cancelled + sum(len(entry.answers) for entry in settled) - sent
         free = self._free_withdrawals() * (view.settlements - before.settlements)

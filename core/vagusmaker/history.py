@@ -317,6 +317,16 @@ def decided_steps(
         yield from decided
 
 
+def settled_questions(task: Task, first: int, last: int) -> Iterator[list[bytes]]:
+    """The digests of the questions that each settlement of an open-ended task decided, from block `first` to `last`."""
+    window = None
+    for event in task.events_of(events.WindowSubmitted, events.Settled, first=first, last=last):
+        if isinstance(event, events.WindowSubmitted):
+            window = event.window
+        elif isinstance(event, events.Settled) and window:
+            yield window.digests[: event.step - window.first_step]
+
+
 def results(task: Task) -> Iterator[StepResult]:
     """Every decided step, in order, read from the chain."""
     for settlement, count in decided_steps(task):

@@ -9,7 +9,7 @@ MESSAGES = [
     wire.Challenge(WORD, SIGNATURE),
     wire.Proof(SIGNATURE),
     wire.Welcome(),
-    wire.Ask(7, 3, WORD, b"", 0, 1, 2),
+    wire.Ask(7, 3, WORD, b"", b"", 0, 1, 2),
     wire.Answers(7, (b"\1\0\2", b""), 8),
     wire.Sign(8, 2, (1, 1, 0, 0, WORD, 3, b"\0\1\1\0\2", b"", b"", WORD, b"", False)),
     wire.Signed(8, WORD, SIGNATURE, (("bafkrei", b"data"),)),

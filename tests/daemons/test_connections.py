@@ -123,7 +123,7 @@ async def test_a_stranger_who_passes_the_proofs_along_can_neither_read_nor_ask(n
     assert await is_served(network, relay, 0)
     assert not any(b"Answers" in data or network.kind.start() in data for data in seen)
 
-    for forged in (seen[-2], encode(Ask(5, 0, network.kind.start(), b"", 0, 2, 3))):
+    for forged in (seen[-2], encode(Ask(5, 0, network.kind.start(), b"", b"", 0, 2, 3))):
         victim = victims[-1]
         await victim.send(forged)
         await victim.wait_closed()
@@ -282,7 +282,7 @@ async def test_fuzzed_messages_never_stop_the_relay(network, caplog):
 async def test_fuzzed_requests_never_stop_a_node(network, monkeypatch):
     monkeypatch.setattr("vagusmaker_agents.network.client.RECONNECT", RetryPolicy([0.001]))
     task, chance = network.create(), random.Random(12)
-    ask = Ask(1, 0, network.kind.start(), b"", 0, 1, 2)
+    ask = Ask(1, 0, network.kind.start(), b"", b"", 0, 1, 2)
     sign = Sign(2, 0, tuple(task.window(task.view(), [StepVotes(2, FIRST_MOVE)])))
     requests = [encode(ask), *(mutate(chance, chance.choice((ask, sign))) for _ in range(300)), encode(ask)]
     responses = []

@@ -64,7 +64,7 @@ class RelayClient:
         self._troubles = troubles
         # After the node misses a request, the relay sends it one question without waiting for the answer.
         self._is_behind = False
-        self._has_linked_data = any(links_in(node.kind.spec()))
+        self._has_linked_data = node.kind.open_ended or any(links_in(node.kind.spec()))
         self._fetching = asyncio.Lock()
         # The seconds that a message takes there and back, and when each turn within that time was answered.
         self._round_trip = 0.0
@@ -200,7 +200,7 @@ class RelayClient:
 
 def _unpack(ask: Ask) -> tuple[Question, int, range]:
     return (
-        Question(ask.step, ask.state, ask.previous),
+        Question(ask.step, ask.state, ask.previous, ask.digest),
         ask.attempt,
         range(ask.first_round, ask.last_round + 1),
     )

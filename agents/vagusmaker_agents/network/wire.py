@@ -98,6 +98,7 @@ class Ask(NamedTuple):
     step: Number
     state: Word
     previous: Answer
+    digest: Annotated[bytes, Field(max_length=WORD)]
     attempt: Annotated[int, Field(ge=0, lt=2**16)]
     first_round: Round
     last_round: Round

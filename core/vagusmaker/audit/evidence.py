@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import count, repeat
 from sys import maxsize
 
 import numpy as np
@@ -91,6 +92,9 @@ class EvidenceCheck:
 
     def check_cast(self, cast: Cast) -> None:
         turns = None
+        for digest in cast.digests:
+            with self._reading(Check.EVIDENCE, "a step's question"):
+                self._store.get(from_digest(digest))
         for proof in cast.proofs:
             voter = self._totals.voters[proof.voter]
             voter.proof = from_digest(proof.digest)
@@ -100,7 +104,7 @@ class EvidenceCheck:
                     raise EvidenceInvalid(f"{voter.proof} is for another task, voter or attempt")
                 voter.model = bundle.model
                 self._count(bundle, cast)
-                if self.kind:
+                if self.kind and cast.steps:
                     turns = turns or _Turns(self.kind, cast)
                     self._compare(turns, bundle, proof, cast)
 
@@ -111,9 +115,9 @@ class EvidenceCheck:
         steps = bundle.steps - cast.first_step
         counts = np.bincount(bundle.reasons[(steps >= 0) & (steps < cast.finished)]).tolist()
         totals.replies += sum(counts)
-        for reason, count in zip(bundle.reason_table, counts, strict=False):
-            if reason is not None and count:
-                totals.discards[reason] += count
+        for reason, discarded in zip(bundle.reason_table, counts, strict=False):
+            if reason is not None and discarded:
+                totals.discards[reason] += discarded
 
     def _compare(self, turns: "_Turns", bundle: Columns, proof: SeatEvidence, cast: Cast) -> None:
         recorded, said = turns.recorded(proof.seat), turns.said(bundle)
@@ -198,8 +202,10 @@ def _reader(kind: Kind, cast: Cast, numbers: dict[Turn, int]) -> Callable[[int, 
     """Gives the number of the answer in a step's reply. Seats mostly say the same, so each is parsed once."""
     texts = cast.texts if kind.state_is_answer else {}
     questions = [
-        Question(step, state, texts.get(state, b"") if is_hashed(state) else b"")
-        for step, state in enumerate(cast.played.states, cast.first_step)
+        Question(step, state, texts.get(state, b"") if is_hashed(state) else b"", digest)
+        for step, state, digest in zip(
+            count(cast.first_step), cast.played.states, cast.digests or repeat(b"")
+        )
     ]
 
     @cache

@@ -16,6 +16,7 @@ from vagusmaker.chain.task import Safety, Status
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.merkle import leaf_of
+from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.settlement import Verdict, check_questions, tally_steps, verdict_of
 from vagusmaker.protocol.window import (
@@ -48,6 +49,8 @@ class Cast(NamedTuple):
     relayed: bool
     # The steps that will not be sent again, as one that stays open after a red flag is.
     finished: int
+    # Each step's question, on an open-ended task.
+    digests: Sequence[bytes] = ()
 
 
 class Replay:
@@ -60,6 +63,7 @@ class Replay:
         self._roster = manager.roster
         self._findings = manager.findings
         self._roster_changed = False
+        self._questions = QuestionSet()
         # The direct votes on the open step, and the step and epoch that they are for.
         self._rounds: list[list[Turn]] = []
         self._rounds_for = (-1, -1)
@@ -195,6 +199,12 @@ class Replay:
 
         unsigned = sum(map(bool, weights)) - len(signers)
         manager.totals.unsigned_turns += unsigned and unsigned * sum(step.rounds for step in steps)
+        if digests := window.digests:
+            if (repeat := self._questions.first_repeat(digests)) is not None:
+                self._findings.fail(
+                    Check.TALLIES, "the step's question was put before", manager.step + repeat
+                )
+            self._questions.add(digests[: outcome.decided])
         self._note_absences(steps, signers, played.illegal)
         finished = outcome.decided + outcome.split
         if finished or window.last:
@@ -204,7 +214,9 @@ class Replay:
             if seat in outcome.flagged:
                 manager.red_flag(voter, window.first_step + len(steps) - 1, proof, weights[seat], total, now)
                 total -= weights[seat]
-        return Cast(window.first_step, window.attempt, steps, played, self._texts, proofs, True, finished)
+        return Cast(
+            window.first_step, window.attempt, steps, played, self._texts, proofs, True, finished, digests
+        )
 
     def _vote(self, event: events.VoteCast, now: int) -> Cast:
         manager = self._manager

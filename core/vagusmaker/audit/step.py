@@ -99,12 +99,12 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
         claim = (_DECIDED[status], settlement.question(index) or NO_ANSWER, settlement.text(word))
         proof = _checked_proof(task, step, claim, leaves[step - own], siblings, block)
     question = None
-    if kind:
+    digest = holding[-1].settlement.question(step - holding[-1].first_step) if holding else b""
+    if kind and (digest or not kind.open_ended):
         with suppress(EvidenceInvalid, EvidenceUnavailable):
             known = state in texts and is_hashed(state)
-            question = kind.describe(
-                Question(step, state, texts[state]) if known else task.question(kind, step, state)
-            )
+            asked = Question(step, state, texts[state]) if known else task.question(kind, step, state)
+            question = kind.describe(asked._replace(digest=digest))
     name = kind.name if kind and question is not None else None
     return StepDetail(task.id, step, status, reason, name, question, f"0x{state.hex()}", answer, shown, proof)
 

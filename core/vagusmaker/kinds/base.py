@@ -24,6 +24,8 @@ class Question(NamedTuple):
     state: bytes
     # The last answer in full, when `state` holds only its hash; otherwise empty.
     previous: bytes = b""
+    # On an open-ended task, the digest of the question's CID; otherwise empty.
+    digest: bytes = b""
 
 
 class Discard(Exception):
@@ -74,7 +76,8 @@ class Kind(ABC):
     steps: int
     # Independent steps share one state, so they are asked many at a time and a split does not pause them.
     independent: bool = False
-    # Its questions are not known when it is created, and `steps` is a budget. Such a kind is independent.
+    # Its questions are not known when it is created, and `steps` is a budget. Such a kind is independent, and
+    # reads each question from the store by its `digest`.
     open_ended: ClassVar[bool] = False
 
     # Optional abilities. Their names are long so that they do not clash with a subclass's own attributes.

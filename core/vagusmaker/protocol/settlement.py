@@ -165,7 +165,7 @@ def tally_steps(
 def check_questions(window: Window, open_ended: bool, has_majority: bool, outcome: Outcome) -> None:
     """Raises `InvalidWindow` unless the window's questions, and its mark as the last, fit the task."""
     steps = len(window.steps) // (window.width + 2) if open_ended else 0
-    if len(window.questions) != steps * WORD or NO_ANSWER in map(window.question, range(steps)):
+    if len(window.questions) != steps * WORD or NO_ANSWER in window.digests:
         raise InvalidWindow(
             "the window must name each step's question if, and only if, its task is open-ended"
         )

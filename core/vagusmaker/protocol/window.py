@@ -99,6 +99,11 @@ class Window(NamedTuple):
     def version(self) -> int:
         return 2 if self.terms_hash else 1
 
+    @property
+    def digests(self) -> list[bytes]:
+        """Each step's question. There are none unless the task is open-ended."""
+        return [self.question(index) for index in range(len(self.questions) // WORD)]
+
     def question(self, index: int) -> bytes:
         """Empty unless the task is open-ended."""
         return self.questions[index * WORD : (index + 1) * WORD]

@@ -44,7 +44,7 @@ def require_writable(file: Path, force: bool) -> None:
 
 
 def gather_roots(task: Task, store: Store) -> list[str]:
-    """The CIDs of the spec, proofs, readings and checkpoints. Checkpoints are rebuilt from the logs and stored."""
+    """The CIDs of the spec, questions, proofs, readings and checkpoints. It rebuilds the checkpoints from the logs."""
     view, parts, chain = task.view(), task.deployment, task.chain
     digests, last = [task.terms.spec], view.block
     checkpoints: list[Block] = []
@@ -56,7 +56,7 @@ def gather_roots(task: Task, store: Store) -> list[str]:
             voted_in = event.tx_hash
         match event:
             case events.WindowSubmitted():
-                digests += [ballot.proof for ballot in event.ballots]
+                digests += [ballot.proof for ballot in event.ballots] + event.window.digests
             case events.VoteCast():
                 digests.append(event.proof)
             case events.Signalled():
