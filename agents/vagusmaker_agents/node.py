@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
@@ -62,6 +62,8 @@ class Node:
     store: Store
     journal: Journal
     max_tokens: int = MAX_TOKENS
+    # The latest reply that passed the filter at any node in this process, and its answer.
+    _accepted: ClassVar[list[tuple[object, bytes]]] = [(None, b"")]
 
     def __post_init__(self) -> None:
         self.address = self.sender.address
@@ -72,8 +74,6 @@ class Node:
         self.distrust: str | None = None
         self._deadline = self.task.deadline
         self._seed = hash(int(self.address, 16))
-        # The latest reply that passed the filter, with its question's key and its answer.
-        self._accepted: tuple[Key | None, Reply | None, bytes] = (None, None, b"")
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
         if self.task.terms.open_ended:
@@ -170,7 +170,13 @@ class Node:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def judge(self, question: Question, reply: Reply) -> bytes:
-        return filter_reply(self.kind, question, reply, self.max_tokens)
+        case = (self.kind, question, reply, self.max_tokens)
+        accepted, answer = self._accepted[0]
+        # Models often repeat themselves, and each other, word for word.
+        if case != accepted:
+            answer = filter_reply(*case)
+            self._accepted[0] = (case, answer)
+        return answer
 
     def _new_entry(self, question: Question) -> Entry:
         step, state, _, digest = question
@@ -207,7 +213,8 @@ class Node:
         """The answers, which may leave the node only once they are in the journal."""
         if new and time.monotonic() - asked_at < self._deadline:
             entry.timely = (*entry.timely, *new) if entry.timely else new
-        entry.sent = max(entry.sent, rounds.stop - 1)
+        if rounds.stop > entry.sent:
+            entry.sent = rounds.stop - 1
         self.journal.flush()
         return list(map(entry.answers.__getitem__, rounds))
 
@@ -285,12 +292,7 @@ class _Turn(Sampler):
         return node.model.sample(question, self.prompt, seed)
 
     def judge(self, question: Question, reply: Reply) -> bytes:
-        key, accepted, answer = self.node._accepted
-        # Models often repeat themselves word for word.
-        if key != self.key or reply != accepted:
-            answer = self.node.judge(question, reply)
-            self.node._accepted = (self.key, reply, answer)
-        return answer
+        return self.node.judge(question, reply)
 
     def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
         node, text = self.node, reply.text

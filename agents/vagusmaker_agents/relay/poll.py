@@ -24,8 +24,10 @@ from vagusmaker_agents.relay.step import Polled, Roster, Step
 TICK_SECONDS = 0.1
 # Undecided steps for each turn that a voter has room for. With fewer, one voter's slow replies idle the others.
 STEPS_PER_TURN = 8
-# A seat is slow if it takes this many times as long as the middle one, and over a tick.
-SLOW = 4
+# A seat is slow if it takes this many times as long as the middle one, and over a tick. The others may then
+# take twice the rounds, which on a table takes twice the time.
+SLOW_ON_A_TABLE = 4
+SLOW_IN_SEQUENCE = 2
 # Before a cut: the least wait for seats that are only a little behind, and the most for a withdrawal to arrive.
 GRACE_SECONDS = 1
 WITHDRAWAL_SECONDS = 2
@@ -206,10 +208,10 @@ class Poller:
 
     def _forget(self, numbers: range) -> None:
         self._withdraw(numbers)
-        for step in map(self._steps.pop, numbers):
-            self._rounds -= step.rounds
-            for steps in (self._undecided, self._stuck, self._outdated):
-                steps.discard(step)
+        gone = set(map(self._steps.pop, numbers))
+        self._rounds -= sum([step.rounds for step in gone])
+        for steps in (self._undecided, self._stuck, self._outdated):
+            steps -= gone
 
     def _withdraw(self, numbers: range) -> None:
         for lane in self._lanes:
@@ -228,13 +230,12 @@ class Poller:
 
     def _advance(self, step: Step) -> None:
         """Count an undecided step, and ask for what it lacks, until it is decided or has to wait."""
+        more = 0 if step.rounds else self._open(step)
         while True:
-            present = [lane for lane in self._lanes if lane.seat not in step.absent]
-            owing = [lane for lane in present if len(step.said[lane.seat]) < step.rounds]
-            answered_at_once = [lane for lane in owing if self._ask(lane, step)]
-            if answered_at_once:
-                continue
-            more = self._count(step, present, owing) if step.rounds else self._open(step)
+            step.rounds += more
+            self._rounds += more
+            owing = [lane for lane in self._lanes if not self._ask(lane, step)]
+            more = self._count(step, owing)
             if step.polled:
                 self._undecided.discard(step)
                 self._outdated.discard(step)
@@ -245,8 +246,6 @@ class Poller:
                 if not owing:
                     self._stuck.add(step)
                 return
-            step.rounds += more
-            self._rounds += more
 
     def _open(self, step: Step) -> int:
         """The rounds to begin with."""
@@ -261,11 +260,11 @@ class Poller:
             self._first_rounds = rounds
         return self._first_rounds
 
-    def _count(self, step: Step, present: list[Lane], owing: list[Lane]) -> int:
+    def _count(self, step: Step, owing: list[Lane]) -> int:
         """Decide the step if it can be. Otherwise returns how many more rounds to ask now."""
         roster, may_spare = self._roster, self._may_spare if step.absent else None
         is_blocked = may_spare and not may_spare(self._voters(step.absent))
-        awaited = [lane.seat for lane in owing]
+        awaited = [lane.seat for lane in owing] if owing else []
         step.polled = polled = step.count(roster, [*awaited, *step.absent] if is_blocked else awaited)
         if polled and may_spare and polled.answer == NO_ANSWER and not polled.has_illegal:
             needs_them = step.needs_absent_seats(roster)
@@ -274,6 +273,7 @@ class Poller:
                 return int(needs_them is None)
         if polled or is_blocked or step.is_over:
             return 0
+        present = [lane for lane in self._lanes if lane.seat not in step.absent]
         if owing:
             is_agreed = len(step.votes) == 1 and all(lane.is_slow for lane in owing)
             return max(self._rounds_without_slow(present) - step.rounds, 0) if is_agreed else 0
@@ -292,13 +292,16 @@ class Poller:
         return rounds if roster.confirms(rounds, rounds * quick, 0, 0, rounds * slow) else 0
 
     def _ask(self, lane: Lane, step: Step) -> bool:
-        """Ask now or when there is room. Returns whether the seat answered at once, or failed at once."""
+        """Ask for the turns that the seat owes, now or when there is room. Returns whether it owes none."""
+        done = len(step.said[lane.seat])
+        if done == step.rounds or lane.seat in step.absent:
+            return True
         if step in lane.requests:
             return False
         if lane.queue or (lane.turns and not self._has_room(lane, is_decided=False)):
             lane.push(step.question.step, is_decided=False)
             return False
-        return self._send(lane, step)
+        return self._send(lane, step, range(done + 1, step.rounds + 1))
 
     def _has_room(self, lane: Lane, is_decided: bool) -> bool:
         room = self._transport.room(lane.voter)
@@ -306,26 +309,22 @@ class Poller:
         keeps_no_queue = lane.is_slow and (is_decided or not self._kind.independent)
         return lane.turns < (room / 2 if keeps_no_queue else room)
 
-    def _send(self, lane: Lane, step: Step) -> bool:
-        last = len(step.polled.rounds) if step.polled else step.rounds
-        rounds = range(len(step.said[lane.seat]) + 1, last + 1)
-        if not rounds or step in lane.requests or lane.seat in step.absent:
-            return False
+    def _send(self, lane: Lane, step: Step, rounds: range) -> bool:
+        """Returns whether the seat answered at once, or failed at once."""
         answers = self._transport.ask(lane.voter, step.question, self._view.attempt, rounds)
-        if answers is None or isinstance(answers, list):
+        if isinstance(answers, list) or answers is None:
             self._take(lane, step, answers)
             return True
-
-        def arrive(_: object) -> None:
-            self._arrivals.append((lane, step))
-            self._stirred.set()
-
         lane.open(step, answers, len(rounds))
-        answers.add_done_callback(arrive)
+        answers.add_done_callback(partial(self._arrive, lane, step))
         if not self._worker:
             self._worker = asyncio.create_task(self._work())
             self._worker.add_done_callback(lambda _: self._moved.set())
         return False
+
+    def _arrive(self, lane: Lane, step: Step, _: object) -> None:
+        self._arrivals.append((lane, step))
+        self._stirred.set()
 
     def _take(self, lane: Lane, step: Step, answers: list[bytes] | None) -> None:
         if answers and lane.seat not in step.absent:
@@ -370,12 +369,17 @@ class Poller:
             step = self._steps[number]
             if step.polled and not was_decided:
                 lane.push(number, is_decided=True)
-            elif self._send(lane, step) and not step.polled:
+                continue
+            last = len(step.polled.rounds) if step.polled else step.rounds
+            rounds = range(len(step.said[lane.seat]) + 1, last + 1)
+            is_owed = rounds and step not in lane.requests and lane.seat not in step.absent
+            if is_owed and self._send(lane, step, rounds) and not step.polled:
                 self._advance(step)
 
     def _tick(self, seconds: float) -> None:
         """Find the slow seats, and go on without one that has kept a step waiting for a deadline in all."""
-        limit, changed = max(SLOW * self._usual_seconds(), TICK_SECONDS), set[Step]()
+        times = SLOW_ON_A_TABLE if self._kind.independent else SLOW_IN_SEQUENCE
+        limit, changed = max(times * self._usual_seconds(), TICK_SECONDS), set[Step]()
         for lane in self._lanes:
             if lane.is_slow != (lane.seconds > limit):
                 lane.is_slow, self._first_rounds = not lane.is_slow, 0

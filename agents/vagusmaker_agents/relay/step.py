@@ -158,7 +158,9 @@ class Step:
         texts, answers = self._texts, len(self._next_states)
         if texts:
             texts = {word: text for word, text in texts.items() if any(word in turns for turns in rounds)}
-        agreeing = sum([turns.count(winner or ABSTAINED) for turns in rounds])
+        agreeing = 0
+        for turns in rounds:
+            agreeing += turns.count(winner or ABSTAINED)
         return Polled(
             rounds,
             winner or NO_ANSWER,
