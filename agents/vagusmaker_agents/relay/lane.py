@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from statistics import median_low
 from typing import Protocol
 
 from vagusmaker.kinds.base import Question
@@ -15,6 +17,8 @@ from vagusmaker_agents.relay.step import Step
 # A voter's answer for each round, or None if it gave none.
 Answered = list[bytes] | None
 Pending = asyncio.Future[Answered]
+
+RECENT_REQUESTS = 9
 
 
 class Transport(Protocol):
@@ -58,10 +62,15 @@ class Lane:
     _queued: set[tuple[bool, int]] = field(default_factory=set)
     # The seconds that this seat has kept each undecided step waiting.
     delays: dict[Step, float] = field(default_factory=dict)
-    # How long its answers usually take, and whether that is far longer than the others'.
-    usual_seconds: float = 0
+    # How long its latest answers took, and whether that is far longer than the others'.
+    _taken: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_REQUESTS))
     is_slow: bool = False
     _heard_at: float = 0
+
+    @property
+    def usual_seconds(self) -> float:
+        """A median, since the first answer may have waited for the node to connect or its model to load."""
+        return median_low(self._taken or [0])
 
     @property
     def seconds(self) -> float:
@@ -94,5 +103,5 @@ class Lane:
         taken = self._heard_at - request.sent_at
         # A request that ended without an answer shows only that the answer would have taken longer.
         if request.pending.result() or taken > self.usual_seconds:
-            self.usual_seconds += (taken - self.usual_seconds) / 5 if self.usual_seconds else taken
+            self._taken.append(taken)
         return request
