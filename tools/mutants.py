@@ -160,9 +160,8 @@ MUTANTS = [
         DIRECT,
         "direct_votes",
         {
-            "no-deadline-for-turns": ("stallTime / 5)", "stallTime * 1000)"),
-            "no-deadline-for-the-step": ("stallTime / 2;", "stallTime * 1000;"),
-            "no-time-for-late-turns": _dropped(" + stallTime / 20"),
+            "no-deadline-for-turns": ("stallTime / 5;", "stallTime * 1000;"),
+            "no-deadline-for-the-step": ("stallTime * 3 / 4;", "stallTime * 1000;"),
             "late-votes-move-the-deadline": _dropped(" && open.waitingSince == 0"),
             "pause-eats-the-turns-deadline": ("Math.max(open.votedAt, resumedAt)", "open.votedAt"),
             "pause-eats-the-steps-deadline": ("Math.max(open.waitingSince, resumedAt)", "open.waitingSince"),

@@ -112,6 +112,9 @@ class Node:
     ) -> list[bytes] | asyncio.Task[list[bytes]]:
         """What `answer` returns, if the model replies without waiting, and otherwise a task that returns it."""
         key = self.journal.key_of(question, attempt)
+        # On another task, a digest could name the entry of a different question.
+        if len(question.digest) != WORD * self.task.terms.open_ended:
+            raise Refusal("a question comes with its digest if, and only if, its task is open-ended")
         if not 1 <= rounds.start < rounds.stop <= self.task.rule.max_rounds + 1:
             raise Refusal(f"the question's rounds must be from 1 to {self.task.rule.max_rounds}")
         entry = self.journal.entries.get(key) or self._new_entry(question)
@@ -182,8 +185,6 @@ class Node:
         step, state, _, digest = question
         if not 0 <= step < self.kind.steps or len(state) != WORD or (step and self.kind.is_goal(step, state)):
             raise Refusal(f"the request names a step ({step}) or a state that the task cannot have")
-        if len(digest) != WORD * self.task.terms.open_ended:
-            raise Refusal("a question comes with its digest if, and only if, its task is open-ended")
         if digest in (self.journal.settled_questions or ()):
             raise Refusal("that question is settled on chain already")
         return Entry([], {})
@@ -253,13 +254,19 @@ class Node:
                 claimed, checked = differing.get(number, usual) if differing else usual, said
                 if claimed is not ABSENT and claimed != (said and to_word(said)):
                     raise Refusal(f"the window misstates this node's answer in step {step}, round {number}")
-            # A question may have been answered when it was put in another step.
-            samples += (
-                [(step, *sample[1:]) for sample in entry.samples] if window.questions else entry.samples
-            )
+            samples += self._moved(entry, step, state) if window.questions else entry.samples
             if usual:
                 state = next_state(step, state, shared)
         return samples
+
+    def _moved(self, entry: Entry, step: int, state: bytes) -> list[Sample]:
+        """The replies to a question that may have been put in another step, where the rules allowed other answers."""
+        if any(
+            answer and not self.kind.next_state(step, state, to_word(answer))
+            for answer in entry.answers.values()
+        ):
+            raise Refusal(f"this node's answer to the question of step {step} is not legal in that step")
+        return [(step, *sample[1:]) for sample in entry.samples]
 
 
 async def _after(turns: list[asyncio.Future[None]], release: Callable[[], list[bytes]]) -> list[bytes]:

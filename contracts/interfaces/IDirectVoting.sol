@@ -29,9 +29,9 @@ interface IDirectVoting {
 
     /// @notice When the current step can be concluded, and the rounds whose outstanding turns it waits for. Both are
     /// zero if its votes neither confirm nor split it.
-    /// @dev That is half the stall time after the step first waited, so that a seat cannot draw it out with one late
-    /// vote after another. But it is at least a twentieth of the stall time after the latest vote, and at most a fifth.
-    /// A resume restarts these clocks.
+    /// @dev That is a fifth of the stall time after the latest vote. So that no seat can draw the step out with one late
+    /// vote after another, it is at most three quarters of the stall time after the step first waited, when the task is
+    /// about to count as stalled anyway. A resume restarts both clocks.
     function dueAt(uint256 taskId) external view returns (uint256 time, uint256 rounds);
 
     /// @notice How many rounds of the task's current step have votes, and when the latest came.

@@ -142,9 +142,9 @@ contract DirectVoting is IDirectVoting {
         if (verdict.rounds == 0) return 0;
         OpenStep storage open = _openSteps[taskId];
         (uint256 stallTime, uint256 resumedAt) = (MANAGER.getTask(taskId).terms.stallTime, ANS.resumedAt(taskId));
-        uint256 votedAt = Math.max(open.votedAt, resumedAt);
-        uint256 forStep = Math.max(open.waitingSince, resumedAt) + stallTime / 2;
-        return Math.clamp(forStep, votedAt + stallTime / 20, votedAt + stallTime / 5);
+        uint256 forTurns = Math.max(open.votedAt, resumedAt) + stallTime / 5;
+        uint256 forStep = Math.max(open.waitingSince, resumedAt) + stallTime * 3 / 4;
+        return Math.min(forTurns, forStep);
     }
 
     function _stateAfter(uint256 taskId, uint256 step, bytes32 state, Verdict memory verdict)

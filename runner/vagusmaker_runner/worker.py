@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from typing import Any, ParamSpec, Self, TypeVar
 
+import uvloop
+
 from vagusmaker.errors import BadInput
 from vagusmaker_runner.signals import handled, stop_signals
 
@@ -41,7 +43,7 @@ def run_blocking(main: Coroutine[Any, Any, T]) -> T:
             return await main
 
     try:
-        return asyncio.run(until_signalled())
+        return uvloop.run(until_signalled())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
 

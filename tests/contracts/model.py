@@ -362,8 +362,7 @@ class Model:
             return 0, 0
         stall_time, resumed_at = task.terms.stall_time, self._resumed_at(task)
         voted_at, waiting_since = max(task.voted_at, resumed_at), max(task.waiting_since, resumed_at)
-        times = voted_at + stall_time // 20, waiting_since + stall_time // 2, voted_at + stall_time // 5
-        return sorted(times)[1], verdict.rounds
+        return min(voted_at + stall_time // 5, waiting_since + stall_time * 3 // 4), verdict.rounds
 
     def _resumed_at(self, task):
         return max(self.tones[task.id].resumed_at, self.tones[SYSTEM].resumed_at)

@@ -15,7 +15,7 @@ EDGES = {
     "the lead is just missed": ("aaaab", 3 * ONE + 1, ONE, False),
     "only the runner-up counts against the lead": ("bcaaa", 2 * ONE, ONE, True),
     "the runner-up counts wherever it stands": ("bccaaaa", 2 * ONE + 1, ONE, False),
-    "the runner-up counts if it led at first": ("bbaaa", ONE + 1, ONE, False),
+    "the runner-up counts if it led at first": ("AAaaa", ONE + 1, ONE, False),
     "an abstention counts against the lead": ("b-aaa", ONE + 1, ONE, False),
     "an absence counts against the lead": ("b.aaa", ONE + 1, ONE, False),
     "a missing turn counts once": ("b-.aaaa", ONE, ONE, True),

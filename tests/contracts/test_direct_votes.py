@@ -145,6 +145,13 @@ def test_vote_that_ends_the_last_round_splits_the_step(task):
     assert (task.view.status, task.view.step) == (Status.SPLIT, 0)
 
 
+@pytest.mark.parametrize("seats", [3, 5, 7])
+def test_every_turn_is_kept_whichever_word_it_falls_in(bench, seats):
+    task = bench.create(seats, relay=None, max_rounds=9)
+    abstain(task, range(seats), range(1, 6))
+    assert {bench.direct.choicesIn(task.id, number) for number in range(1, 6)} == {int("FE" * seats, 16)}
+
+
 def test_vote_splits_even_if_the_lead_is_out_of_reach(bench):
     assert abstain(bench.create(relay=None, lead=99 * ONE), range(3)).events("StepSplit")
 
@@ -339,24 +346,18 @@ def test_conclude_confirms_without_a_turn_that_missed_its_deadline(bench):
     assert (task.view.step, task.view.state[:3], bench.direct.dueAt(task.id).time) == (1, MOVE, 0)
 
 
-def test_late_votes_cannot_draw_a_step_out_past_half_the_stall_time(bench):
-    task = bench.create(4, relay=None, max_rounds=5)
-    abstain(task, range(3), range(1, 6))
-    due = bench.anvil.now + STALL_TIME // 2
-    for number in (1, 2):
+@pytest.mark.parametrize("seat", [0, 3], ids=["voting ahead", "voting late"])
+def test_no_seat_can_draw_a_step_out_past_three_quarters_of_the_stall_time(bench, seat):
+    task = bench.create(4, relay=None, lead=8 * ONE, k=13 * ONE, max_rounds=9)
+    for number in range(1, 5):
+        cast(task, "aaa.", number)
+    due = bench.anvil.now + STALL_TIME * 3 // 4
+    for number in (1, 2, 3):
         bench.skip(DEADLINE - 1)
-        task.vote(3, ABSTAINED, number)
-        assert bench.direct.dueAt(task.id).time == min(bench.anvil.now + DEADLINE, due)
+        task.vote(seat, ABSTAINED, number + 4 * (seat == 0))
+        assert bench.direct.dueAt(task.id) == (min(bench.anvil.now + DEADLINE, due), 4)
     bench.skip(due - bench.anvil.now)
-    assert task.conclude(VOTERS[0]).events("StepSplit")
-
-
-def test_after_half_the_stall_time_outstanding_turns_still_get_a_twentieth(bench):
-    task = bench.create(7, relay=None, k=4 * ONE)
-    cast(task, "aaaaabb")
-    bench.skip(STALL_TIME)
-    cast(task, "aaaa...", 2)
-    assert bench.direct.dueAt(task.id) == (bench.anvil.now + STALL_TIME // 20, 2)
+    assert task.conclude(VOTERS[0]).events("Paid")
 
 
 def test_each_step_has_deadlines_of_its_own_and_a_pause_takes_nothing_from_them(bench):

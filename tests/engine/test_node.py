@@ -332,3 +332,11 @@ def test_a_task_whose_rules_or_terms_differ_from_its_spec_is_refused(world, task
     monkeypatch.setattr(task, "terms", task.terms._replace(rules=lookalike.address))
     with pytest.raises(VagusError, match="not the code that the installed hanoi kind expects"):
         task.kind(store)
+
+
+def test_a_digest_cannot_file_an_answer_under_another_question(start):
+    node = start()
+    ask(node, FIRST, 1)
+    with pytest.raises(Refusal, match="its digest"):
+        ask(node, QUESTIONS[7]._replace(digest=FIRST.state), 2)
+    assert [list(entry.answers) for entry in node.journal.entries.values()] == [[1]]

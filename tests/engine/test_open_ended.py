@@ -149,6 +149,13 @@ def test_a_node_signs_an_answer_only_for_its_own_question_and_only_once(desk):
         desk.ask(b"", 0)
 
 
+def test_a_node_signs_no_answer_that_is_illegal_in_the_step_that_its_question_has_moved_to(desk):
+    desk.kind.next_state = lambda step, state, answer: state if step else None
+    answer = desk.ask("first", 1)
+    with pytest.raises(Refusal, match="not legal in that step"):
+        desk.settle(("first", answer))
+
+
 def test_a_last_window_is_signed_only_when_no_answer_is_left_unsettled(desk):
     answers = [(prompt, desk.ask(prompt, step)) for step, prompt in enumerate(["first", "second"])]
     with pytest.raises(Refusal, match="leaves out questions"):

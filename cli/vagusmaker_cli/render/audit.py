@@ -205,7 +205,11 @@ def _runs(numbers: set[int]) -> str:
 
 def _proof(proof: Json) -> str:
     verdict = "accepted" if proof["accepted"] else "REFUSED"
-    lines = [f"  {name:<8} {proof[name]}" for name in ("contract", "decision", "question", "answer", "leaf")]
+    lines = [
+        f"  {name:<8} {proof[name]}"
+        for name in ("contract", "decision", "question", "answer", "leaf")
+        if name in proof
+    ]
     lines += [f"  sibling  {node}" for node in proof["siblings"]]
     heading = f"Merkle proof, {verdict} by verifyStep at block {proof['block']}"
     return "\n".join([heading, *lines, f"  root     {proof['root']}"])

@@ -119,11 +119,13 @@ def _checked_proof(
 ) -> Json:
     """`claim` is who decided the step, its question and its answer. Version 1 can verify only the leaf."""
     record, (decision, question, answer) = task.deployment.record, claim
-    verified = claim if task.deployment.version > 1 else (leaf,)
-    return {
+    shown = {
         "decision": decision.name.lower(),
         "question": f"0x{question.hex()}",
         "answer": f"0x{answer.hex()}",
+    }
+    verified, shown = (claim, shown) if task.deployment.version > 1 else ((leaf,), {})
+    return shown | {
         "leaf": f"0x{leaf.hex()}",
         "siblings": [f"0x{node.hex()}" for node in siblings],
         "root": f"0x{record.read('rootOf', task.id, block=block).hex()}",

@@ -104,10 +104,8 @@ class Task:
 
     def due_at(self, voted_at: int, waiting_since: int) -> int:
         """When a step of direct votes stops waiting for its outstanding turns, as `IDirectVoting.dueAt` says."""
-        stall_time, latest = self.terms.stall_time, voted_at + self.deadline
-        if self.deployment.version == 1:
-            return latest
-        return min(max(waiting_since + stall_time // 2, voted_at + stall_time // 20), latest)
+        for_turns, for_step = voted_at + self.deadline, waiting_since + self.terms.stall_time * 3 // 4
+        return for_turns if self.deployment.version == 1 else min(for_turns, for_step)
 
     def view(self, block: int | None = None) -> TaskView:
         if block is None:

@@ -97,7 +97,7 @@ def plan(
 
     heaviest = _heaviest_weight(voters, error_rate)
     away = max(absent, 1)
-    # Every contested row costs all of `max_rounds`, so rows plan for an absent seat of ordinary weight.
+    # A contested row can cost all of `max_rounds`, so rows plan for an absent seat of ordinary weight.
     despite_absence = rounds_needed(away, 1 if independent else heaviest)
     if max_rounds is None:
         # If the round limit cannot cover the heaviest seat's absence, plan for an ordinary seat's, or none.
