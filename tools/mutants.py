@@ -390,4 +390,7 @@ MUTANTS = [
         "red_flags",
         {"anyone-fires-the-reflex": _unchecked("msg.sender != VOTER && msg.sender != DIRECT")},
     ),
+    *_in(
+        "Seating", "confirm_rule", {"weights-not-made-equal": _unchecked("_tasks[taskId].terms.equalWeights")}
+    ),
 ]

@@ -51,6 +51,8 @@ struct Terms {
     // The questions are not known yet: each window names its own, and `steps` is a budget. Such a task is independent
     // and always relayed, and only a window marked `last` completes it.
     bool openEnded;
+    // Every seat weighs the same, whatever its reputation. So no earlier vote, or lack of one, can tip a later step.
+    bool equalWeights;
 }
 
 /// @notice How a task's steps are decided.

@@ -7,6 +7,7 @@ import {Unauthorized} from "../interfaces/Parts.sol";
 import {Outcome, Task} from "../interfaces/Types.sol";
 import {Held, HeldVotes} from "./libraries/HeldVotes.sol";
 import {Roster, Rosters} from "./libraries/Rosters.sol";
+import {Weights} from "./libraries/Weights.sol";
 import {Lifecycle} from "./Lifecycle.sol";
 
 abstract contract Seating is ISeating, Lifecycle {
@@ -149,6 +150,7 @@ abstract contract Seating is ISeating, Lifecycle {
     }
 
     function _setWeights(uint256 taskId, uint256[] memory weights) private {
+        if (_tasks[taskId].terms.equalWeights) Weights.lowerTo(weights, Weights.UNIT);
         _rosters[taskId].setWeights(weights);
         emit WeightsSet(taskId, weights);
     }

@@ -92,7 +92,7 @@ def describe_plan(
     rows = {
         "Task": f"{kind.name}, {kind.steps:,} steps, {seats} seats, {'relayed' if offer.relay else 'direct'}",
         "Rule": f"lead {plan.lead:g}, k {plan.k:g}, at most {plan.max_rounds:,} rounds a step",
-        "Weights": _describe_weights(deployment, offer.voters, names),
+        "Weights": "" if offer.equal_weights else _describe_weights(deployment, offer.voters, names),
         "Model calls": f"about {figures['expected_calls']:,}, and one more for each discarded reply",
         "Bounty": f"{token.show(offer.bounty)}, about {token.show(figures['pay_per_vote'])} for a right vote",
         "Undecided": "such a row pays only the votes for a majority's answer, and the rest is refunded"

@@ -33,7 +33,7 @@ from vagusmaker.protocol.window import (
 DWELL = 60
 ORACLE_SILENCE = 300
 Phase = IntEnum("Phase", "ENDED SHUT_DOWN SPLIT PAUSED UNSTAFFED DIRECT RELAYED", start=0)
-TERMS = "(address,uint64,uint16,uint128,uint32,uint32,uint16,address,bytes32,bytes32,uint8,bool,bool)"
+TERMS = "(address,uint64,uint16,uint128,uint32,uint32,uint16,address,bytes32,bytes32,uint8,bool,bool,bool)"
 
 
 def require(condition, error):
@@ -576,7 +576,7 @@ class Model:
 
     def _refresh_weights(self, task):
         task.weights = reputation.roster_weights(
-            [voter and self.standings[voter].points for voter in task.voters]
+            [voter and self.standings[voter].points for voter in task.voters], task.terms.equal_weights
         )
         seated = [weight for weight in task.weights if weight]
         self.seen["weights held to a third"] += len(seated) > 3 and 3 * max(seated) > sum(seated) - 3

@@ -80,3 +80,11 @@ def test_three_heavy_seats_outvote_four_light_ones(bench):
     task = bench.create(7, lead=ONE // 2)
     task.submit([StepVotes.from_rounds([turns_of("aaabbbb")], A, task.seats)])
     assert task.view.state == A
+
+
+@pytest.mark.parametrize("equal", [False, True])
+def test_with_equal_weights_a_seat_that_was_away_still_makes_four_to_one(twin, equal):
+    task = twin.create(5, k=4 * ONE, max_rounds=1, equal_weights=equal)
+    task.submit([StepVotes(1, A)], signers=[0, 1, 2, 3])
+    task.submit([task.step(turns_of("baaaa"))])
+    assert task.view.step == 1 + equal

@@ -97,6 +97,7 @@ class World:
             max_rounds=rng.randint(2, 6) if relay else rng.randint(1, 3),
             independent=independent,
             open_ended=open_ended,
+            equal_weights=steps == 30,
             seats_may_go_direct=not open_ended and rng.random() < 0.6,
             relay=relay,
             disks=rng.choice([None, None, 1, 3, 20]),

@@ -33,7 +33,7 @@ def test_the_others_go_on_and_a_row_that_needs_it_waits(run, tmp_path, monkeypat
 
     with ModelServer(script) as server:
         result = run(
-            write_task(tmp_path, rows=12, k=3.2, error_rate=0.05, max_rounds=5), voters(server, "abcde")
+            write_task(tmp_path, rows=12, k=4, error_rate=0.05, max_rounds=5), voters(server, "abcde")
         )
 
     assert result.data["undecided"] == 0
@@ -58,3 +58,15 @@ def test_a_voter_that_hangs_is_not_waited_for_where_the_others_agree(run, tmp_pa
             ended.set()
     assert result.outcome == "done" and result.data["audit_ok"]
     assert column(result.out, "answer") == ["even", "odd"] * 10
+
+
+def test_a_run_goes_on_after_a_stop_although_a_voter_that_it_can_spare_is_down(run, tmp_path):
+    down = set()
+    with ModelServer(
+        lambda request: failure(401) if request.body["model"] in down else parity(request)
+    ) as server:
+        task, roster = write_task(tmp_path, rows=20), voters(server, "abcde")
+        assert run(task, roster, max_calls=20).outcome == "paused"
+        down.add("e")
+        result = run(task, roster)
+    assert (result.outcome, column(result.out, "status")) == ("done", ["confirmed"] * 20)

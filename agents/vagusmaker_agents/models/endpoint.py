@@ -79,6 +79,7 @@ class EndpointModel:
     ) -> None:
         self.name = settings.name
         self.load = Load(settings.name)
+        self.stated_concurrency = settings.concurrency
         self._voter = settings
         self._budget = budget
         self._retries = RetryPolicy(backoff)

@@ -20,7 +20,7 @@ from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.network import wire
 from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, Answers, Ask, BadMessage, Channel
-from vagusmaker_agents.node import Node, Refusal
+from vagusmaker_agents.node import USUAL_CONCURRENCY, Node, Refusal
 from vagusmaker_agents.scheduler import Health, until_first
 from vagusmaker_agents.seat_keeper import SeatKeeper
 
@@ -168,13 +168,15 @@ class RelayClient:
                     await asyncio.to_thread(node.kind.prompt, question)
         # Nothing may wait between the check and the start of the turns, or many could pass the limit together.
         await self._keeper.check_question(question, attempt, rounds)
+        started, queued = time.monotonic(), node.open_turns + len(rounds)
         answers = await node.answer(question, attempt, rounds)
+        room = min(self._room(len(answers)), timely_room(node, queued, time.monotonic() - started))
         if time.monotonic() - asked_at > node.task.deadline:
             self._fall_behind()
         elif self._is_behind:
             self._is_behind = False
             self._keeper.excuse()
-        return Answers(ask.id, tuple(answers), self._room(len(answers)))
+        return Answers(ask.id, tuple(answers), room)
 
     def _room(self, turns: int) -> int:
         """The model's room, and as many turns again as it finishes while a message goes there and back."""
@@ -196,6 +198,15 @@ class RelayClient:
     def _fall_behind(self) -> None:
         self._is_behind = True
         self._keeper.excuse()
+
+
+def timely_room(node: Node, queued: int, seconds: float) -> int:
+    """The open turns that finish within half the deadline, given that `queued` of them took so many seconds.
+
+    A model that takes one call at a time would otherwise be given a queue that outlasts the deadline.
+    """
+    least = getattr(node.model, "stated_concurrency", None) or USUAL_CONCURRENCY
+    return max(int(queued * node.task.deadline / 2 / max(seconds, 0.001)), least)
 
 
 def _unpack(ask: Ask) -> tuple[Question, int, range]:

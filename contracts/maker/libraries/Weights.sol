@@ -28,10 +28,14 @@ library Weights {
             }
             // A third of the roster is half of all the others or, if two seats reach it, all of the rest.
             uint256 limit = seats <= 3 ? UNIT : FixedPointMathLib.min((total - first) / 2, total - first - second);
-            if (first <= limit) return;
-            for (uint256 seat = 0; seat < weights.length; ++seat) {
-                if (weights[seat] > limit) weights[seat] = limit;
-            }
+            if (first > limit) lowerTo(weights, limit);
+        }
+    }
+
+    /// @notice Every filled seat weighs over `UNIT`, so that limit makes them all equal.
+    function lowerTo(uint256[] memory weights, uint256 limit) internal pure {
+        for (uint256 seat = 0; seat < weights.length; ++seat) {
+            if (weights[seat] > limit) weights[seat] = limit;
         }
     }
 }

@@ -35,7 +35,7 @@ class ManagerReplay:
         self.totals = totals
         self.expected = ExpectedLogs(findings)
         self.safety = SafetyReplay(task.id, findings, self.expected)
-        self.roster = RosterReplay(task.id, self.expected, self.safety)
+        self.roster = RosterReplay(task.id, task.terms.equal_weights, self.expected, self.safety)
         self.status = Status.OPEN
         self.state = rules.start()
         self.attempt = 0
@@ -164,8 +164,11 @@ class ManagerReplay:
 class RosterReplay:
     """A task's seats, with the reputation and the weights of their voters."""
 
-    def __init__(self, task_id: int, expected: ExpectedLogs, safety: SafetyReplay) -> None:
+    def __init__(
+        self, task_id: int, equal_weights: bool, expected: ExpectedLogs, safety: SafetyReplay
+    ) -> None:
         self._task_id = task_id
+        self._equal_weights = equal_weights
         self._expected = expected
         self._safety = safety
         self.voters: list[str | None] = []
@@ -265,5 +268,5 @@ class RosterReplay:
 
     def _refresh_weights(self) -> None:
         points = [self.standings[voter].points if voter else None for voter in self.voters]
-        self.weights = tuple(reputation.roster_weights(points))
+        self.weights = tuple(reputation.roster_weights(points, self._equal_weights))
         self._expected.add(events.WeightsSet, weights=self.weights)

@@ -85,10 +85,11 @@ class Terms(NamedTuple):
     min_seats: int = 1
     seats_may_go_direct: bool = False
     open_ended: bool = False
+    equal_weights: bool = False
 
     @classmethod
     def from_chain(cls, fields: Any) -> "Terms":
-        """Version 1 lacks the last two, and let any seat switch to direct mode."""
+        """Version 1 lacks the last three, and let any seat switch to direct mode."""
         return cls(**{"seats_may_go_direct": True} | fields._asdict())
 
 

@@ -46,6 +46,15 @@ class Offer:
         """More than half the roster, so that the task outlasts a few departures but cannot be left to one voter."""
         return max(self.planned_seats, len(self.voters)) // 2 + 1
 
+    @property
+    def equal_weights(self) -> bool:
+        """Whether one dissenter leaves the others right on the threshold of `k`, as five seats do at a k of 4.
+
+        Weights would then decide such a step, and a seat weighs less just for having been slow or away.
+        """
+        others = max(self.planned_seats, len(self.voters)) - 1
+        return ONE < self.rule.k <= others * ONE < self.rule.k + ONE
+
     def __post_init__(self) -> None:
         token, steps = self.token, self.kind.steps
         if self.bounty < steps:
@@ -86,6 +95,7 @@ class Offer:
             min_seats=self.min_seats,
             seats_may_go_direct=self.seats_may_go_direct,
             open_ended=self.kind.open_ended,
+            equal_weights=self.equal_weights,
         )
 
     def _check_kind(self, rules: str, spec: str, store: Store) -> None:

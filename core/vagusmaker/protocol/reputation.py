@@ -53,10 +53,10 @@ def weight_of(points: int) -> int:
     return round(float(points**0.7) * WEIGHT_UNIT)
 
 
-def roster_weights(reputations: Sequence[int | None]) -> list[int]:
+def roster_weights(reputations: Sequence[int | None], equal: bool = False) -> list[int]:
     """The weight of each seat. An empty seat has None for its reputation, and weighs nothing."""
     weights = [0 if points is None else weight_of(max(points, SEAT_FLOOR)) for points in reputations]
-    if sum(map(bool, weights)) <= 3:
+    if equal or sum(map(bool, weights)) <= 3:
         return [WEIGHT_UNIT if weight else 0 for weight in weights]
     first, second, *rest = sorted(weights, reverse=True)
     # A third of the roster is half of all the others, or, if two seats reach it, as much as all the rest.

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
@@ -39,11 +39,12 @@ async def try_voters(
     budget: CallBudget,
     say: Say,
     need_answer: bool,
+    may_spare: Callable[[int], bool] = lambda failed: False,
 ) -> list[VoterSettings]:
     """The voters, with a time-out that fits their speed where none was set.
 
-    Raises `ModelUnavailable` for a voter that fails. With `need_answer`, one that replies but never with
-    an answer raises `BadInput`, and `say` is told of any other discards.
+    Raises `ModelUnavailable` for a voter that fails, unless the work can spare so many. With `need_answer`, one
+    that replies but never with an answer raises `BadInput`, and `say` is told of any other discards.
     """
     trials = await asyncio.gather(*(_try(voter, kind, question, budget, need_answer) for voter in roster))
     # A voter that refuses all of a very short task leaves it to the others, if any of them can answer.
@@ -58,9 +59,9 @@ async def try_voters(
             replies = "its only reply" if len(discards) == 1 else f"{len(discards)} replies"
             raise BadInput(f"voter {voter.name} gave no answer in {replies} {why}")
         say(f"Discarded {len(discards)} of the replies of {voter.name} {why}.")
-    for trial in trials:
-        if trial.failure:
-            raise trial.failure
+    failures = [trial.failure for trial in trials if trial.failure]
+    if failures and not may_spare(len(failures)):
+        raise failures[0]
     return _with_timeouts(roster, [trial.seconds or 0 for trial in trials])
 
 

@@ -215,8 +215,9 @@ class Work:
         voters = [self.seats[sender] for sender in senders]
         if not job.voters_were_tried:
             question = await job.worker.run(self.task.question, kind, view.step, view.state)
+            may_spare = partial(can_decide, self.task, len(voters))
             try:
-                voters = await try_voters(voters, kind, question, self.budget, job.say, need_answer=False)
+                voters = await try_voters(voters, kind, question, self.budget, job.say, False, may_spare)
             except ModelUnavailable as error:
                 self.outages = [str(error)]
                 return
