@@ -48,6 +48,7 @@ def main() -> int:
         len(voters),  # minSeats
         False,  # seatsMayGoDirect
         False,  # openEnded
+        False,  # equalWeights
     )
     rule = (
         3 * ONE,  # lead: a step is confirmed when one answer is three votes ahead

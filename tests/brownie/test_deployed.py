@@ -36,7 +36,7 @@ def task(manager, voter, usdc, HanoiRules):
     usdc.mint(accounts[1], BOUNTY, sponsor)
     usdc.approve(manager, BOUNTY, sponsor)
     steps, relay_share, stall_time, error_rate, max_undecided, disks = 1, 0, 600, 0, 0, 1
-    min_seats, seats_may_go_direct, open_ended = 2, False, False
+    min_seats, seats_may_go_direct, open_ended, equal_weights = 2, False, False, False
     terms = (
         usdc,
         steps,
@@ -51,6 +51,7 @@ def task(manager, voter, usdc, HanoiRules):
         min_seats,
         seats_may_go_direct,
         open_ended,
+        equal_weights,
     )
     lead, k, max_rounds, independent = 3 * ONE, ONE, 5, False
     created = manager.createTask(

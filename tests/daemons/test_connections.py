@@ -210,7 +210,7 @@ async def test_a_seat_hears_nothing_of_anothers_answer(network):
         *(answers_of(relay.transport, network.address(seat), Question(0, start)) for seat in (0, 1))
     )
     ask = channel.open(await spy.recv(), Ask)
-    assert ask[1:] == (0, start, b"", 0, 1, 1)
+    assert ask[1:] == (0, start, b"", b"", 0, 1, 1)
     await until(lambda: honest.node.replies)
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(spy.recv(), 0.3)

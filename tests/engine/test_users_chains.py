@@ -82,7 +82,7 @@ def test_an_audit_never_takes_later_state_for_that_of_its_block(forgetful, tmp_p
                     left.pop() and world.settle(task, 1)
                 return forward(request)
 
-            root_of = world.parts.manager.call("rootOf", task.id).data
+            root_of = world.parts.record.call("rootOf", task.id).data
             proxy.intercept(settle_first, "eth_call")
             left = [False] * 9 + [True] * 2
             report = audit_task(seen, session.store)
