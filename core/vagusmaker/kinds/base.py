@@ -28,6 +28,20 @@ class Question(NamedTuple):
     digest: bytes = b""
 
 
+class Chat(NamedTuple):
+    """A prompt with more to it than one message."""
+
+    text: str
+    # The messages before it, as role and content: the system's, and worked examples.
+    earlier: tuple[tuple[str, str], ...] = ()
+    # The reply's JSON schema, as JSON text, for a server that takes one.
+    schema: str = ""
+
+
+# All that a model is sent.
+Prompt = str | Chat
+
+
 class Discard(Exception):
     """A reply that must not become a vote. `reason` is a short fixed phrase, for reports to group by."""
 
@@ -87,6 +101,8 @@ class Kind(ABC):
     malformed_reply_advice: str = "use another model"
     # Whether the simulated model can vote on tasks of this kind.
     has_simulated_model: ClassVar[bool] = False
+    # The most steps that one reply answers, as it does a row's fields.
+    steps_per_reply: int = 1
 
     @classmethod
     @abstractmethod
@@ -114,6 +130,14 @@ class Kind(ABC):
     @abstractmethod
     def parse(self, question: Question, reply: str) -> bytes:
         """The answer in a reply. Raise `Discard` rather than repair it."""
+
+    def whole_prompt(self, question: Question) -> Prompt:
+        """`prompt`, with any earlier messages and the reply's schema."""
+        return self.prompt(question)
+
+    def first_step_of_reply(self, step: int) -> int:
+        """Steps for which this is the same have one prompt, and share each model call."""
+        return step
 
     def show(self, answer: bytes) -> str:
         """An answer as people read it. Any bytes may arrive here, since a seat can sign anything."""
