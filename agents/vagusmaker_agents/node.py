@@ -16,7 +16,7 @@ from vagusmaker.evidence.bundles import Bundle, Sample, put_bundle
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.keys import sign_digest
-from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.kinds.base import Kind, Prompt, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word
 from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker.protocol.rule import MAX_SEATS
@@ -31,6 +31,7 @@ from vagusmaker.protocol.window import (
 from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.journal import Entry, Journal, Key
 from vagusmaker_agents.models.base import Model, Reply
+from vagusmaker_agents.models.shared_calls import SharedCalls
 from vagusmaker_agents.sampler import CHARACTERS_PER_TOKEN, MAX_TOKENS, Sampler, filter_reply, sample_seed
 
 # For a model that states none.
@@ -76,13 +77,15 @@ class Node:
         self._seed = hash(int(self.address, 16))
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
+        self._turn_class = _SharedTurn if self.kind.steps_per_reply > 1 else _Turn
+        self._shared_calls: SharedCalls[_SharedReply] = SharedCalls()
         if self.task.terms.open_ended:
             self.journal.settled_questions = QuestionSet()
 
     @property
     def room(self) -> int:
-        """The open turns that keep the model busy: as many as it takes at once, and as many again in its queue."""
-        return 2 * getattr(self.model, "concurrency", USUAL_CONCURRENCY)
+        """The open turns that keep the model busy: those of the calls it takes at once, and as many in its queue."""
+        return 2 * getattr(self.model, "concurrency", USUAL_CONCURRENCY) * self.kind.steps_per_reply
 
     @property
     def open_turns(self) -> int:
@@ -122,7 +125,7 @@ class Node:
         asked_at, turns = time.monotonic(), []
         if new:
             try:
-                prompt = self.kind.prompt(question)
+                prompt = self.kind.whole_prompt(question)
             except ValueError as error:
                 raise Refusal(f"step {question.step} cannot be asked from that state: {error}") from None
             if question.previous and to_word(question.previous) != question.state:
@@ -137,7 +140,8 @@ class Node:
                 continue
             # A failed request or a crash may have left the turn open after some discards.
             tries = entry.tries(number) if entry.samples else 0
-            if turn := self._starter.start(_Turn(self, prompt, key, entry, number).run((question,), tries)):
+            sampler = self._turn_class(self, prompt, key, entry, number)
+            if turn := self._starter.start(sampler.run((question,), tries)):
                 turn.add_done_callback(partial(self._end_turn, key, number))
                 self._running[key, number] = turn
                 turns.append(turn)
@@ -283,10 +287,11 @@ class _Turn(Sampler):
     """One round of one question for a node. Every reply goes into its journal."""
 
     node: Node
-    prompt: str
+    prompt: Prompt
     key: Key
     entry: Entry
     number: int
+    # The latest reply is not a new one from the model, so the node does not count it.
     is_repeat: bool = False
 
     def sample(self, question: Question, tries: int) -> Awaitable[Reply]:
@@ -303,14 +308,52 @@ class _Turn(Sampler):
 
     def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
         node, text = self.node, reply.text
-        if not self.is_repeat:
-            node.replies += 1
-            if reason is not None:
-                node.discards[reason] += 1
-                text = text if reply.discard else text[: node.max_tokens * CHARACTERS_PER_TOKEN]
+        node.replies += not self.is_repeat
+        if reason is not None:
+            self._count_discard(reason)
+            text = text if reply.discard else text[: node.max_tokens * CHARACTERS_PER_TOKEN]
         node.journal.record(self.key, self.entry, (self.key[0], self.number, text, reason), answer)
+
+    def _count_discard(self, reason: str) -> None:
+        if not self.is_repeat:
+            self.node.discards[reason] += 1
 
     async def _repeat_refusal(self, words: str, reason: str) -> Reply:
         """A refused prompt is not sent again. Each round repeats the refusal, so that it has its own evidence."""
         self.is_repeat = True
         return Reply(words, 0, discard=reason)
+
+
+@dataclass(slots=True)
+class _SharedReply:
+    reply: Reply
+    # However many steps get the reply, or discard their part of it, the node counts each of those once.
+    is_counted: bool = False
+    is_discarded: bool = False
+
+
+@dataclass(slots=True)
+class _SharedTurn(_Turn):
+    """A turn whose model calls also serve the same round and try of the other steps of its reply."""
+
+    shared: _SharedReply | None = None
+
+    async def sample(self, question: Question, tries: int) -> Reply:
+        node, (step, _, attempt) = self.node, self.key
+        if self.entry.refusal:
+            return await self._repeat_refusal(*self.entry.refusal)
+        node.journal.flush()
+        first = question._replace(step=node.kind.first_step_of_reply(step))
+        seed = sample_seed(node._seed, first.step, attempt, self.number, tries)
+
+        async def call() -> _SharedReply:
+            return _SharedReply(await node.model.sample(first, self.prompt, seed))
+
+        shared = self.shared = await node._shared_calls.get(self.prompt, seed, call)
+        self.is_repeat, shared.is_counted = shared.is_counted, True
+        return shared.reply
+
+    def _count_discard(self, reason: str) -> None:
+        if self.shared and not self.shared.is_discarded:
+            self.shared.is_discarded = True
+            self.node.discards[reason] += 1

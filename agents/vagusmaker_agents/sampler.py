@@ -88,19 +88,24 @@ class ModelTrial(Sampler):
     step: int
     # How long the usable reply took, or None if there was none.
     seconds: float | None = None
+    # The usable reply's text, and the question that it answers.
+    reply: str | None = None
+    question: Question | None = None
     # Each discarded reply's text, with the reason.
     discards: list[tuple[str, str]] = field(default_factory=list)
     failure: ModelUnavailable | None = None
 
     async def sample(self, question: Question, tries: int) -> Reply:
         started = time.monotonic()
-        reply = await self.model.sample(question, self.kind.prompt(question), self.seeds[tries])
+        reply = await self.model.sample(question, self.kind.whole_prompt(question), self.seeds[tries])
         self.seconds, self.step = time.monotonic() - started, question.step
         return reply
 
     def judge(self, question: Question, reply: Reply) -> bytes:
         is_filtered = self.need_answer or reply.refused
-        return filter_reply(self.kind, question, reply, self.max_tokens) if is_filtered else ABSTAINED
+        answer = filter_reply(self.kind, question, reply, self.max_tokens) if is_filtered else ABSTAINED
+        self.reply, self.question = reply.text, question
+        return answer
 
     def record(self, reply: Reply, reason: str | None, answer: bytes | None) -> None:
         if reason is not None:

@@ -14,6 +14,8 @@ from vagusmaker_agents.network.client import timely_room
 )
 def test_its_queue_ends_within_half_the_deadline(stated, queued, seconds, room):
     node = SimpleNamespace(
-        task=SimpleNamespace(deadline=60), model=SimpleNamespace(stated_concurrency=stated)
+        task=SimpleNamespace(deadline=60),
+        model=SimpleNamespace(stated_concurrency=stated),
+        kind=SimpleNamespace(steps_per_reply=1),
     )
     assert timely_room(node, queued, seconds) == room

@@ -165,7 +165,7 @@ class RelayClient:
             # The prompt may have to download its row, which must not block the event loop.
             async with self._fetching:
                 with suppress(ValueError):
-                    await asyncio.to_thread(node.kind.prompt, question)
+                    await asyncio.to_thread(node.kind.whole_prompt, question)
         # Nothing may wait between the check and the start of the turns, or many could pass the limit together.
         await self._keeper.check_question(question, attempt, rounds)
         started, queued = time.monotonic(), node.open_turns + len(rounds)
@@ -205,7 +205,7 @@ def timely_room(node: Node, queued: int, seconds: float) -> int:
 
     A model that takes one call at a time would otherwise be given a queue that outlasts the deadline.
     """
-    least = getattr(node.model, "stated_concurrency", None) or USUAL_CONCURRENCY
+    least = (getattr(node.model, "stated_concurrency", None) or USUAL_CONCURRENCY) * node.kind.steps_per_reply
     return max(int(queued * node.task.deadline / 2 / max(seconds, 0.001)), least)
 
 

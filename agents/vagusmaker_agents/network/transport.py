@@ -35,10 +35,10 @@ class _Call:
 @dataclass(slots=True)
 class _Seat:
     voter: str
+    room: int
     link: Channel | None = None
     # It is not waited for until it connects anew, or answers a question within the deadline.
     behind: bool = False
-    room: int = 2 * USUAL_CONCURRENCY
     probed_at: float = -PROBE_SECONDS
     grace: asyncio.TimerHandle | None = None
     calls: dict[int, _Call] = field(default_factory=dict)
@@ -47,8 +47,10 @@ class _Seat:
 class SocketTransport:
     """A `Transport` over the connections that a server passes to it. It belongs to the loop that it is made in."""
 
-    def __init__(self, deadline: float) -> None:
+    def __init__(self, deadline: float, steps_per_reply: int) -> None:
         self.deadline = deadline
+        # A node states its own room with each answer.
+        self._first_room = 2 * USUAL_CONCURRENCY * steps_per_reply
         self._grace = min(deadline, GRACE_SECONDS)
         self._loop = asyncio.get_running_loop()
         self.seats: dict[str, _Seat] = {}
@@ -73,7 +75,7 @@ class SocketTransport:
             self._drop_calls(seat)
             self.absences.pop(voter, None)
         for voter in seated - self.seats.keys():
-            self.seats[voter] = _Seat(voter)
+            self.seats[voter] = _Seat(voter, self._first_room)
             self._start_grace(self.seats[voter], "its node has not connected")
 
     def attach(self, voter: str, link: Channel) -> None:

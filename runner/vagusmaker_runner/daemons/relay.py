@@ -59,7 +59,7 @@ class RelayService(Scheduler):
     ) -> None:
         super().__init__(task, interval)
         self.view = task.view()
-        self.transport = SocketTransport(task.deadline)
+        self.transport = SocketTransport(task.deadline, kind.steps_per_reply)
         self.transport.set_roster(self.view.voters)
         self.server = RelayServer(task, sender.account, self.transport, store)
         self.relay = Relay(task, kind, sender, self.transport, store)
