@@ -16,12 +16,13 @@ from vagusmaker.protocol.settlement import first_confirmation
 from vagusmaker.taskfile import TaskFile, TaskSettings
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.calibration.choice import pick_team
-from vagusmaker_agents.calibration.findings import Price, calibrate
+from vagusmaker_agents.calibration.findings import calibrate
 from vagusmaker_agents.calibration.intervals import share
 from vagusmaker_agents.calibration.replay import under_rules
 from vagusmaker_agents.calibration.samples import Row, SampledTurn, Try
 from vagusmaker_agents.calibration.votes import PLAYS, Votes
 from vagusmaker_agents.models.base import Reply
+from vagusmaker_agents.models.prices import Price
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_cli.render.calibration import as_json, as_text
 

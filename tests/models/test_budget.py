@@ -6,14 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from vagusmaker.errors import VagusError
-from vagusmaker_agents.models.base import OutOfCalls
-from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_agents.models.base import OutOfCalls, Tokens
+from vagusmaker_agents.models.budget import Call, CallBudget
+
+
+def spend(budget):
+    budget.spend(call := Call("m", 1, Tokens(1, 1)))
+    return call
 
 
 def test_budgets_on_one_file_share_the_limit_exactly(tmp_path):
     def try_to_spend(_):
         try:
-            CallBudget(tmp_path / "calls.json", 25).spend()
+            spend(CallBudget(tmp_path / "calls.json", 25))
         except OutOfCalls:
             return False
         return True
@@ -27,24 +32,25 @@ def test_the_count_survives_a_kill_and_the_limit_can_be_raised(tmp_path):
     path = tmp_path / "new" / "calls.json"
     code = """
 import os, pathlib, sys
-from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_agents.models.budget import Call, CallBudget
 budget = CallBudget(pathlib.Path(sys.argv[1]), None)
-for _ in range(3): budget.spend()
+for _ in range(3): budget.spend(Call('m', 1, (1, 1)))
 os.kill(os.getpid(), 9)
 """
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGKILL
     with pytest.raises(OutOfCalls, match="--max-calls"):
-        CallBudget(path, 3).spend()
+        spend(CallBudget(path, 3))
     raised = CallBudget(path, 4)
-    raised.spend()
-    assert raised.used == 4
+    spend(raised)
+    assert raised.used == raised.usage()["m"].uncounted == 4
 
 
-def test_a_count_from_the_first_release_goes_on_and_can_grow_shorter(tmp_path):
+def test_a_count_from_the_first_release_goes_on(tmp_path):
     (tmp_path / "calls.json").write_text('{"version": 1, "used": 100, "rejected": {"m": ["seed"]}}')
-    budget = CallBudget(tmp_path / "calls.json", 100)
-    budget.refund()
-    assert (budget.used, budget.rejected("m")) == (99, ["seed"])
+    budget = CallBudget(tmp_path / "calls.json", 101)
+    budget.refund(spend(budget))
+    spend(budget)
+    assert (budget.used, budget.rejected("m"), budget.usage()["m"].calls) == (101, ["seed"], 1)
 
 
 @pytest.mark.parametrize(
@@ -53,4 +59,4 @@ def test_a_count_from_the_first_release_goes_on_and_can_grow_shorter(tmp_path):
 def test_an_unreadable_count_is_never_taken_for_zero(tmp_path, content, cure):
     (tmp_path / "calls.json").write_text(content)
     with pytest.raises(VagusError, match=cure):
-        CallBudget(tmp_path / "calls.json", 5).spend()
+        spend(CallBudget(tmp_path / "calls.json", 5))

@@ -195,7 +195,7 @@ def test_a_stated_wait_uses_up_neither_retries_nor_calls(server, tmp_path, limit
     ],
 )
 def test_the_wait_is_read_wherever_it_is_stated(headers, body, seconds):
-    assert read_fault(429, headers, json.dumps({"error": body}).encode(), "").wait == seconds
+    assert read_fault(429, headers, json.dumps({"error": body}).encode(), []).wait == seconds
 
 
 def test_reasoning_effort_and_extra_are_sent_with_their_types_and_published(server, tmp_path):

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.support.ollama import MODEL
-from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.kinds.base import Chat, Discard, Question
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel, ModelRefused
 from vagusmaker_agents.models.voters import parse_voter
@@ -53,3 +53,22 @@ def test_a_prompt_that_ollama_cuts_is_never_a_vote_and_one_that_fits_raises_no_a
     for reply in ask(250, 250, 2000):
         assert reply.discard == Discard.PROMPT_CUT and "OLLAMA_CONTEXT_LENGTH" in reply.text
     assert ask(238, max_tokens=12)[0].discard == Discard.CONTEXT_FULL
+
+
+def test_ollama_follows_a_schema_and_a_reply_without_its_examples_is_never_a_vote(ollama_url):
+    small = {"model": "small-context", "from": MODEL, "parameters": {"num_ctx": 256}, "stream": False}
+    create = ollama_url.removesuffix("/v1") + "/api/create"
+    httpx.post(create, json=small, trust_env=False, timeout=300).raise_for_status()
+    schema = '{"type": "object", "properties": {"fruit": {"enum": ["pear"]}}, "required": ["fruit"]}'
+
+    async def ask(length):
+        earlier = ("system", "Be brief."), ("user", "apple " * length), ("assistant", "apple")
+        model = EndpointModel(parse_voter(f"small-context@{ollama_url}", max_tokens=30))
+        try:
+            return (await model.timed_sample(Chat("Name a fruit.", earlier, schema), 1)).reply
+        finally:
+            await model.close()
+
+    fits = asyncio.run(ask(60))
+    assert not fits.discard and "".join(fits.text.split()) == '{"fruit":"pear"}'
+    assert asyncio.run(ask(300)).discard == Discard.PROMPT_CUT

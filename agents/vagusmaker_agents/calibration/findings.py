@@ -15,19 +15,9 @@ from vagusmaker_agents.calibration.profiles import HardStep, Pair, Profile, hard
 from vagusmaker_agents.calibration.replay import Comparison, Method, ReplayResult, compare
 from vagusmaker_agents.calibration.samples import Row
 from vagusmaker_agents.calibration.votes import Votes
+from vagusmaker_agents.models.prices import Price
+from vagusmaker_agents.models.prompts import estimate_tokens
 from vagusmaker_agents.models.voters import VoterSettings
-
-CHARACTERS_PER_TOKEN = 4
-
-
-class Price(NamedTuple):
-    """For a million tokens."""
-
-    prompt: float
-    reply: float
-
-    def of(self, prompt_tokens: float, reply_tokens: float) -> float:
-        return (self.prompt * prompt_tokens + self.reply * reply_tokens) / 1e6
 
 
 class Costs(NamedTuple):
@@ -44,7 +34,7 @@ class Costs(NamedTuple):
 
 def prompt_tokens(kind: Kind, questions: Sequence[Question]) -> float:
     """An estimate of the mean, from the prompts' lengths."""
-    return fmean(len(kind.prompt(question)) for question in questions) / CHARACTERS_PER_TOKEN
+    return fmean(estimate_tokens(kind.whole_prompt(question)) for question in questions)
 
 
 def task_costs(
@@ -58,7 +48,7 @@ def task_costs(
     steps = task.kind.steps
     calls = (outcome.rounds @ team.calls.mean(2) / team.rows * steps).tolist()
     used = [(voter, found, count) for (voter, found), count in zip(seats, calls, strict=True)]
-    money = (count * prices[voter.name].of(prompt, found.tokens) for voter, found, count in used)
+    money = (count * float(prices[voter.name].of(prompt, found.tokens)) for voter, found, count in used)
     earned = float(task.settings.bounty) * (1 - task.settings.relay_share) * (1 - outcome.undecided)
     return Costs(
         calls=round(sum(calls)),

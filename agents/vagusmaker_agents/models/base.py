@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from vagusmaker.errors import VagusError
-from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.kinds.base import Discard, Prompt, Question
 
 
 class Reply(NamedTuple):
@@ -26,6 +26,13 @@ class TimedReply(NamedTuple):
     seconds: float
 
 
+class Tokens(NamedTuple):
+    """A count that a server did not give is 0."""
+
+    prompt: int = 0
+    reply: int = 0
+
+
 class Load(NamedTuple):
     """What a model has done so far."""
 
@@ -42,7 +49,7 @@ class ModelUnavailable(VagusError):
 
 
 class OutOfCalls(ModelUnavailable):
-    """The limit on model calls has been reached."""
+    """The limit on model calls, or on their cost, has been reached."""
 
 
 class Model(Protocol):
@@ -53,7 +60,7 @@ class Model(Protocol):
     def settings(self) -> Mapping[str, str | int | float]:
         """Sampling settings, as published in evidence: never a key or a URL."""
 
-    async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         """One fresh reply. The node gives every seat, round and try its own `seed` (31 bits)."""
 
 
@@ -64,5 +71,5 @@ class TimedModel(Protocol):
     def concurrency(self) -> int:
         """How many calls may be under way now."""
 
-    async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
+    async def timed_sample(self, prompt: Prompt, seed: int) -> TimedReply:
         """The time is that of the request which was answered, with no queue or retry."""

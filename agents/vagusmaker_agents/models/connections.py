@@ -4,6 +4,7 @@ import os
 import resource
 import ssl
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -22,28 +23,25 @@ _IDLE_SECONDS = 4
 _LONGEST_HEADER = 65_536
 # Each request in flight is an open file, and the usual limit is 256 or 1,024. macOS allows no more than this.
 _OPEN_FILES = 10_240
+_on_unsent: ContextVar[Callable[[], None]] = ContextVar("on_unsent")
 
 
 class _Connector(aiohttp.TCPConnector):
-    on_unsent: Callable[[], None]
-
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Any:
         try:
             return await super().connect(req, *args, **kwargs)
         except BaseException:
-            if req.method == "POST":
-                self.on_unsent()
+            _on_unsent.get()()
             raise
 
 
 class Connections:
-    """Redirects are never followed. `on_unsent` is told of each POST that fails or is cancelled while it connects.
+    """Redirects are never followed.
 
     Raises `ValueError` or `OSError` if the environment names an unusable proxy or certificate.
     """
 
-    def __init__(self, url: BaseUrl, key: str, on_unsent: Callable[[], None]) -> None:
-        self._on_unsent = on_unsent
+    def __init__(self, url: BaseUrl, key: str) -> None:
         self._session: aiohttp.ClientSession | None = None
         headers = {"User-Agent": "vagusmaker", "Accept": "application/json"}
         proxy = _proxy_for(url)
@@ -56,8 +54,11 @@ class Connections:
         if url.scheme == "https" or (proxy and proxy.scheme == "https"):
             self._options["ssl"] = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
-    async def request(self, url: str, body: object = None) -> tuple[int, Mapping[str, str], bytes]:
-        """POST `body` as JSON, or GET if there is none."""
+    async def request(
+        self, url: str, body: object = None, on_unsent: Callable[[], None] = lambda: None
+    ) -> tuple[int, Mapping[str, str], bytes]:
+        """POST `body` as JSON, or GET if there is none. `on_unsent` is told if it ends while it connects."""
+        _on_unsent.set(on_unsent)
         self._session = self._session or self._open()
         method = "GET" if body is None else "POST"
         async with self._session.request(method, url, json=body, **self._options) as response:
@@ -73,10 +74,8 @@ class Connections:
             resource.setrlimit(
                 resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard)
             )
-        connector = _Connector(limit=0, keepalive_timeout=_IDLE_SECONDS)
-        connector.on_unsent = self._on_unsent
         return aiohttp.ClientSession(
-            connector=connector,
+            connector=_Connector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
             max_field_size=_LONGEST_HEADER,

@@ -6,21 +6,29 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
-from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.kinds.base import Chat, Discard, Prompt, Question
 from vagusmaker.retry import RetryPolicy, TryAgain
 from vagusmaker_agents.models.base import Load, ModelUnavailable, Reply, TimedReply
-from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_agents.models.budget import Call, CallBudget
 from vagusmaker_agents.models.concurrency import Throttle
 from vagusmaker_agents.models.connections import BROKEN, CANNOT_CONNECT, Connections
-from vagusmaker_agents.models.responses import Completion, ContextCheck, ServerError, read_fault
+from vagusmaker_agents.models.prompts import as_chat, messages, size
+from vagusmaker_agents.models.responses import (
+    Completion,
+    ContextCheck,
+    ServerError,
+    billed_tokens,
+    read_fault,
+)
 from vagusmaker_agents.models.voters import AZURE_ADVICE, VoterSettings
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4, 8)
@@ -34,6 +42,9 @@ _PLAIN_WORD = re.compile(
     r"""[('"`\[]*([^\W\d_]?[a-z]*([-_'/][a-z]+)*|[A-Z]+|\d{1,9}([.,]\d{1,3})?[a-z]{0,2}|[-<>=+]+)[)'"`\].,:;!?]*"""
 )
 _ADAPTABLE = ("max_tokens", "temperature", "seed")
+_SCHEMA = "response_format"
+# A server error may be chance, so a schema is blamed for it only after this many.
+_SCHEMA_FAILURES = 3
 # The statuses with which servers say that they have too many requests.
 _CROWDED = (402, 429, 503, 529)
 
@@ -88,16 +99,19 @@ class EndpointModel:
         self._chat_url = f"{settings.url}/chat/completions"
         self._key = _read_key(settings)
         self._throttle = Throttle(self._url.server, settings.concurrency, settings.timeout)
-        self._prompts: WeakValueDictionary[str, _Prompt] = WeakValueDictionary()
-        self._last_answered = SHORT_PROMPT
+        self._prompts: WeakValueDictionary[Chat, _Prompt] = WeakValueDictionary()
+        self._last_answered = Chat(SHORT_PROMPT)
         self._last_was_refused = False
         self._rate_limited_at: float | None = None
         self._id = sha256(settings.model_dump_json(include={"model", "url"}).encode()).hexdigest()[:16]
         # Kept with the count of calls, so that evidence is also true of replies from before a restart.
         self._rejected = set(budget.rejected(self._id) if budget else ())
+        self._takes_schema, self._schema_failures = False, 0
+        if budget:
+            budget.set_prices([settings])
         self._context = ContextCheck(settings.model, self._ollama_models, self._count_tokens)
         try:
-            self._connections = Connections(self._url, self._key, self._refund)
+            self._connections = Connections(self._url, self._key)
         except (OSError, ValueError):
             fix = "check SSL_CERT_FILE, and that ALL_PROXY and HTTPS_PROXY name an http proxy"
             raise BadInput(self._about(f"the network settings are unusable; {fix}")) from None
@@ -113,11 +127,11 @@ class EndpointModel:
         """How many calls may be under way now. Further ones queue, and cost nothing if they are cancelled."""
         return self._throttle.limit
 
-    async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         return (await self.timed_sample(prompt, seed)).reply
 
-    async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
-        prompt = prompt.encode(errors="replace").decode()
+    async def timed_sample(self, prompt: Prompt, seed: int) -> TimedReply:
+        prompt = as_chat(prompt)
         shared, asked = self._prompts.setdefault(prompt, _Prompt()), time.monotonic()
         try:
             async with self._throttle.calls:
@@ -139,11 +153,11 @@ class EndpointModel:
         self._throttle.close()
         await self._connections.close()
 
-    async def _reply(self, prompt: str, seed: int) -> TimedReply:
+    async def _reply(self, prompt: Chat, seed: int) -> TimedReply:
         try:
             found = await self._ask(prompt, seed)
         except _Unfinished as failure:
-            if self._last_answered == SHORT_PROMPT:  # the server has finished no reply at all
+            if self._last_answered.text == SHORT_PROMPT:  # the server has finished no reply at all
                 raise
             found = ServerError(200, str(failure), "", None)
         if isinstance(found, ServerError):
@@ -157,7 +171,7 @@ class EndpointModel:
             self._last_answered = prompt
         return TimedReply(reply, found.seconds)
 
-    async def _confirm_refusal(self, fault: ServerError, prompt: str, seed: int) -> _Outcome:
+    async def _confirm_refusal(self, fault: ServerError, prompt: Chat, seed: int) -> _Outcome:
         """Try a prompt that should work, unless the error can only be about this one. Raises if both fail."""
         reason = fault.refusal(self._voter.max_tokens)
         # A suspended account is refused in the words of a content filter, but with a 403 or every time.
@@ -170,7 +184,7 @@ class EndpointModel:
             return fault if reason else await self._ask(prompt, seed)
         return fault
 
-    async def _ask(self, prompt: str, seed: int, max_tokens: int = 0, is_control: bool = False) -> _Outcome:
+    async def _ask(self, prompt: Chat, seed: int, max_tokens: int = 0, is_control: bool = False) -> _Outcome:
         """A fault is returned if this prompt may be its cause. All others are retried or raised.
 
         A control is a prompt that should work, so an empty answer to it is an outage.
@@ -187,24 +201,39 @@ class EndpointModel:
 
         return await self._retries.call_async(attempt)
 
-    async def _ask_once(self, prompt: str, seed: int, max_tokens: int, is_control: bool) -> _Outcome:
-        body = (self._voter.extra or {}) | self._parameters(max_tokens)
-        body["messages"] = [{"role": "user", "content": prompt}]
-        if "seed" not in self._rejected:
-            body["seed"] = seed
+    async def _ask_once(
+        self, prompt: Chat, seed: int, max_tokens: int, is_control: bool, with_schema: bool = True
+    ) -> _Outcome:
+        budget = self._budget
         try:
-            async with self._throttle.request() as request:
+            async with (
+                budget.call(self._voter, size(prompt), max_tokens) if budget else nullcontext() as call,
+                self._throttle.request() as request,
+            ):
                 if not is_control and (shared := self._prompts.get(prompt)) and shared.refusal:
                     raise _AlreadyRefused(shared.refusal)
-                if self._budget:
-                    self._budget.spend()
-                status, headers, content = await self._connections.request(self._chat_url, body)
+                body = (self._voter.extra or {}) | self._parameters(max_tokens)
+                body["messages"] = messages(prompt)
+                if "seed" not in self._rejected:
+                    body["seed"] = seed
+                if has_schema := bool(
+                    with_schema and prompt.schema and _SCHEMA not in {*body, *self._rejected}
+                ):
+                    schema = {"name": "answer", "strict": True, "schema": json.loads(prompt.schema)}
+                    body[_SCHEMA] = {"type": "json_schema", "json_schema": schema}
+                if budget and call:
+                    budget.spend(call)
+                refund = partial(self._refund, call)
+                status, headers, content = await self._connections.request(self._chat_url, body, refund)
                 completion = Completion.read(content) if status == 200 else None
+                if call:
+                    _note_tokens(call, status, content, completion)
                 reply = completion.reply(max_tokens) if completion else None
                 if reply:
                     request.is_answered = True
                 else:
-                    fault = read_fault(status, headers, content, prompt)
+                    texts = [message["content"] for message in body["messages"]]
+                    fault = read_fault(status, headers, content, texts)
                     request.is_turned_away = fault.status in _CROWDED
         except TimeoutError:
             raise TryAgain(
@@ -217,24 +246,40 @@ class EndpointModel:
         if completion:
             self._rate_limited_at = None
         if completion and reply:
+            self._takes_schema |= has_schema
             return _Answer(reply, completion, request.seconds or 0)
 
-        if fault.refusal(max_tokens):
+        is_refusal = bool(fault.refusal(max_tokens))
+        # An error may quote the prompt, so a parameter that the prompt mentions is left for a control to find.
+        words = "" if is_control else " ".join(texts).lower()
+        sent = (name for name in _ADAPTABLE if name in body and name not in words)
+        if not is_refusal and (rejected := next(filter(fault.rejects, sent), None)):
+            self._reject(rejected)
+            refund()
+            return await self._ask_once(prompt, seed, max_tokens, is_control, with_schema)
+        # Servers reject a schema in too many ways to list, so the test is whether they answer without it.
+        is_bad_request = fault.status in (400, 422) and not is_refusal
+        is_busy_or_shut = fault.status in (401, *_CROWDED) or fault.is_quota_spent
+        if has_schema and not is_busy_or_shut and (is_bad_request or completion or not self._takes_schema):
+            if 400 <= fault.status < 500:
+                refund()
+            found = await self._ask_once(prompt, seed, max_tokens, is_control, with_schema=False)
+            if isinstance(found, _Answer):
+                self._schema_failures += not self._takes_schema
+                if is_bad_request or self._schema_failures >= _SCHEMA_FAILURES:
+                    self._reject(_SCHEMA)
+            return found
+
+        if is_refusal:
             return fault
         if completion and is_control:
             raise TryAgain("its responses hold no message; check the server and the URL")
         if completion:
             return fault._replace(message="the answer holds no message")
-        # An error may quote the prompt, so a parameter that the prompt mentions is left for a control to find.
-        sent = (name for name in _ADAPTABLE if name in body and (is_control or name not in prompt.lower()))
-        if rejected := next(filter(fault.rejects, sent), None):
-            self._rejected.add(rejected)
-            self._refund(rejected)
-            return await self._ask_once(prompt, seed, max_tokens, is_control)
         if fault.status in (400, 403, 413, 422, 451) and not fault.is_quota_spent:
             return fault
         if fault.status in (402, 429):
-            self._refund()
+            refund()
         raise self._explain(fault)
 
     def _parameters(self, max_tokens: int) -> dict[str, Any]:
@@ -252,13 +297,18 @@ class EndpointModel:
         except (*BROKEN, ValueError):
             return None
 
-    async def _count_tokens(self, prompt: str) -> int:
+    async def _count_tokens(self, prompt: Chat) -> int:
         found = await self._ask(prompt, 0, max_tokens=1)
         return 0 if isinstance(found, ServerError) else found.completion.prompt_tokens
 
-    def _refund(self, rejected: str = "") -> None:
+    def _refund(self, call: Call | None) -> None:
+        if self._budget and call:
+            self._budget.refund(call)
+
+    def _reject(self, parameter: str) -> None:
+        self._rejected.add(parameter)
         if self._budget:
-            self._budget.refund(self._id, rejected)
+            self._budget.reject(self._id, parameter)
 
     def _explain(self, fault: ServerError) -> Exception:
         status, wait, words = fault.status, fault.wait, repr(self._server_says(fault))
@@ -313,6 +363,13 @@ class EndpointModel:
 
     def _about(self, cause: str) -> str:
         return f"voter {self.name} at {self._url.server}: {cause}"
+
+
+def _note_tokens(call: Call, status: int, content: bytes, completion: Completion | None) -> None:
+    call.tokens = completion.billed if completion else billed_tokens(content)
+    call.reply_size = completion.size if completion else None
+    # An error inside a 200 may have come after the model started.
+    call.is_free = status != 200 and not any(call.tokens)
 
 
 def _read_key(voter: VoterSettings) -> str:

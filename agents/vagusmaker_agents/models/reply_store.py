@@ -1,5 +1,6 @@
 """Every reply that was paid for, kept so that nothing is asked twice."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from vagusmaker.errors import VagusError, require_format
+from vagusmaker.kinds.base import Prompt
 from vagusmaker_agents.models.base import Reply, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 
@@ -54,12 +56,12 @@ class ReplyStore:
             # Each checkpoint waits for the disk, and by default there is one every few hundred replies.
             self._database.execute("PRAGMA wal_autocheckpoint = 10000")
 
-    def get(self, voter: VoterSettings, prompt: str, seed: int) -> TimedReply | None:
+    def get(self, voter: VoterSettings, prompt: Prompt, seed: int) -> TimedReply | None:
         with self._explained():
             row = self._database.execute(_GET, (voter_key(voter), _digest(prompt), seed)).fetchone()
         return TimedReply(Reply(row[0], row[1], bool(row[2])), row[3]) if row else None
 
-    def put(self, voter: VoterSettings, prompt: str, seed: int, timed: TimedReply) -> None:
+    def put(self, voter: VoterSettings, prompt: Prompt, seed: int, timed: TimedReply) -> None:
         """What the server refused or cut is not kept, since the fix may be a change at the server."""
         (text, tokens, truncated, discard), seconds = timed
         if discard:
@@ -94,5 +96,10 @@ class ReplyStore:
             ) from error
 
 
-def _digest(text: str) -> bytes:
-    return sha256(text.encode(errors="replace")).digest()
+def _digest(prompt: Prompt) -> bytes:
+    if isinstance(prompt, str):
+        return sha256(prompt.encode(errors="replace")).digest()
+    if not (prompt.earlier or prompt.schema):
+        return _digest(prompt.text)
+    # No text starts with this byte.
+    return sha256(b"\xff" + json.dumps(prompt).encode()).digest()

@@ -5,15 +5,15 @@ Providers share no error codes, so their wording decides what an error means.
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
-from vagusmaker.kinds.base import Discard
+from vagusmaker.kinds.base import Chat, Discard
 from vagusmaker.retry import retry_after
-from vagusmaker_agents.models.base import Reply
+from vagusmaker_agents.models.base import Reply, Tokens
 
 _USUAL_CHARACTERS_PER_TOKEN = 4
 # Well above any tokenizer's average. It bounds the evidence when a server ignores the token limit.
@@ -89,7 +89,29 @@ class _Details(BaseModel):
 class _Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: Annotated[int, Field(ge=0)] | None = None
+    total_tokens: Any = None
     completion_tokens_details: _Details | None = None
+
+    @property
+    def billed(self) -> Tokens:
+        prompt, reply = max(self.prompt_tokens or 0, 0), self.completion_tokens or 0
+        reasoning = (self.completion_tokens_details or _Details()).reasoning_tokens or 0
+        # xAI and Gemini bill reasoning that only the total includes.
+        if isinstance(self.total_tokens, int) and self.total_tokens > prompt > 0:
+            return Tokens(prompt, max(reply, self.total_tokens - prompt))
+        return Tokens(prompt, reply + reasoning if reasoning > reply else reply)
+
+
+class _Billed(BaseModel):
+    usage: _Usage
+
+
+def billed_tokens(body: bytes) -> Tokens:
+    """The server's counts, which even a reply that failed may have."""
+    try:
+        return _Billed.model_validate(json.loads(body.decode(errors="replace"))).usage.billed
+    except (ValueError, RecursionError):
+        return Tokens()
 
 
 class Completion(BaseModel):
@@ -111,6 +133,17 @@ class Completion(BaseModel):
     @property
     def prompt_tokens(self) -> int:
         return (self.usage or _Usage()).prompt_tokens or 0
+
+    @property
+    def billed(self) -> Tokens:
+        return self.usage.billed if self.usage else Tokens()
+
+    @property
+    def size(self) -> int:
+        """The bytes that the model wrote, with its reasoning."""
+        message = self._choice.message or _Message()
+        parts = message.content, message.reasoning or message.reasoning_content
+        return sum(len(str(part).encode(errors="replace")) for part in parts if part)
 
     @property
     def _choice(self) -> _Choice:
@@ -197,7 +230,7 @@ class ServerError(NamedTuple):
         return bool(named) and not (parameter == "temperature" and _OUT_OF_RANGE.search(self.fields))
 
 
-def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str) -> ServerError:
+def read_fault(status: int, headers: Mapping[str, str], body: bytes, sent: Sequence[str]) -> ServerError:
     error: Any = body.decode(errors="replace")
     with suppress(ValueError, RecursionError):
         error = json.loads(error)
@@ -217,7 +250,9 @@ def read_fault(status: int, headers: Mapping[str, str], body: bytes, prompt: str
         case {"code": int(code) | str(code)} if status == 200 and re.fullmatch(r"[45]\d\d", str(code)):
             status = int(code)
 
-    texts = [(key, text.replace(prompt, "...") if len(prompt) > 20 else text) for key, text in _texts(error)]
+    texts = list(_texts(error))
+    for quoted in sent:
+        texts = [(key, text.replace(quoted, "...") if len(quoted) > 20 else text) for key, text in texts]
     message = " ".join(text for key, text in texts if key in ("", "message", "msg", "detail", "raw"))
     fields = "\n".join(f"{key}={text}" for key, text in texts)[:_MOST_CHARACTERS]
     return ServerError(status, message or fields, fields, _stated_wait(headers, fields))
@@ -244,15 +279,26 @@ def _stated_wait(headers: Mapping[str, str], fields: str) -> float | None:
     return None
 
 
+def _padded(chat: Chat) -> Chat:
+    """With more text in the message that Ollama would lose first."""
+    earlier = list(chat.earlier)
+    for index, (role, content) in enumerate(earlier):
+        if role != "system":
+            earlier[index] = role, content + _PADDING
+            return chat._replace(earlier=tuple(earlier))
+    return chat._replace(text=chat.text + _PADDING)
+
+
 class ContextCheck:
     """Notices that Ollama cut a prompt. It answers 200 and says nothing, so only its counts of tokens tell.
 
     Depending on its version, it keeps as much of a long prompt as fills the context, or about half as much.
+    Before that, it drops whole messages, from the first one after the system's.
     `loaded` returns Ollama's `/api/ps`, or None. `count` returns how many tokens of a prompt it reads.
     """
 
     def __init__(
-        self, model: str, loaded: Callable[[], Awaitable[Any]], count: Callable[[str], Awaitable[int]]
+        self, model: str, loaded: Callable[[], Awaitable[Any]], count: Callable[[Chat], Awaitable[int]]
     ) -> None:
         self._names = model.lower(), f"{model.lower()}:latest"
         self._loaded = loaded
@@ -260,9 +306,10 @@ class ContextCheck:
         # Unknown behind a proxy that passes only /v1.
         self._context: int | None = None
         # Every prompt that is cut to one context gets the same count, so each count is tested once.
-        self._is_cut: dict[tuple[int | None, int], bool] = {}
+        # That does not hold when messages are dropped, so a prompt with examples adds its hash.
+        self._is_cut: dict[tuple[int | None, int, int], bool] = {}
 
-    async def checked(self, reply: Reply, prompt: str, completion: Completion) -> Reply:
+    async def checked(self, reply: Reply, prompt: Chat, completion: Completion) -> Reply:
         """The reply, or its discard."""
         if completion.system_fingerprint != "fp_ollama":
             return reply
@@ -271,10 +318,14 @@ class ContextCheck:
             is_suspect = read >= _FEWEST_KEPT
         else:
             is_suspect = read >= context - _MARGIN or -1 <= read - context // 2 <= _MARGIN
-        if is_suspect and (context, read) not in self._is_cut:
+        examples = [len(content.encode()) for role, content in prompt.earlier if role != "system"]
+        # A message is dropped only if it does not fit, and it has no more tokens than bytes.
+        is_suspect |= bool(examples) and read + max(examples) + _MARGIN > (context or 2 * _FEWEST_KEPT)
+        key = context, read, hash(prompt) if examples else 0
+        if is_suspect and key not in self._is_cut:
             # Only a prompt that is cut counts the same with more text added.
-            self._is_cut[context, read] = await self._count(prompt + _PADDING) == read
-        if is_suspect and self._is_cut[context, read]:
+            self._is_cut[key] = await self._count(_padded(prompt)) == read
+        if is_suspect and self._is_cut[key]:
             words = f"Ollama read only {read:,} tokens of the prompt; {OLLAMA_ADVICE}"
             return Reply(words, 0, discard=Discard.PROMPT_CUT)
         # The last token is never read back, so it needs no room.

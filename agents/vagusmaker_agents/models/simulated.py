@@ -4,7 +4,7 @@ from hashlib import blake2s
 from itertools import permutations
 from typing import Literal
 
-from vagusmaker.kinds.base import SIMULATED_MODEL, Question
+from vagusmaker.kinds.base import SIMULATED_MODEL, Prompt, Question
 from vagusmaker.kinds.hanoi import PEGS, Hanoi, peg_sets, show_state
 from vagusmaker_agents.grader import best_move
 from vagusmaker_agents.models.base import Reply
@@ -37,7 +37,7 @@ class SimulatedModel:
         self._right = Reply("", 0)
         self._wrong: list[bytes] = []
 
-    async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         if question.state != self._state:
             self._state, self._wrong = question.state, []
             self._right = self.reply_with(question, best_move(question.state))

@@ -14,6 +14,7 @@ from vagusmaker.evidence.urls import parse_url
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker.taskfile import TaskSettings
 from vagusmaker.textfiles import load_yaml, quote
+from vagusmaker_agents.models.prices import Price
 
 _EXAMPLE = "llama3.2@http://127.0.0.1:11434/v1"
 AZURE_ADVICE = (
@@ -51,6 +52,8 @@ class VoterSettings(BaseModel):
     reasoning_effort: str | None = Field(None, min_length=1, max_length=40, exclude_if=_is_unset)
     # More fields for the body of each request. Text is read as JSON.
     extra: dict[str, Any] | None = Field(None, exclude_if=_is_unset)
+    # It shapes no reply, so no stored hash covers it.
+    price: Price | None = Field(None, exclude_if=_is_unset)
 
     def __hash__(self) -> int:
         return hash((self.name, self.model, self.url))
@@ -101,6 +104,11 @@ class VoterSettings(BaseModel):
                 f"VagusMaker sets {reserved[0]} itself, or from a setting of its own; leave it out"
             )
         return json.loads(text) or None
+
+    @field_validator("price", mode="before")
+    @classmethod
+    def _dollars(cls, price: Any) -> Price | None:
+        return None if price is None else Price.read(price)
 
     @field_validator("key_env")
     @classmethod

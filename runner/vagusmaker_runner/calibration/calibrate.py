@@ -1,7 +1,6 @@
 """Sampling a task's steps from each voter, concluding which team and settings to use, and plotting that."""
 
 import random
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,9 +11,10 @@ from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.tables.writer import check_writable
 from vagusmaker.textfiles import quote, suggest
 from vagusmaker_agents.calibration.cases import Case, random_steps, read_gold
-from vagusmaker_agents.calibration.findings import Advice, Calibration, Price, calibrate, prompt_tokens
+from vagusmaker_agents.calibration.findings import Advice, Calibration, calibrate, prompt_tokens
 from vagusmaker_agents.calibration.samples import Asker, sample_cases, sample_chain
-from vagusmaker_agents.models.voters import read_roster
+from vagusmaker_agents.models.prices import Price, dollars
+from vagusmaker_agents.models.voters import VoterSettings, read_roster
 from vagusmaker_runner import Json
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
@@ -50,7 +50,7 @@ async def calibrate_task(
     with off_chain(task) as file:
         kind = file.kind
         roster = read_roster(voters, voters_file, file.settings)
-        prices = _prices(price, [voter.name for voter in roster])
+        prices = _prices(price, roster)
         cases = _cases(kind, known_case, gold, id_column, rows, seed)
         wanted = len(cases) or min(rows, kind.steps)
         models = OffChainVoters(home, "calibrate", task, roster, max_calls, fresh)
@@ -90,21 +90,21 @@ async def calibrate_task(
     return findings, run
 
 
-def _prices(texts: Sequence[str], names: Sequence[str]) -> dict[str, Price]:
-    """From `[VOTER=]PROMPT/REPLY`. Once any price is given, a voter without one is free."""
-    prices: dict[str | None, Price] = {}
+def _prices(texts: Sequence[str], roster: Sequence[VoterSettings]) -> dict[str, Price]:
+    """From `[VOTER=]PROMPT/REPLY`, or else the voters' own. Once there is any price, a voter without one is free."""
+    names, given = [voter.name for voter in roster], {}
     for text in texts:
-        parts = re.fullmatch(r"(?:(.+)=)?([0-9]{0,9}\.?[0-9]{1,9})/([0-9]{0,9}\.?[0-9]{1,9})", text.strip())
-        if not parts:
+        name, _, price = (part.strip() for part in text.rpartition("="))
+        try:
+            given[name] = Price.read(price)
+        except ValueError as error:
+            raise BadInput(f"{quote(text)} is not a price; {error}") from None
+        if name and name not in names:
             raise BadInput(
-                f"{quote(text)} is not a price; write PROMPT/REPLY for a million tokens, as in 0.15/0.6"
+                f"a price is given for {quote(name)}, which is not one of the voters; {suggest(name, names)}"
             )
-        if parts[1] and parts[1] not in names:
-            raise BadInput(
-                f"a price is given for {quote(parts[1])}, which is not one of the voters; {suggest(parts[1], names)}"
-            )
-        prices[parts[1]] = Price(float(parts[2]), float(parts[3]))
-    return {name: prices.get(name) or prices.get(None) or Price(0, 0) for name in names} if prices else {}
+    prices = {voter.name: given.get(voter.name) or given.get("") or voter.price for voter in roster}
+    return {name: price or Price.read(0) for name, price in prices.items()} if any(prices.values()) else {}
 
 
 def _cases(
@@ -137,7 +137,7 @@ def _cost(
     if prices:
         prompt = prompt_tokens(kind, questions)
         money = sum(calls * prices[voter.name].of(prompt, voter.max_tokens) for voter, calls in turns.items())
-        text += f", or {money:,.2f} at your prices if every reply reaches max_tokens"
+        text += f", or {dollars(money)} at your prices if every reply reaches max_tokens"
     return f"{text}."
 
 
