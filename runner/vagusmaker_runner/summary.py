@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from vagusmaker.audit import audit_task
+from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.store import RAW, Store, from_digest
 from vagusmaker.kinds.base import is_simulated_model
@@ -12,11 +13,16 @@ from vagusmaker_runner import Json
 Grade = Callable[[Sequence[bytes], Sequence[bytes]], int]
 
 
-def summarize(task: Task, store: Store, grade: Grade | None = None) -> Json:
-    """Audit the task, and return what `audit --json` prints. With `grade`, that includes `wrong_steps`."""
+def summarize(
+    task: Task, store: Store, grade: Grade | None = None, *, deployment: Deployment | None = None
+) -> Json:
+    """Audit the task, and return what `audit --json` prints. With `grade`, that includes `wrong_steps`.
+
+    `deployment` is the newest one, as for `audit_task`.
+    """
     wrong: list[int] = []
     on_steps = (lambda states, answers: wrong.append(grade(states, answers))) if grade else None
-    report = audit_task(task, store, on_steps)
+    report = audit_task(task, store, on_steps, deployment=deployment)
     totals, snapshot = report.totals, report.snapshot
     view = snapshot.view if snapshot else task.view()
     reputations = {voter: each.points for voter, each in snapshot.standings.items()} if snapshot else {}
@@ -29,6 +35,8 @@ def summarize(task: Task, store: Store, grade: Grade | None = None) -> Json:
         "steps": totals.steps,
         "undecided": totals.undecided,
         "resolved": totals.resolved,
+        "rulings": report.rulings,
+        "samples": report.samples,
         "votes": totals.votes,
         "dissenting_votes": totals.dissenting_votes,
         "red_flags": totals.red_flags,

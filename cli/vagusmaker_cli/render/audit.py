@@ -17,7 +17,8 @@ MOST_RUNS = 10
 
 
 def summary_text(task: Task, data: Json) -> str:
-    return "\n\n".join([_heading(task, data), _voters(task, data), _checks(data)])
+    samples = map(_sample, data["samples"])
+    return "\n\n".join([_heading(task, data), _voters(task, data), *samples, _checks(data)])
 
 
 def _heading(task: Task, data: Json) -> str:
@@ -29,6 +30,7 @@ def _heading(task: Task, data: Json) -> str:
             data["undecided"] and f"{data['undecided']:,} undecided",
             data["resolved"] and f"{data['resolved']:,} resolved by a person",
         ),
+        "Rulings": data["rulings"] and _rulings(data["rulings"]),
         "Votes": _figures(
             f"{data['votes']:,}" + (" by simulated voters" if data["simulated"] else ""),
             f"{data['dissenting_votes']:,} dissenting",
@@ -56,6 +58,41 @@ def _heading(task: Task, data: Json) -> str:
 
 def _figures(*figures: object) -> str:
     return ", ".join(figure for figure in figures if isinstance(figure, str))
+
+
+def _rulings(rulings: Json) -> str:
+    return _figures(
+        rulings["steps"] and f"{rulings['steps']:,} by the sponsor",
+        rulings["steps"] and f"{rulings['overruled']:,} against a confirmed answer",
+        rulings["changed"] and f"{rulings['changed']:,} changed afterwards",
+        *(f"not read from {address}, which was listed but is unknown code" for address in rulings["unread"]),
+    )
+
+
+def _sample(sample: Json) -> str:
+    size, tasks = sample["size"], sample["tasks"]
+    lines = [
+        f"Sample {sample['number']}, announced in block {sample['block']:,}: {size:,} of {sample['population']:,} "
+        f"rows, from {'task' if len(tasks) == 1 else 'tasks'} {_runs(set(tasks))}"
+    ]
+    if sample["problem"]:
+        lines.append(f"It gives no accuracy: {one_line(sample['problem'])}.")
+    elif sample["unanswered"]:
+        lines.append(f"It gives no accuracy: {sample['unanswered']:,} of the drawn rows are not answered.")
+    else:
+        low, high = sample["accuracy_interval"]
+        lines.append(
+            f"By the sponsor's rulings, {sample['right']:,} of {size:,} are right: {sample['accuracy']:.1%}, "
+            f"with a 95% interval of {low:.1%} to {high:.1%}."
+        )
+    if (covered := sample["covered_steps"]) is not None:
+        lines.append(f"It was drawn from {covered:,} of the {sample['confirmed_steps']:,} confirmed steps.")
+    if sample["ruled_before"]:
+        lines.append(f"{sample['ruled_before']:,} of the drawn rows had a ruling before the draw.")
+    if sample["changed"]:
+        first = "" if sample["unanswered"] else f" The first rulings gave {sample['first_accuracy']:.1%}."
+        lines.append(f"The sponsor changed its ruling on {sample['changed']:,} of the drawn rows.{first}")
+    return "\n  ".join(lines)
 
 
 def _doubtful(runs: list[list[int]]) -> str:
@@ -132,6 +169,11 @@ def step_text(detail: StepDetail) -> str:
         parts.append(_proof(detail.proof))
     elif not detail.polls or detail.why != detail.polls[-1]["why"]:
         parts.append(detail.why)
+    parts += [
+        f"The sponsor ruled {one_line(each['answer'])} in block {each['block']}, transaction {each['transaction']}"
+        + ("" if each is detail.rulings[-1] else ", and later replaced that")
+        for each in detail.rulings
+    ]
     return "\n\n".join(parts)
 
 

@@ -12,12 +12,15 @@ from vagusmaker.audit.findings import OFF_CHAIN, REPLAYED, Check, Derailed, Find
 from vagusmaker.audit.manager import ManagerReplay, OnDecided
 from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.rules import UnknownRules, find_rules
+from vagusmaker.audit.rulings import check_rulings
 from vagusmaker.audit.snapshot import LogDigest, Snapshot, check_bytecode, check_escrow, counter_of
 from vagusmaker.chain import events
-from vagusmaker.chain.deployment import SYSTEM
+from vagusmaker.chain.connection import Json
+from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.events import Event
 from vagusmaker.chain.logs import shared_pages
+from vagusmaker.chain.rulings import LogsDiffer
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.store import Store
@@ -30,6 +33,9 @@ class AuditReport:
     # None if the contracts' state, or the logs that list the voters and relays, could not be decoded.
     snapshot: Snapshot | None
     logs_digest: str
+    # As in the summary. `rulings` is None if the logs are at fault.
+    rulings: Json | None
+    samples: list[Json]
 
     @property
     def ok(self) -> bool:
@@ -40,15 +46,21 @@ class AuditReport:
         )
 
 
-def audit_task(task: Task, store: Store, on_decided: OnDecided | None = None) -> AuditReport:
-    """Audit the task as it stands at the newest confirmed block. It may be running meanwhile."""
+def audit_task(
+    task: Task, store: Store, on_decided: OnDecided | None = None, *, deployment: Deployment | None = None
+) -> AuditReport:
+    """Audit the task as it stands at the newest confirmed block. It may be running meanwhile.
+
+    `deployment` is the newest one. Without it, rulings and samples are read only from the task's own.
+    """
     with shared_pages(task.chain, task.deployment.contracts, task.deployment.first_block):
-        return _Audit(task, Sources.of(store), on_decided).run()
+        return _Audit(task, Sources.of(store), on_decided).run(deployment or task.deployment)
 
 
 class _Audit:
     def __init__(self, task: Task, store: Store, on_decided: OnDecided | None) -> None:
         self._task = task
+        self._store = store
         self._on_decided = on_decided
         self._findings = Findings()
         self._totals = Totals()
@@ -59,9 +71,10 @@ class _Audit:
         self._transaction = ""
         self._surplus = 0
 
-    def run(self) -> AuditReport:
+    def run(self, newest: Deployment) -> AuditReport:
         task, findings = self._task, self._findings
         snapshot = None
+        ruled: tuple[Json | None, list[Json]] = (None, [])
         with self._untrusted():
             snapshot = Snapshot.take(task)
         check_bytecode(task.deployment, findings)
@@ -69,6 +82,11 @@ class _Audit:
             self._follow(snapshot)
             with self._untrusted():
                 self._surplus = check_escrow(task, snapshot, findings)
+            if not findings.failed(Check.LOGS):
+                with self._untrusted():
+                    ruled = check_rulings(
+                        task, newest, self._store, snapshot.view.block, snapshot.root, findings
+                    )
             if task.chain.block(snapshot.view.block)["hash"] != snapshot.block_hash:
                 raise VagusError("the chain reorganised during the audit; run it again")
         findings.step = findings.block = None
@@ -76,7 +94,9 @@ class _Audit:
             findings.unavailable(REPLAYED, "not checked, because the contracts are not this release's code")
         if findings.failed(Check.LOGS):
             findings.unavailable(REPLAYED, "not checked, because logs are missing or altered")
-        return AuditReport(findings.conclude(self._covered()), self._totals, snapshot, str(self._digest))
+        return AuditReport(
+            findings.conclude(self._covered()), self._totals, snapshot, str(self._digest), *ruled
+        )
 
     def _follow(self, snapshot: Snapshot) -> None:
         """The one pass over the task's logs. If the replay stops, the rest are still counted."""
@@ -149,6 +169,8 @@ class _Audit:
             return
         except Derailed as fault:
             findings.fail(fault.check, str(fault), fault.step)
+        except LogsDiffer as fault:
+            findings.fail(Check.LOGS, str(fault))
         except (ChainUnavailable, Refused):
             raise
         except (VagusError, ValueError, LookupError, ArithmeticError, TypeError) as error:

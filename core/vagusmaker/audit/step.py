@@ -13,14 +13,16 @@ from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.snapshot import at_one_block
 from vagusmaker.chain import events
 from vagusmaker.chain.connection import Json
+from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.events import Event
+from vagusmaker.chain.rulings import read_record
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.shipped import chain_kind
-from vagusmaker.protocol.answers import NO_ANSWER, is_hashed
+from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.merkle import BRANCH_SIZE, Decision, prove
 
 _SMALL = (
@@ -52,21 +54,34 @@ class StepDetail:
     polls: list[Json]
     # None until the step is decided.
     proof: Json | None
+    # A person's answers, oldest first. The last one stands.
+    rulings: list[Json]
 
 
-def explain_step(task: Task, store: Store, step: int) -> StepDetail:
-    """A step that is decided, or the task's current step. Evidence may be missing."""
+def explain_step(task: Task, store: Store, step: int, *, deployment: Deployment | None = None) -> StepDetail:
+    """A step that is decided, or the task's current step. Evidence may be missing.
+
+    `deployment` is the newest one, as for `audit_task`.
+    """
     store = Sources.of(store)
     kind = installed_kind(task, store) or chain_kind(task)
+    rulings = [
+        {"answer": show_answer(kind, {to_word(each.answer): each.answer}, to_word(each.answer))}
+        | {"block": each.block, "transaction": each.tx_hash}
+        for each in read_record(task, deployment or task.deployment).rulings
+        if each.step == step
+    ]
     try:
-        return at_one_block(task, lambda block: _explain(task, store, kind, step, block))
+        return at_one_block(task, lambda block: _explain(task, store, kind, step, block, rulings))
     except (ValueError, LookupError) as error:
         raise VagusError(
             f"the logs of task {task.id} are inconsistent; run `vagusmaker audit {task.id}` to see where"
         ) from error
 
 
-def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int) -> StepDetail:
+def _explain(
+    task: Task, store: Store, kind: Kind | None, step: int, block: int, rulings: list[Json]
+) -> StepDetail:
     manager = task.deployment.manager
     progress, state = manager.read("progressOf", task.id, block=block)
     size, last = progress.step, min(progress.step, task.terms.steps - 1)
@@ -106,7 +121,9 @@ def _explain(task: Task, store: Store, kind: Kind | None, step: int, block: int)
             asked = Question(step, state, texts[state]) if known else task.question(kind, step, state)
             question = kind.describe(asked._replace(digest=digest))
     name = kind.name if kind and question is not None else None
-    return StepDetail(task.id, step, status, reason, name, question, f"0x{state.hex()}", answer, shown, proof)
+    return StepDetail(
+        task.id, step, status, reason, name, question, f"0x{state.hex()}", answer, shown, proof, rulings
+    )
 
 
 def _checked_proof(

@@ -307,3 +307,21 @@ class RoleRevoked(Event):
     role: bytes
     account: str
     sender: str
+
+
+class Ruled(TaskEvent):
+    step: int
+    answer: bytes
+
+
+class SampleAnnounced(Event):
+    number: int
+    task_ids: tuple[int, ...]
+    roots: tuple[bytes, ...]
+    population: bytes
+    rows: int
+    size: int
+
+
+class TaskSampled(TaskEvent):
+    number: int

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vagusmaker.chain import events
 from vagusmaker.chain.deployment import SYSTEM
+from vagusmaker.chain.rulings import read_record
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.car import export_car, import_car
@@ -21,7 +22,9 @@ from vagusmaker_runner.sponsor.answers import logs_incomplete
 def export_evidence(session: Session, task: Task, file: Path, force: bool) -> Json:
     """`missing` lists the blocks that no store had. The file is written without them."""
     require_writable(file, force)
-    roots = gather_roots(task, session.store)
+    samples = read_record(task, session.deployment).announcements
+    populations = (from_digest(sample.population) for sample in samples)
+    roots = list(dict.fromkeys([*gather_roots(task, session.store), *populations]))
     with output_file(file) as output:
         missing = export_car(session.store, roots, output.draft)
     written = {"file": str(file), "bytes": file.stat().st_size, "kept": output.kept and str(output.kept)}
