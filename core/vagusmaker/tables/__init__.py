@@ -1,1 +1,1 @@
-"""CSV, TSV and JSON Lines files, read and written a row at a time."""
+"""CSV, TSV and JSON Lines files and workbooks, read and written a row at a time."""

@@ -11,14 +11,16 @@ from vagusmaker.textfiles import quote, suggest
 class UnknownColumn(BadInput):
     """A table lacks the column called `name`."""
 
-    def __init__(self, path: Path, name: str, columns: Iterable[str], doubtful_line: int = 0) -> None:
+    def __init__(
+        self, path: Path | str, name: str, columns: Iterable[str], doubtful_line: int = 0, unit: str = "line"
+    ) -> None:
         """Pass `doubtful_line` if the line that `columns` come from may be data and not a header."""
         named = [column.strip() for column in columns if column.strip()]
         fix = suggest(name, named) if named else "add it"
         self.fault = f"{path} has no column {quote(name)}"
-        missing = "the header is missing; add a line above it that names the columns"
-        self.doubt = f". If line {doubtful_line} is data, {missing}" if doubtful_line else ""
-        super().__init__(f"{self.fault}; {fix}{self.doubt}".replace("?. If line", "? If line"))
+        missing = f"the header is missing; add a {unit} above it that names the columns"
+        self.doubt = f". If {unit} {doubtful_line} is data, {missing}" if doubtful_line else ""
+        super().__init__(f"{self.fault}; {fix}{self.doubt}".replace(f"?. If {unit}", f"? If {unit}"))
         self.name = name
 
 

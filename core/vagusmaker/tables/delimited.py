@@ -9,34 +9,21 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice, repeat
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from vagusmaker.errors import BadInput
-from vagusmaker.tables.columns import UnknownColumn, column_key
-from vagusmaker.tables.lines import HEADER_ROWS, HEADER_SEARCH_ROWS, MAX_CELL_CHARACTERS, Lines
+from vagusmaker.tables.grid import Grid, Header, filled_width, find_header, top_rows
+from vagusmaker.tables.lines import MAX_CELL_CHARACTERS, Lines
 from vagusmaker.textfiles import quote
 
 DELIMITERS = ",;\t|"
 # No line holds this, so a file of one column keeps its commas.
 NO_DELIMITER = "\0"
-# A table pasted from a chat ends with this row.
-CODE_FENCE = ["```"]
 QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
 
 # Whether quotation marks enclose cells, or are part of their text.
 Quotes = Literal["csv", "text"]
-
-
-class Header(NamedTuple):
-    line: int
-    cells: list[str]
-    delimiter: str
-
-    @property
-    def named(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
 
 
 class BrokenQuotes(BadInput):
@@ -51,54 +38,42 @@ class AmbiguousQuotes(BadInput):
         self.fault = fault
 
 
-class DelimitedFile:
+class DelimitedFile(Grid):
     """Spreadsheets quote the cells of a TSV file, but most programs leave quotation marks as they are.
 
     So unless `quotes` says which it is, a TSV file is read only if its marks leave no doubt.
     """
 
-    missing_cell = ""
-
-    def __init__(self, path: Path, needed: Collection[str], quotes: Quotes | None) -> None:
+    def __init__(
+        self, path: Path, needed: Collection[str], quotes: Quotes | None, encoding: str | None
+    ) -> None:
         self._path = path
-        header = _find_header(path, needed)
+        self._encoding = encoding
+        rows = [row for each in DELIMITERS for row in _top_rows(path, encoding, each)]
+        header = find_header(path, sorted(rows, key=lambda row: row.line), needed)
         self._header_line = header.line
-        self._delimiter = header.delimiter if len(header.cells) > 1 else NO_DELIMITER
+        self.delimiter = header.delimiter if len(header.cells) > 1 else NO_DELIMITER
         self._spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
-        is_tsv = self._delimiter == "\t" or (
-            self._delimiter == NO_DELIMITER and path.suffix.lower() != ".csv"
-        )
+        is_tsv = self.delimiter == "\t" or (self.delimiter == NO_DELIMITER and path.suffix.lower() != ".csv")
         self.quotes_in_doubt = is_tsv and quotes is None
         self.quoted = True
-        self._header = next(cells for line, cells, _ in self._records() if line >= header.line)
+        super().__init__(
+            header.line, next(cells for line, cells, _ in self._records() if line >= header.line)
+        )
         self.quoted = quotes != "text"
-        self.columns = self._header[: _filled_width(self._header)]
 
-    def __iter__(self) -> Iterator[list[str]]:
-        header = self._header
-        blank = 0
+    def _body(self) -> Iterator[list[str]]:
         for line, cells, breaks_differ in self._records():
-            # Files that were joined end to end repeat their header.
-            if line <= self._header_line or cells == CODE_FENCE or (cells == header and len(header) > 1):
-                continue
-            if not cells:
-                blank += 1
+            if not self._counts(line, cells):
                 continue
             if self.quotes_in_doubt and not breaks_differ:
                 self._check_quotes(line, cells)
-            if len(cells) > len(self.columns):
-                width = _filled_width(cells)
-                if width > len(header):
-                    raise BadInput(
-                        f"{self._path}, line {line}: the row has {width} cells but the header on line "
-                        f"{self._header_line} has {len(header)}; put double quotes around text that holds "
-                        f"{self._delimiter!r}, or name the extra column"
-                    )
-                self.columns += header[len(self.columns) : width]
-            # With one column, a blank line is how an empty cell is saved. Dropping it would shift the rest.
-            if len(self.columns) == 1:
-                yield from repeat([""], blank)
-            blank = 0
+            if len(cells) > len(self._header) and (width := filled_width(cells)) > len(self._header):
+                raise BadInput(
+                    f"{self._path}, line {line}: the row has {width} cells but the header on line "
+                    f"{self._header_line} has {len(self._header)}; put double quotes around text that holds "
+                    f"{self.delimiter!r}, or name the extra column"
+                )
             yield cells
 
     def _check_quotes(self, line: int, cells: list[str]) -> None:
@@ -120,12 +95,19 @@ class DelimitedFile:
     def _records(self) -> Iterator[tuple[int, list[str], bool]]:
         enclose_all = self.quoted and self.quotes_in_doubt
         return _records(
-            self._path, self._delimiter, self.quoted, self._spaced, self._header_line, enclose_all
+            self._path,
+            self._encoding,
+            self.delimiter,
+            self.quoted,
+            self._spaced,
+            self._header_line,
+            enclose_all,
         )
 
 
 def _records(
     path: Path,
+    encoding: str | None,
     delimiter: str,
     quoted: bool = True,
     spaced: bool = False,
@@ -136,7 +118,7 @@ def _records(
 
     Broken quoting is an error from line `strict_from` on.
     """
-    lines = Lines(path)
+    lines = Lines(path, encoding)
     mark = '"' if quoted else None
     reader = csv.reader(lines, delimiter=delimiter, quotechar=mark, skipinitialspace=spaced, strict=True)
     while True:
@@ -168,44 +150,7 @@ def _records(
         yield line, cells if lines.end_row(cells) else [], breaks_differ
 
 
-def _find_header(path: Path, needed: Collection[str]) -> Header:
-    rows = sorted((row for each in DELIMITERS for row in _top_rows(path, each)), key=lambda row: row.line)
-    if not rows:
-        raise BadInput(f"{path} has no header; put the names of the columns on its first line")
-    keys = set(map(column_key, needed))
-    headers = [row for row in rows if keys <= _keys(row)] if keys else [_first_full_row(rows)]
-    if not headers:
-        most = max(len(keys & _keys(row)) for row in rows)
-        likely = _first_full_row([row for row in rows if len(keys & _keys(row)) == most])
-        missing = next(name for name in needed if column_key(name) not in _keys(likely))
-        raise UnknownColumn(path, missing, likely.cells, 0 if most else likely.line)
-    first = max((row for row in headers if row.line == headers[0].line), key=lambda row: len(row.cells))
-    if first.named == 1 and (rival := next((row for row in headers if row.named > 1), None)):
-        raise BadInput(
-            f"{path}: lines {first.line} and {rival.line} could both be the header; "
-            "delete the title, or put the later line's text in double quotes"
-        )
-    return first
-
-
-def _top_rows(path: Path, delimiter: str) -> Iterator[Header]:
+def _top_rows(path: Path, encoding: str | None, delimiter: str) -> Iterator[Header]:
     # Under the wrong delimiter, a quote can open a cell that never ends.
     with suppress(BrokenQuotes):
-        top = islice(_records(path, delimiter), HEADER_SEARCH_ROWS)
-        rows = (Header(line, cells, delimiter) for line, cells, _ in top if cells and cells != CODE_FENCE)
-        yield from islice(rows, HEADER_ROWS)
-
-
-def _first_full_row(rows: list[Header]) -> Header:
-    """The likeliest header, going by shape alone: a title fills only one cell."""
-    first = next((row for row in rows if row.named > 1), rows[0])
-    return max((row for row in rows if row.line == first.line), key=lambda row: row.named)
-
-
-def _keys(row: Header) -> set[str]:
-    # A space after the delimiter leaves the quotes on a name.
-    return {column_key(name) for cell in row.cells for name in (cell, cell.strip(' "'))}
-
-
-def _filled_width(cells: list[str]) -> int:
-    return max(index for index, cell in enumerate(cells, 1) if cell.strip())
+        yield from top_rows((record[:2] for record in _records(path, encoding, delimiter)), delimiter)

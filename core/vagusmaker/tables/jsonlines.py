@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
+from vagusmaker.tables.cells import cell_text
 from vagusmaker.tables.lines import MAX_COLUMNS, Lines
 from vagusmaker.textfiles import quote
 
@@ -24,19 +27,24 @@ def to_json(value: object) -> str:
         return "{" + ", ".join(f"{to_json(key)}: {to_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(to_json, value)) + "]"
+    if isinstance(value, Decimal) and value.is_finite():
+        return cell_text(value)
+    if isinstance(value, Decimal | date):
+        value = cell_text(value)
     return json.dumps(value, ensure_ascii=False)
 
 
 class JsonLinesFile:
     missing_cell: str = NULL
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         self._path = path
+        self._encoding = encoding
         # A key may first appear on any line, so this is complete only once the file has been read.
         self.columns: list[str] = []
 
     def __iter__(self) -> Iterator[list[str]]:
-        lines = Lines(self._path)
+        lines = Lines(self._path, self._encoding)
         known = set(self.columns)
         for line in lines:
             try:

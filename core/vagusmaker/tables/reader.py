@@ -11,8 +11,10 @@ from stat import S_ISREG
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.tables import jsonlines
 from vagusmaker.tables.columns import column_key, find_column
-from vagusmaker.tables.delimited import BrokenQuotes, DelimitedFile, Quotes
-from vagusmaker.tables.lines import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS
+from vagusmaker.tables.delimited import NO_DELIMITER, BrokenQuotes, DelimitedFile, Quotes
+from vagusmaker.tables.grid import Grid
+from vagusmaker.tables.lines import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS, has_utf8_mark, legacy_encoding
+from vagusmaker.tables.writer import Style
 
 # How often a file that changes while it is read is read again.
 TRIES = 3
@@ -24,8 +26,11 @@ BATCH_CHARACTERS = 128 * 1024
 class Table:
     """Iterating yields each row's cells, one for each of `columns`, as they were when the file was read."""
 
-    def __init__(self, path: Path, file: DelimitedFile | jsonlines.JsonLinesFile, limit: int | None) -> None:
+    def __init__(
+        self, path: Path, file: Grid | jsonlines.JsonLinesFile, limit: int | None, style: Style
+    ) -> None:
         self.path = path
+        self.style = style
         self._missing_cell = file.missing_cell
         most = min(limit or MAX_ROWS, MAX_ROWS)
         self._rows = TableCopy(islice(file, most + 1))
@@ -59,13 +64,24 @@ class Table:
 
 
 def read_table(
-    path: Path, needed: Collection[str], limit: int | None = None, quotes: Quotes | None = None
+    path: Path,
+    needed: Collection[str],
+    limit: int | None = None,
+    quotes: Quotes | None = None,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    iso_dates: bool = False,
 ) -> Table:
-    """The first `limit` rows of a file that has the `needed` columns. Any error in them is raised now."""
+    """The first `limit` rows of a file that has the `needed` columns. Any error in them is raised now.
+
+    A workbook's cells are the text that its sheet shows. With `iso_dates`, their formats are ignored: dates
+    are in ISO 8601, and numbers are plain.
+    """
     for _ in range(TRIES):
         version = _version(path)
         try:
-            table = _read(path, needed, limit, quotes)
+            table = _read(path, needed, limit, quotes, sheet, encoding, iso_dates)
         except BadInput:
             if _version(path) == version:
                 raise
@@ -84,26 +100,43 @@ def _version(path: Path) -> tuple[int, int, int]:
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     if not S_ISREG(status.st_mode):
-        raise BadInput(f"{path} is not a file; name a CSV, TSV or JSON Lines file")
+        raise BadInput(f"{path} is not a file; name a CSV, TSV, JSON Lines or .xlsx file")
     if status.st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over {MAX_FILE_BYTES >> 30} GiB; split it into several files")
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _read(path: Path, needed: Collection[str], limit: int | None, quotes: Quotes | None) -> Table:
+def _read(
+    path: Path,
+    needed: Collection[str],
+    limit: int | None,
+    quotes: Quotes | None,
+    sheet: str | None,
+    encoding: str | None,
+    iso_dates: bool,
+) -> Table:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise BadInput(f'{path} is a workbook; save its sheet as "CSV UTF-8"')
+    if sheet is not None:
+        raise BadInput(f"{path} is not a workbook, so it has no sheets; remove the key `sheet`")
+    encoding, marked = legacy_encoding(encoding), has_utf8_mark(path)
+    if encoding and marked:
+        raise BadInput(f"{path} is marked as UTF-8, not {encoding}; remove the key `encoding`")
+    style = Style(byte_order_mark=marked or bool(encoding))
     if suffix in (*jsonlines.SUFFIXES, ".json"):
-        return Table(path, jsonlines.JsonLinesFile(path), limit)
-    file = DelimitedFile(path, needed, quotes)
+        return Table(path, jsonlines.JsonLinesFile(path, encoding), limit, style)
+    file = DelimitedFile(path, needed, quotes, encoding)
+    # Whoever turns a TSV file into a CSV file does not want its tabs.
+    if file.delimiter != NO_DELIMITER and (file.delimiter != "\t" or suffix == ".csv"):
+        style = style._replace(delimiter=file.delimiter)
     try:
-        return Table(path, file, limit)
+        return Table(path, file, limit, style)
     except BrokenQuotes:
         if not file.quotes_in_doubt:
             raise
     file.quoted = False
-    return Table(path, file, limit)
+    return Table(path, file, limit, style)
 
 
 def batches(rows: Iterable[list[str]], most_rows: int, characters: int) -> Iterator[list[list[str]]]:

@@ -2,33 +2,38 @@
 
 import csv
 import os
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
-
-from pydantic import TypeAdapter
+from typing import NamedTuple
 
 from vagusmaker.errors import BadInput
 from vagusmaker.files import output_file, starts_with
 from vagusmaker.tables import jsonlines
+from vagusmaker.tables.cells import FORMULA as FORMULA
+from vagusmaker.tables.cells import Cell as Cell
+from vagusmaker.tables.cells import guarded
 from vagusmaker.tables.columns import unique_names
+from vagusmaker.tables.delimited import DELIMITERS
+from vagusmaker.tables.written import read_written
 
-Cell = str | int | float | None
+SUFFIXES = (".csv", ".tsv", *jsonlines.SUFFIXES)
+# The columns that say how a row's vote went, and so change when an undecided row is decided.
+VOTE_COLUMNS = ("status", "votes_for", "votes_against", "task", "step", "candidates", "reason")
 
-DELIMITERS = {".csv": ",", ".tsv": "\t"}
-# Spreadsheets skip leading space, and some accept the full-width signs too.
-FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
-NUMBER_OR_SIGN = re.compile(r" *[-+][0-9.,]*(?:(?<=[0-9])[eE][-+]?[0-9]+)?%? *")
-PENDING_CELL = ("status", "pending")
-JSON_ROW = TypeAdapter(dict[str, object])
+
+class Style(NamedTuple):
+    """How to write a CSV file so that it opens in a spreadsheet as its input did."""
+
+    delimiter: str = ","
+    byte_order_mark: bool = False
 
 
 def check_output(path: Path, protect: Iterable[Path | None] = ()) -> None:
     """As `check_writable`, for a table."""
-    if path.suffix.lower() not in (*DELIMITERS, *jsonlines.SUFFIXES):
+    if path.suffix.lower() not in SUFFIXES:
         raise BadInput(f"cannot tell the format of {path}; end its name in .csv, .tsv or .jsonl")
     check_writable(path, protect)
 
@@ -49,55 +54,65 @@ def check_writable(path: Path, protect: Iterable[Path | None]) -> None:
 
 
 def write_records(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], protect: Iterable[Path] = ()
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Cell]],
+    protect: Iterable[Path] = (),
+    style: Style = Style(),  # noqa: B008
 ) -> Path | None:
     """Write CSV, TSV or JSON Lines, by the suffix of `path`. On any error, the old file stays as it was.
 
     Returns where the old file was kept, if it had a cell that the new one lacks.
     """
     check_output(path, protect)
-    delimiter = DELIMITERS.get(path.suffix.lower())
-    with (
-        output_file(path, partial(_has_every_cell, delimiter)) as output,
-        output.draft.open("w", encoding="utf-8", newline="") as file,
-    ):
-        if delimiter:
-            writer = csv.writer(file, delimiter=delimiter)
-            writer.writerow(map(_as_text, header))
-            writer.writerows(map(_as_text, row) for row in rows)
+    suffix = path.suffix.lower()
+    with output_file(path, partial(_has_every_cell, suffix)) as output:
+        if suffix in jsonlines.SUFFIXES:
+            _write_json_lines(output.draft, header, rows)
         else:
-            keys = unique_names(header)
-            file.writelines(jsonlines.to_json(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
+            _write_delimited(
+                output.draft, header, rows, style._replace(delimiter="\t") if suffix == ".tsv" else style
+            )
     return output.kept
 
 
-def _as_text(cell: Cell) -> Cell:
-    if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER_OR_SIGN.fullmatch(cell):
-        return "'" + cell
-    return cell
+def _write_json_lines(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    keys = unique_names(header)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(jsonlines.to_json(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
 
 
-def _has_every_cell(delimiter: str | None, new: Path, old: Path) -> bool:
-    """Whether the new table only fills in the old one: its empty cells, its pending rows, or further rows."""
+def _write_delimited(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]], style: Style) -> None:
+    # Whoever reads the file tells its delimiter from the header.
+    in_doubt = not set(DELIMITERS).isdisjoint("".join(header))
+    with path.open("w", encoding="utf-8-sig" if style.byte_order_mark else "utf-8", newline="") as file:
+        writer = partial(csv.writer, file, delimiter=style.delimiter)
+        writer(quoting=csv.QUOTE_ALL if in_doubt else csv.QUOTE_MINIMAL).writerow(map(guarded, header))
+        writer().writerows(map(guarded, row) for row in rows)
+
+
+def _has_every_cell(suffix: str, new: Path, old: Path) -> bool:
+    """Whether the new table only fills in the old one: its empty cells, its open rows, or further rows."""
     try:
-        return starts_with(new, old) or all(
-            new_row.get(column) == cell or cell in ("", None) or (column, cell) == PENDING_CELL
-            for old_row, new_row in zip(
-                _rows(old, delimiter), chain(_rows(new, delimiter), repeat({})), strict=False
-            )
-            for column, cell in old_row.items()
-        )
-    except (ValueError, csv.Error, RecursionError):
+        if starts_with(new, old):
+            return True
+        return all(map(_has_row, chain(_rows(new, suffix), repeat({})), _rows(old, suffix)))
+    except (BadInput, ValueError):
         return False  # it is not a table that VagusMaker wrote
 
 
-def _rows(path: Path, delimiter: str | None) -> Iterator[dict[str, object]]:
+def _has_row(new: dict[str, str], old: dict[str, str]) -> bool:
+    may_change: Sequence[str] = ()
+    if old.get("status") == "pending":
+        may_change = ["status"]
+    elif old.get("status") == "undecided" and new.get("status") in ("confirmed", "resolved"):
+        may_change = VOTE_COLUMNS
+    return all(cell in ("", new.get(column)) or column in may_change for column, cell in old.items())
+
+
+def _rows(path: Path, suffix: str) -> Iterator[dict[str, str]]:
     """Each row's cells by column, the header's too."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        if delimiter:
-            rows = csv.reader(file, delimiter=delimiter, strict=True)
-            columns = unique_names(next(rows, []))
-            for row in chain([columns], rows):
-                yield dict(zip(columns, row, strict=True))
-        else:
-            yield from map(JSON_ROW.validate_json, file)
+    rows = read_written(path, suffix)
+    columns = unique_names(next(rows))
+    for row in chain([columns], rows):
+        yield dict(zip(columns, row, strict=True))
