@@ -2,11 +2,15 @@
 
 import random
 from collections import Counter
+from datetime import date
+from decimal import Decimal
+from zipfile import ZipFile
 
 import pytest
 
 from vagusmaker.errors import BadInput
 from vagusmaker.tables.reader import read_table
+from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import load_task
 
 pytestmark = pytest.mark.slow
@@ -64,3 +68,18 @@ def test_a_fuzzed_task_file_is_refused_or_gives_a_task(save, store, name):
 
     save("in.csv", TABLES["in.csv"])
     fuzz(TASK_FILES[name], read)
+
+
+def test_a_fuzzed_workbook_is_refused_or_read(tmp_path):
+    path = tmp_path / "in.xlsx"
+    write_records(path, ["text", "n", "day"], [["a", Decimal("1.50"), date(2024, 3, 5)], ["b", True, None]])
+    with ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist() if "theme" not in name}
+
+    def read(content):
+        with ZipFile(path, "w") as archive:
+            for name, text in zip(parts, content.split(b"\n\n\n\n"), strict=False):
+                archive.writestr(name, text)
+        assert list(read_table(path, ["text"]))
+
+    fuzz("\n\n\n\n".join(parts.values()), read)

@@ -98,7 +98,7 @@ def test_the_input_and_task_file_are_never_overwritten(make_task, tmp_path):
 def test_an_unwritable_output_is_refused_beforehand(tmp_path):
     (tmp_path / "folder.csv").mkdir()
     for name, message in [
-        ("a.xlsx", "end its name"),
+        ("a.xls", "end its name"),
         ("none/a.csv", "No such"),
         ("folder.csv", "not a file"),
     ]:

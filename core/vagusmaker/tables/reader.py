@@ -14,7 +14,9 @@ from vagusmaker.tables.columns import column_key, find_column
 from vagusmaker.tables.delimited import NO_DELIMITER, BrokenQuotes, DelimitedFile, Quotes
 from vagusmaker.tables.grid import Grid
 from vagusmaker.tables.lines import MAX_COLUMNS, MAX_FILE_BYTES, MAX_ROWS, has_utf8_mark, legacy_encoding
+from vagusmaker.tables.number_formats import plain, shown
 from vagusmaker.tables.writer import Style
+from vagusmaker.tables.written import WORKBOOK_SUFFIXES
 
 # How often a file that changes while it is read is read again.
 TRIES = 3
@@ -78,6 +80,8 @@ def read_table(
     A workbook's cells are the text that its sheet shows. With `iso_dates`, their formats are ignored: dates
     are in ISO 8601, and numbers are plain.
     """
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise BadInput(f"{path} is a kind of workbook that cannot be read; save or export it as .xlsx")
     for _ in range(TRIES):
         version = _version(path)
         try:
@@ -116,8 +120,15 @@ def _read(
     iso_dates: bool,
 ) -> Table:
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise BadInput(f'{path} is a workbook; save its sheet as "CSV UTF-8"')
+    if suffix in WORKBOOK_SUFFIXES:
+        from vagusmaker.tables.workbook import open_workbook  # slow to import
+
+        if encoding is not None:
+            raise BadInput(
+                f"{path} is a workbook, which has no encoding to choose; remove the key `encoding`"
+            )
+        with open_workbook(path, plain if iso_dates else shown) as workbook:
+            return Table(path, workbook.table(sheet, needed), limit, Style(byte_order_mark=True))
     if sheet is not None:
         raise BadInput(f"{path} is not a workbook, so it has no sheets; remove the key `sheet`")
     encoding, marked = legacy_encoding(encoding), has_utf8_mark(path)

@@ -3,6 +3,7 @@
 import csv
 import os
 import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, repeat
@@ -19,7 +20,7 @@ from vagusmaker.tables.columns import unique_names
 from vagusmaker.tables.delimited import DELIMITERS
 from vagusmaker.tables.written import read_written
 
-SUFFIXES = (".csv", ".tsv", *jsonlines.SUFFIXES)
+SUFFIXES = (".csv", ".tsv", ".xlsx", *jsonlines.SUFFIXES)
 # The columns that say how a row's vote went, and so change when an undecided row is decided.
 VOTE_COLUMNS = ("status", "votes_for", "votes_against", "task", "step", "candidates", "reason")
 
@@ -31,11 +32,17 @@ class Style(NamedTuple):
     byte_order_mark: bool = False
 
 
-def check_output(path: Path, protect: Iterable[Path | None] = ()) -> None:
-    """As `check_writable`, for a table."""
+def check_output(
+    path: Path, protect: Iterable[Path | None] = (), rows: Iterable[Sequence[Cell]] = ()
+) -> None:
+    """As `check_writable`, for a table. Pass any `rows` that are known, to learn now if it cannot hold them."""
     if path.suffix.lower() not in SUFFIXES:
-        raise BadInput(f"cannot tell the format of {path}; end its name in .csv, .tsv or .jsonl")
+        raise BadInput(f"cannot tell the format of {path}; end its name in .csv, .tsv, .xlsx or .jsonl")
     check_writable(path, protect)
+    if path.suffix.lower() == ".xlsx":
+        from vagusmaker.tables.workbook_writer import fitted  # slow to import
+
+        deque(fitted(path, rows), maxlen=0)
 
 
 def check_writable(path: Path, protect: Iterable[Path | None]) -> None:
@@ -60,14 +67,18 @@ def write_records(
     protect: Iterable[Path] = (),
     style: Style = Style(),  # noqa: B008
 ) -> Path | None:
-    """Write CSV, TSV or JSON Lines, by the suffix of `path`. On any error, the old file stays as it was.
+    """Write a table in the format of `path`'s suffix. On any error, the old file stays as it was.
 
     Returns where the old file was kept, if it had a cell that the new one lacks.
     """
     check_output(path, protect)
     suffix = path.suffix.lower()
     with output_file(path, partial(_has_every_cell, suffix)) as output:
-        if suffix in jsonlines.SUFFIXES:
+        if suffix == ".xlsx":
+            from vagusmaker.tables.workbook_writer import fitted, write_workbook
+
+            write_workbook(output.draft, header, fitted(path, rows))
+        elif suffix in jsonlines.SUFFIXES:
             _write_json_lines(output.draft, header, rows)
         else:
             _write_delimited(
@@ -94,7 +105,12 @@ def _write_delimited(path: Path, header: Sequence[str], rows: Iterable[Sequence[
 def _has_every_cell(suffix: str, new: Path, old: Path) -> bool:
     """Whether the new table only fills in the old one: its empty cells, its open rows, or further rows."""
     try:
-        if starts_with(new, old):
+        if suffix == ".xlsx":
+            from vagusmaker.tables.workbook_writer import has_same_parts
+
+            if not has_same_parts(new, old):
+                return False
+        elif starts_with(new, old):
             return True
         return all(map(_has_row, chain(_rows(new, suffix), repeat({})), _rows(old, suffix)))
     except (BadInput, ValueError):

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
 from vagusmaker.errors import BadInput
@@ -11,6 +11,9 @@ from vagusmaker.tables import jsonlines
 from vagusmaker.tables.cells import unguarded
 from vagusmaker.tables.delimited import DELIMITERS, NO_DELIMITER
 from vagusmaker.tables.lines import HEADER_ROWS, NotUtf8
+from vagusmaker.tables.number_formats import as_written
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 
 def read_written(path: Path, suffix: str = "") -> Iterator[list[str]]:
@@ -20,7 +23,10 @@ def read_written(path: Path, suffix: str = "") -> Iterator[list[str]]:
     own name does not tell its format, such as the target of a link.
     """
     suffix = suffix or path.suffix.lower()
-    rows = _json_rows(path) if suffix in jsonlines.SUFFIXES else _delimited_rows(path, suffix)
+    if suffix in WORKBOOK_SUFFIXES:
+        rows = _sheet_rows(path)
+    else:
+        rows = _json_rows(path) if suffix in jsonlines.SUFFIXES else _delimited_rows(path, suffix)
     try:
         header = next(rows, [])
         yield header
@@ -32,6 +38,23 @@ def read_written(path: Path, suffix: str = "") -> Iterator[list[str]]:
         raise BadInput(f"{path} is not a valid table ({error}); write it again") from None
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def _sheet_rows(path: Path) -> Iterator[list[str]]:
+    # These are slow to import.
+    from vagusmaker.tables.workbook import open_workbook
+    from vagusmaker.tables.workbook_writer import SHEET_NAME
+
+    with open_workbook(path, as_written) as workbook:
+        blank = 0
+        for _, cells in workbook.records(
+            SHEET_NAME if SHEET_NAME in workbook.visible else workbook.visible[0]
+        ):
+            # A spreadsheet may pad the end with blank rows.
+            if cells:
+                yield from repeat([], blank)
+                yield cells
+            blank = 0 if cells else blank + 1
 
 
 def _json_rows(path: Path) -> Iterator[list[str]]:
