@@ -342,6 +342,21 @@ MUTANTS = [
             "one-voter-counts-twice": ("[voter] == 1", "[voter] != 0"),
         },
     ),
+    # Rulings and samples
+    *_in(
+        "Rulings",
+        "rulings",
+        {
+            "anyone-rules": _unchecked("IAnyManager(home).sponsorOf(taskId) != msg.sender"),
+            "only-the-first-task-is-checked": _dropped(" || taskId != rulings[i - 1].taskId"),
+            "the-open-step-is-ruled-on": ("step >= steps", "step > steps"),
+            "any-ruling-will-do": _unchecked("!Answers.isVotable(answer)"),
+            "rulings-while-unlisted": _unchecked('MANAGER.peripheryOf("rulings") != address(this)'),
+            "a-task-is-sampled-twice": ("taskIds[i] <= taskIds", "taskIds[i] < taskIds"),
+            "the-hash-forgets-earlier-logs": ("abi.encode(logged.hash, entry)", "abi.encode(0, entry)"),
+            "the-first-task-counts-as-earlier": ("taskId < directory", "taskId <= directory"),
+        },
+    ),
     # Access
     *_in("Seating", "manager", {"nobody-admitted": _unchecked("voters.length == 0")}),
     *_in(

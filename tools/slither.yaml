@@ -59,6 +59,29 @@ accepted:
       - ReputationWeightedVoter._flagBallots
       - ReputationWeightedVoter._signers
 
+  - detector: calls-loop
+    reason: >-
+      Each call reads the manager, one of its predecessors or their record. A task that is refused must refuse the
+      whole batch, which only its sender loses.
+    places:
+      - Rulings.announce
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._homeOf
+      - Rulings._sponsored
+      - Rulings._sponsored
+      - Rulings._sponsored
+      - Rulings._sponsored
+
+  - detector: unused-return
+    reason: The call only shows whether the function exists, which tells version 1 from the later ones.
+    places: [Rulings._homeOf]
+
   - detector: uninitialized-local
     reason: A struct in memory starts as zeros, and the next lines set the fields that differ.
     places: [StepRules.play.walk]
@@ -87,6 +110,7 @@ accepted:
       - DirectVoting.directVotes
       - OrdinarySteps._takeBack
       - RedFlagValidator._stepsIn
+      - Rulings._sponsored
       - StepRecord._sealedLeaves
       - StepRecord._sizeOf
       - StepRules.play
@@ -135,7 +159,7 @@ accepted:
     reason: >-
       The audit checks each immutable in the code against a value that it works out for itself, which it cannot do
       for these. Only a reading, a pause, a resume or a shutdown of a task reads one of them, `firstTaskId`.
-    places: [Directory.deployedBlock, Directory.firstTaskId, Directory.predecessor]
+    places: [Directory.deployedBlock, Directory.firstTaskId, Directory.predecessor, Rulings.deployedBlock]
 
   - detector: unimplemented-functions
     reason: A false alarm. The public mapping `Escrow.claimable` implements it, or the manager would not compile.

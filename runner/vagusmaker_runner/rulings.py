@@ -28,7 +28,7 @@ def rulings_contract(session: Session) -> Contract:
 
 
 def add_rulings(session: Session, key: str | None) -> Json:
-    """Deploy and list the contract, unless that is done. If the key is no governor's, `call` is left for one to send."""
+    """Deploy and list it, unless that is done. If the key is no governor's, `call` is left for one to send."""
     deployment, call = _up_to_date(session), None
     with session.home.lock("deploying"):
         if not (contract := _listed(deployment)):
