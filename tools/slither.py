@@ -78,7 +78,10 @@ def compare(findings: list[Finding], triage: list[dict[str, Any]]) -> list[str]:
     accepted = Counter(
         (entry["detector"], place) for entry in triage if entry.get("reason") for place in entry["places"]
     )
-    new, gone = found - accepted, accepted - found
+    unsteady = Counter(
+        (entry["detector"], place) for entry in triage if entry.get("unsteady") for place in entry["places"]
+    )
+    new, gone = found - accepted, accepted - unsteady - found
     return [
         f"{detector} at {place} has no reason:\n{text}\n"
         for detector, place, text in findings

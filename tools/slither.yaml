@@ -1,5 +1,6 @@
 # Why each of Slither's findings is no fault. `uv run python -m tools.slither` fails on a finding that is not here,
-# and on a place that is here but no longer found. A place is listed once for each finding in it.
+# and on a place that is here but no longer found. A place is listed once for each finding in it. Slither reports
+# those marked `unsteady` in only some runs on the same source, so they may be absent.
 
 switched_off:
   naming-convention: It wants immutables in mixed case. They are in capitals, and solhint checks the names.
@@ -134,6 +135,16 @@ accepted:
       - Reputation.addVotes
       - VagalBrake.allowanceOf
       - VagalBrake.requireAllowed
+
+  - detector: timestamp
+    unsteady: true
+    reason: &no-time A false alarm. These compare states and block numbers, which only share a struct with a time.
+    places: [ANSState._max, ANSState.postReading, ANSState.requireAlive, ANSState.requireSafe, ANSState.stateOf]
+
+  - detector: incorrect-equality
+    unsteady: true
+    reason: *no-time
+    places: [ANSState.requireAlive, ANSState.requireAlive, ANSState.requireSafe, ANSState.requireSafe]
 
   - detector: assembly
     reason: >-
