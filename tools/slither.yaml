@@ -138,7 +138,7 @@ accepted:
 
   - detector: timestamp
     unsteady: true
-    reason: &no-time A false alarm. These compare states and block numbers, which only share a struct with a time.
+    reason: &no-time These compare states and block numbers, which only share a struct with a time, or pick the later time.
     places: [ANSState._max, ANSState.postReading, ANSState.requireAlive, ANSState.requireSafe, ANSState.stateOf]
 
   - detector: incorrect-equality

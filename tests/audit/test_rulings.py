@@ -13,7 +13,7 @@ from vagusmaker.chain import rulings as client
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Call, Contract
 from vagusmaker.chain.deployment import NOBODY
-from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.errors import ChainUnavailable, Reverted
 from vagusmaker.chain.events import PeripherySet, WindowSubmitted
 from vagusmaker.chain.logs import LogCursor
 from vagusmaker.chain.rulings import (
@@ -309,3 +309,22 @@ def test_an_endpoint_cannot_hide_the_listing_in_force_or_the_votes_of_another_ta
         drop(proxy, *review.parts.events_of(PeripherySet), *review.second.events_of(WindowSubmitted))
         data, _ = review.audit(review.seen_through(proxy.url, review.first))
     assert "the logs of task 2 do not give the root" in data["checks"]["logs"]["detail"]
+
+
+def test_it_works_on_ganache(ganache_url, tmp_path):
+    review = Review(ganache_url, tmp_path)
+    with closing(review.store):
+        task = review.table()
+        review.list_new()
+        review.rule(agreeing(review.announce([[(1, 0)], [(1, 2)]], 1)))
+        assert review.audit(task)[0]["samples"][0]["accuracy"] == 1
+
+
+def test_off_a_devnet_the_draw_waits_for_a_block(review, monkeypatch):
+    review.announce_only(Population.of(review.population), 2)
+    monkeypatch.setattr(review.chain, "is_devnet", False)
+    monkeypatch.setattr(review.sponsor, "patience", 0)
+    with pytest.raises(ChainUnavailable, match="stopped making blocks"):
+        review.announce(review.population, 2)
+    review.chain.request("evm_mine")
+    assert len(read_samples(review.first, review.parts, review.store)[0].rows) == 2
