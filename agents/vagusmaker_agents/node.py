@@ -74,7 +74,7 @@ class Node:
         # Why the node signs nothing for the task's relay, if it has stopped.
         self.distrust: str | None = None
         self._deadline = self.task.deadline
-        self._seed = hash(int(self.address, 16))
+        self._seed = hash(int(self.address, 16)) + self.kind.seed_salt
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
         self._turn_class = _SharedTurn if self.kind.steps_per_reply > 1 else _Turn

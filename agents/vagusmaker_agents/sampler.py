@@ -3,9 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from vagusmaker.kinds.base import Discard, Kind, Question, read_reply
+from vagusmaker.kinds.base import Discard, Kind, Question, read_reply, steps_of_reply
 from vagusmaker.protocol.window import ABSTAINED
 from vagusmaker_agents.models.base import Model, ModelUnavailable, Reply
 from vagusmaker_agents.models.responses import OLLAMA_ADVICE
@@ -72,6 +73,15 @@ def filter_reply(kind: Kind, question: Question, reply: Reply, max_tokens: int) 
     return read_reply(kind, question, reply.text)
 
 
+def filter_whole_reply(kind: Kind, question: Question, reply: Reply, max_tokens: int) -> bytes:
+    """As `filter_reply`, but a reply that answers any of its steps will do."""
+    *others, last = steps_of_reply(kind, question)
+    for each in others:
+        with suppress(Discard):
+            return filter_reply(kind, each, reply, max_tokens)
+    return filter_reply(kind, last, reply, max_tokens)
+
+
 def sample_seed(seat_seed: int, step: int, attempt: int, round_number: int, tries: int) -> int:
     """A different seed for every seat, round and try, so that a seeded server does not repeat itself."""
     return hash((seat_seed, step, attempt, round_number, tries)) & 0x7FFFFFFF
@@ -103,7 +113,7 @@ class ModelTrial(Sampler):
 
     def judge(self, question: Question, reply: Reply) -> bytes:
         is_filtered = self.need_answer or reply.refused
-        answer = filter_reply(self.kind, question, reply, self.max_tokens) if is_filtered else ABSTAINED
+        answer = filter_whole_reply(self.kind, question, reply, self.max_tokens) if is_filtered else ABSTAINED
         self.reply, self.question = reply.text, question
         return answer
 

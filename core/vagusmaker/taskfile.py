@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -10,8 +11,9 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import BadSetting, Kind
 from vagusmaker.kinds.registry import find_kind, installed_name
+from vagusmaker.kinds.typed import TypedKind
 from vagusmaker.protocol.planning import MAX_K, MAX_LEAD, Plan, plan
-from vagusmaker.protocol.rule import MAX_ROUNDS
+from vagusmaker.protocol.rule import MAX_ROUNDS, MAX_SEATS
 from vagusmaker.textfiles import YamlFile, load_yaml, nearest, quote
 
 LONGEST_STALL = 30 * 24 * 60 * 60
@@ -32,6 +34,8 @@ class TaskSettings(BaseModel, frozen=True, allow_inf_nan=False):
     temperature: float | None = Field(None, ge=0, le=2)
     stall_time: int = Field(300, ge=10, le=LONGEST_STALL)
     relay_share: float = Field(0.05, ge=0, lt=1)
+    panel: int | None = Field(None, ge=1, le=MAX_SEATS)
+    second_look: bool = False
 
 
 COMMON_KEYS = ("kind", *TaskSettings.model_fields)
@@ -52,11 +56,23 @@ class TaskFile:
     def plan(self, voters: int) -> Plan:
         """The confirm rule for a roster of this many seats."""
         chosen = self.settings.model_dump(include={"error_rate", "k", "confidence", "lead", "max_rounds"})
-        return plan(self.kind.steps, voters=voters, independent=self.kind.independent, **chosen)
+        return self._plan(voters=voters, **chosen)
+
+    def panel_plan(self, seats: int) -> Plan:
+        """One round, which must be unanimous."""
+        settings = self.settings.model_dump(include={"error_rate", "confidence"})
+        return self._plan(voters=seats, k=1, lead=seats, max_rounds=1, **settings)
+
+    def _plan(self, **settings: Any) -> Plan:
+        kind = self.kind
+        return plan(kind.steps, independent=kind.independent, fields=kind.steps_per_reply, **settings)
 
 
-def load_task(path: Path, store: Store, limit: int | None = None) -> TaskFile:
-    """Read a task file, and put the data of its first `limit` steps (by default, all) in `store`."""
+def load_task(path: Path, store: Store, limit: int | None = None, table: Path | None = None) -> TaskFile:
+    """Read a task file, and put the data of its first `limit` steps (by default, all) in `store`.
+
+    A JSON Lines `table` takes the place of its input.
+    """
     if limit is not None and limit < 1:
         raise BadInput(f"the limit is {limit}; pass a limit of 1 or more")
     file = load_yaml(path)
@@ -67,6 +83,10 @@ def load_task(path: Path, store: Store, limit: int | None = None) -> TaskFile:
         if kind_class.keys and key not in known:
             raise file.unknown_key((key,), known)
     _require(file, "bounty", "25")
+    if table:
+        if "input" not in kind_class.keys:
+            raise file.error(("kind",), f"a {kind_class.name} task has no input, so it takes no rows")
+        own = {key: own[key] for key in own.keys() - {"sheet", "encoding", "quotes"}} | {"input": str(table)}
     try:
         settings = TaskSettings.model_validate(file.data)
         if limit is None:
@@ -77,6 +97,9 @@ def load_task(path: Path, store: Store, limit: int | None = None) -> TaskFile:
         raise file.explain(error, known) from None
     except BadSetting as error:
         raise file.error((error.key,), str(error), error.containing) from None
+    for key in ("panel", "second_look"):
+        if getattr(settings, key) and not (isinstance(kind, TypedKind) and kind.independent):
+            raise file.error((key,), f"`{key}` is for questions that do not depend on each other; remove it")
     return TaskFile(path, kind, settings)
 
 

@@ -3,12 +3,14 @@ from contextlib import suppress
 
 import pytest
 
+from vagusmaker.answers import pattern
+from vagusmaker.answers.form import AMBIGUOUS
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.documents import Link, put_document, walk
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.kinds.registry import load_kind, put_spec
-from vagusmaker.kinds.rows import Rows, origin, questions
+from vagusmaker.kinds.rows import Rows, origin
 from vagusmaker.protocol.answers import NO_ANSWER, is_votable, to_word
 from vagusmaker_agents.calibration.cases import step_ids
 
@@ -81,7 +83,7 @@ def test_a_choice_becomes_the_choice_as_typed(make_task):
         ("Etc", "etc."),
     ]:
         assert kind.parse(FIRST, reply) == kind.read(FIRST, reply) == answer.encode()
-    for reply in ("", "7", "Yes!", "Yes, it is", "**Yes**", "yes..", "Cafe"):
+    for reply in ("", "7", "Yes!", "Yes, it is", "not Yes", "Cafe"):
         with pytest.raises(Discard, match="malformed"):
             kind.parse(FIRST, reply)
     with pytest.raises(BadInput, match="did you mean 'Yes'"):
@@ -93,7 +95,7 @@ def test_a_pattern_gives_one_normalised_answer(make_task):
     for reply in ("Answer: é", "So\r\nAnswer:  e\u0301 \r\nBye", "Answer: é\nAnswer: é"):
         assert kind.parse(FIRST, reply) == "é".encode()
     for reply, reason in [
-        ("Answer: 1\nAnswer: 2", questions.AMBIGUOUS),
+        ("Answer: 1\nAnswer: 2", AMBIGUOUS),
         ("Answer: ", Discard.MALFORMED),
         ("Answer: a\0", Discard.MALFORMED),
         ("Answer: " + "x" * 4097, Discard.TOO_LONG),
@@ -106,9 +108,9 @@ def test_a_pattern_gives_one_normalised_answer(make_task):
 
 
 def test_a_catastrophic_pattern_times_out(monkeypatch):
-    monkeypatch.setattr(questions, "MATCH_SECONDS", 0.02)
-    with pytest.raises(Discard, match=questions.TOO_SLOW):
-        questions.Pattern("^(a|a)*$").find("a" * 60 + "b")
+    monkeypatch.setattr(pattern, "MATCH_SECONDS", 0.02)
+    with pytest.raises(Discard, match=pattern.TOO_SLOW):
+        pattern.Pattern("^(a|a)*$").find("a" * 60 + "b", "")
 
 
 def test_gold_ids_come_from_the_id_column_or_the_row_number(make_task):

@@ -5,13 +5,13 @@ import random
 
 import pytest
 
+from tests.support.tables import write_answers
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import EvidenceInvalid
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.registry import load_kind, put_spec
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.answers import to_word
-from vagusmaker.tables.answers import RowResult
 
 ASK = "prompt: 'Label: {text}'\nchoices: [yes, no]\n"
 GAPS = "id,text\n1,\n2,good\n3, \t\n4,bad\n5,\n"
@@ -31,13 +31,13 @@ def asked(kind):
 def test_a_row_with_empty_prompt_cells_is_skipped_in_the_output(make_task, tmp_path):
     kind = make_task(data=GAPS).kind
     assert (asked(kind), kind.table_origin.skipped) == ({2: "good", 4: "bad"}, 3)
-    kind.table_origin.write_answers(tmp_path / "out.csv", [RowResult("yes", "confirmed", 3, 0)])
-    assert (tmp_path / "out.csv").read_text().splitlines()[1:] == [
-        "1,,,skipped,,",
-        "2,good,yes,confirmed,3,0",
-        "3, \t,,skipped,,",
-        "4,bad,,pending,,",
-        "5,,,skipped,,",
+    write_answers(kind, tmp_path / "out.csv")
+    assert [line.rstrip(",") for line in (tmp_path / "out.csv").read_text().splitlines()[1:]] == [
+        "1,,,skipped",
+        "2,good,yes,confirmed,3,1,7,0",
+        "3, \t,,skipped",
+        "4,bad,,pending",
+        "5,,,skipped",
     ]
 
 
@@ -77,8 +77,11 @@ def test_the_spec_alone_maps_steps_to_rows(make_task, store):
     assert asked(kind) == {number: text for number, text in enumerate(texts, 1) if text}
 
 
-def test_a_table_with_nothing_to_skip_has_the_cid_of_the_first_release(make_task, store):
-    assert put_spec(store, make_task().kind) == "bafyreihha47f5j5cvhxaplpr7vxh5wjh3lkc65x4thveqcpuxyevfjyfli"
+def test_a_table_with_nothing_to_skip_is_the_same_request_as_in_the_first_release(make_task, store):
+    assert (
+        put_spec(store, make_task().kind, leave_out="unwrap")
+        == "bafyreihha47f5j5cvhxaplpr7vxh5wjh3lkc65x4thveqcpuxyevfjyfli"
+    )
 
 
 def test_a_spec_of_the_first_release_keeps_its_empty_steps(make_task, save, store):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -26,6 +27,14 @@ class Question(NamedTuple):
     previous: bytes = b""
     # On an open-ended task, the digest of the question's CID; otherwise empty.
     digest: bytes = b""
+
+
+class Pass(StrEnum):
+    """The tasks that a job may take, in order."""
+
+    PANEL = "panel"
+    ROSTER = "roster"
+    SECOND_LOOK = "second look"
 
 
 class Chat(NamedTuple):
@@ -103,6 +112,11 @@ class Kind(ABC):
     has_simulated_model: ClassVar[bool] = False
     # The most steps that one reply answers, as it does a row's fields.
     steps_per_reply: int = 1
+    # Which pass of its job this task is, and the tasks that it builds on.
+    job_pass: Pass = Pass.ROSTER
+    earlier_tasks: Sequence[int] = ()
+    # Tasks that differ in this get different seeds for the same step.
+    seed_salt: int = 0
 
     @classmethod
     @abstractmethod
@@ -163,7 +177,8 @@ class Kind(ABC):
 
     def explorer_drawing(self, question: Question) -> dict[str, Any]:
         """What the explorer draws for a step: a `row` of (label, text) pairs, or Hanoi's `pegs`."""
-        return {"row": list(row_cells(self, question.step).items())}
+        field = field_of(self, question.step)
+        return {"row": [*row_cells(self, question.step).items(), *[("Field asked", field)] * bool(field)]}
 
     @classmethod
     def rules(cls) -> Artifact:
@@ -205,6 +220,13 @@ def read_reply(kind: Kind, question: Question, reply: str) -> bytes:
     return answer
 
 
+def steps_of_reply(kind: Kind, question: Question) -> list[Question]:
+    """All that the reply to this question answers."""
+    first = kind.first_step_of_reply(question.step)
+    steps = range(first, min(first + kind.steps_per_reply, kind.steps))
+    return [question._replace(step=step) for step in steps if kind.first_step_of_reply(step) == first]
+
+
 def is_simulated_model(name: str | None) -> bool:
     """Several seats with the same model get names such as "simulated-2"."""
     return (name or "").rstrip("-0123456789") == SIMULATED_MODEL
@@ -213,6 +235,11 @@ def is_simulated_model(name: str | None) -> bool:
 def row_number(kind: Kind, step: int) -> int:
     """A step's position in the task's input, from 1, with skipped rows counted."""
     return kind.table_origin.row_number(step) if kind.table_origin else step + 1
+
+
+def field_of(kind: Kind, step: int) -> str:
+    """The field that a step asks for. Empty if the answer has no fields."""
+    return kind.table_origin.field(step) if kind.table_origin else ""
 
 
 def row_cells(kind: Kind, step: int) -> dict[str, str]:

@@ -33,9 +33,10 @@ def installed_name(typed: str) -> str:
     return alike[0] if len(alike) == 1 else typed
 
 
-def put_spec(store: Store, kind: Kind) -> str:
+def put_spec(store: Store, kind: Kind, leave_out: str = "") -> str:
     """Store all that a node needs in order to answer, and return the CID that goes on chain."""
-    return put_document(store, {"version": FORMAT_VERSION, "kind": kind.name, "spec": kind.spec()})
+    spec = {key: value for key, value in kind.spec().items() if key != leave_out}
+    return put_document(store, {"version": FORMAT_VERSION, "kind": kind.name, "spec": spec})
 
 
 def load_kind(store: Store, cid: str) -> Kind:

@@ -59,10 +59,12 @@ def plan(
     wrong_answers: int = 1,
     dishonest: int = 0,
     absent: int = 0,
+    fields: int = 1,
 ) -> Plan:
     """Plan whichever of `lead` and `max_rounds` is not given. `lead` and `k` are rounded up to four places.
 
     `error_rate` is after red flags. Errors fall evenly on `wrong_answers` answers; over two count as two.
+    An independent row is wrong if any of its `fields` is.
     """
     if confidence is None:
         confidence = ROW_CONFIDENCE if independent else TASK_CONFIDENCE
@@ -84,7 +86,7 @@ def plan(
     if not (independent and max_rounds):
         _check_k(k, error_rate, roster, independent)
 
-    at_stake = 1 if independent else steps
+    at_stake = fields if independent else steps
     allowed_splits = ROW_SPLITS if independent else TASK_SPLITS
     safety = safety_per_lead(roster, error_rate)
     if lead is None:

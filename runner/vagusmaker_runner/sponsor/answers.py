@@ -4,14 +4,16 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import repeat
+from itertools import groupby, repeat
 from typing import BinaryIO
 
+from vagusmaker.answers.form import WHOLE
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import Store
 from vagusmaker.history import decided_steps
-from vagusmaker.kinds.base import Kind, Question, row_number, skipped_rows
+from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.kinds.rows import Rows
 from vagusmaker.kinds.shipped import OpenAnswers, chain_kind
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, is_votable
 from vagusmaker_runner.session import Session
@@ -70,33 +72,37 @@ def read_answers(session: Session, task: Task, view: TaskView) -> Iterator[str |
             "The task's spec is not in this home, so any rows that it skipped have no line here. "
             "To get a line for every row, pass --gateway or --ipfs, or run `vagusmaker task import-evidence`."
         )
-    answers = _answers(task, view, kind)
-    if not (kind and skipped_rows(kind)):
-        return answers
-    rows = row_number(kind, view.step) - 1 if view.step < kind.steps else kind.steps + skipped_rows(kind)
-    return _with_skipped_rows(answers, kind, rows)
+    answers = _answers(task, view)
+    if not isinstance(kind, Rows):
+        return (answer_text(kind, answer) if answer else None for answer in answers)
+    rows = kind.table_origin.row_number(view.step) - 1 if view.step < kind.steps else kind.table_origin.size
+    return _by_row(answers, kind, rows)
 
 
-def _answers(task: Task, view: TaskView, kind: Kind | None) -> Iterator[str | None]:
-    """None for an undecided step. A gap in the logs must not shift the lines that follow it."""
+def _answers(task: Task, view: TaskView) -> Iterator[bytes]:
+    """Empty for an undecided step. A gap in the logs must not shift the lines that follow it."""
     step = 0
     for settlement, count in decided_steps(task, task.events(last=view.block)):
         if settlement.first_step != step or count > len(settlement.steps):
             raise logs_incomplete(task)
-        for result in map(settlement.result, range(count)):
-            yield None if result.status == "undecided" else answer_text(kind, result.answer)
+        yield from (settlement.result(index).answer for index in range(count))
         step += count
     if step != view.step:
         raise logs_incomplete(task)
 
 
-def _with_skipped_rows(answers: Iterable[str | None], kind: Kind, rows: int) -> Iterator[str | None]:
-    """One for each of the table's first `rows` rows."""
-    last = 0
-    for step, answer in enumerate(answers):
-        number = row_number(kind, step)
+def _by_row(answers: Iterable[bytes], kind: Rows, rows: int) -> Iterator[str | None]:
+    """One for each of the table's first `rows` rows. A row's fields come as a JSON object."""
+    origin, last = kind.table_origin, 0
+    for number, steps in groupby(enumerate(answers), lambda each: origin.row_number(each[0])):
+        if number > rows:
+            break
         yield from repeat(None, number - last - 1)
-        yield answer
+        fields = {origin.field(step): answer for step, answer in steps if answer}
+        if fields and kind.form.has_fields:
+            yield kind.form.to_json([fields.get(name, b"") for name in origin.fields])
+        else:
+            yield kind.show(fields[WHOLE]) if fields else None
         last = number
     yield from repeat(None, rows - last)
 

@@ -53,6 +53,8 @@ def create_task(session: Session, request: TaskRequest) -> Json:
     named_token = None if request.token is None else session.token(request.token)
     sponsor = None if session.calldata else session.sender("sponsor", session.key)
     file = load_task(request.file, session.store)
+    if file.settings.panel or file.settings.second_look:
+        session.say("This makes one task, so `panel` and `second_look` have no effect. They are for `run`.")
     seats = len(voters) if request.seats is None else request.seats
     plan = file.plan(seats)
 

@@ -15,11 +15,12 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import Field, StrictStr, TypeAdapter, ValidationError
 
+from vagusmaker.answers.form import WHOLE
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.documents import Link, get_document, put_document
 from vagusmaker.evidence.store import EvidenceInvalid, Store
+from vagusmaker.kinds.base import Pass
 from vagusmaker.kinds.rows.settings import Part, Spec, count_rows
-from vagusmaker.tables.answers import RowResult, write_answers
 from vagusmaker.tables.delimited import AmbiguousQuotes
 from vagusmaker.tables.reader import Table, batches, read_table
 
@@ -35,6 +36,7 @@ _PARTS = TypeAdapter(list[Part])
 
 class TableOrigin:
     """Rows are numbered from 1, skipped ones included. Steps are numbered from 0, and leave those out.
+    A row has a step for each of its fields that is asked.
 
     The spec does not hold the input file. So `path`, `notes` and the methods that read the file are
     available only for a task that was loaded from its task file, or after `with_file`.
@@ -42,8 +44,11 @@ class TableOrigin:
 
     def __init__(self, spec: Spec, store: Store, file: Table | None, notes: Sequence[str]) -> None:
         self._spec = spec
-        self._stored = StoredRows(store, spec.pages, len(spec.columns))
-        self._skipped = SkippedRows(spec.skipped or b"")
+        self._stored = StoredRows(store, spec.pages, len(spec.columns) + (spec.job_pass is Pass.SECOND_LOOK))
+        self._skipped, self._omitted = Skips(spec.skipped or b""), Skips(spec.omitted or b"")
+        self.fields = [name for name, _ in spec.fields] if spec.fields else [WHOLE]
+        self.columns = spec.columns
+        self.steps = count_rows(spec.pages) * len(self.fields) - self._omitted.count
         self._file = file
         self.skipped = self._skipped.count
         self.size = count_rows(spec.pages) + self.skipped
@@ -61,10 +66,26 @@ class TableOrigin:
 
     def cells(self, step: int) -> dict[str, str]:
         """The cells of a step's row that the prompt uses, by column."""
-        return dict(zip(self._spec.columns, self._stored[step], strict=True))
+        return dict(zip(self._spec.columns, self.stored_row(step), strict=False))
+
+    def stored_row(self, step: int) -> list[str]:
+        return self._stored[self._place(step)[0]]
 
     def row_number(self, step: int) -> int:
-        return self._skipped.row_number(step)
+        return self._skipped.number(self._place(step)[0])
+
+    def field(self, step: int) -> str:
+        return self.fields[self._place(step)[1]]
+
+    def first_step_of_row(self, step: int) -> int:
+        row = self._place(step)[0]
+        while step and self._place(step - 1)[0] == row:
+            step -= 1
+        return step
+
+    def _place(self, step: int) -> tuple[int, int]:
+        """The step's row among those that are stored, and its field."""
+        return divmod(self._omitted.number(step) - 1 if self._omitted.count else step, len(self.fields))
 
     def with_file(self, path: Path) -> Self:
         """The same origin with its input read from `path`, which must hold the task's rows."""
@@ -76,29 +97,28 @@ class TableOrigin:
         raise BadInput(f"{path} has changed since the task was made; pass a copy of the original table")
 
     def row_ids(self, id_column: str = "id") -> Iterator[tuple[int | None, str]]:
-        """Each row's step and its id in a gold file: its cell in `id_column`, or else its number."""
+        """Each row's first step and its id in a gold file: its cell in `id_column`, or else its number."""
         position = self.file.position(id_column) if id_column != "id" or self.file.has("id") else None
-        for number, (step, cells) in enumerate(self._rows(), 1):
+        for number, (step, cells) in enumerate(self.rows(), 1):
             yield step, str(number) if position is None else cells[position].strip()
 
-    def write_answers(
-        self, out: Path, results: Iterable[RowResult], protect: Iterable[Path] = ()
-    ) -> Path | None:
-        """Copy the input to `out`, with each step's result beside its row. See `tables.write_answers`."""
-        return write_answers(out, self.file.columns, self._rows(), results, [self.file.path, *protect])
-
-    def _rows(self) -> Iterator[tuple[int | None, list[str]]]:
-        """Each row of the file with its step, or with None if it is skipped."""
-        steps = count()
+    def rows(self) -> Iterator[tuple[int | None, list[str]]]:
+        """Each row of the file with its first step, or with None if it has none."""
+        step = 0
         for number, cells in enumerate(self.file, 1):
             # A blank row is never a step, even if the spec does not list it.
-            yield None if number in self._skipped or not "".join(cells).strip() else next(steps), cells
+            if number in self._skipped or not "".join(cells).strip():
+                yield None, cells
+                continue
+            yield step, cells
+            row = self._place(step)[0]
+            step = next(later for later in count(step + 1) if self._place(later)[0] > row)
 
     def _file_matches(self) -> bool:
         positions = [self.file.position(name) for name in self._spec.columns]
-        asked = ([cells[at].strip() for at in positions] for step, cells in self._rows() if step is not None)
-        steps = range(self.size - self.skipped)
-        return all(next(asked, None) == self._stored[step] for step in steps) and next(asked, None) is None
+        asked = ([cells[at].strip() for at in positions] for step, cells in self.rows() if step is not None)
+        stored = (self._stored[row][: len(positions)] for row in range(self.size - self.skipped))
+        return all(next(asked, None) == cells for cells in stored) and next(asked, None) is None
 
 
 def _readings(source: Path, columns: Sequence[str], limit: int | None) -> Iterator[Table]:
@@ -159,8 +179,8 @@ class _Index:
         return self._parts[index], row - self._starts[index]
 
 
-class SkippedRows:
-    """A bit for each row, set if it is skipped. Row 1 is the lowest bit of the first byte."""
+class Skips:
+    """A bit for each row or field, set if it is skipped. Number 1 is the lowest bit of the first byte."""
 
     def __init__(self, bits: bytes) -> None:
         self.bits = bits
@@ -172,7 +192,8 @@ class SkippedRows:
         index, bit = divmod(number - 1, 8)
         return index < len(self.bits) and bool(self.bits[index] >> bit & 1)
 
-    def row_number(self, step: int) -> int:
+    def number(self, step: int) -> int:
+        """That of the one which has `step` others before it that are not skipped."""
         index = bisect_right(self._steps, step) - 1
         if index == len(self.bits):
             return step + self.count + 1
@@ -181,7 +202,7 @@ class SkippedRows:
 
 
 def mark(bits: bytearray, number: int) -> None:
-    """Set the bit of the row with this number."""
+    """Set the bit with this number."""
     index, bit = divmod(number - 1, 8)
     bits.extend(bytes(max(index + 1 - len(bits), 0)))
     bits[index] |= 1 << bit

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import BadSetting
-from vagusmaker.kinds.rows.origin import SkippedRows, mark
+from vagusmaker.kinds.rows.origin import Skips, mark
 from vagusmaker.kinds.rows.questions import PREVIOUS, braced_names, miswritten, must_be_column
 from vagusmaker.kinds.rows.settings import Settings
 from vagusmaker.tables.columns import UnknownColumn
 from vagusmaker.tables.delimited import AmbiguousQuotes
+from vagusmaker.tables.lines import NotUtf8
 from vagusmaker.tables.reader import Table, read_table
 from vagusmaker.textfiles import quote
 
@@ -45,7 +46,16 @@ def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Tab
     """The input, and those of its columns that the prompt uses."""
     names = braced_names(settings.prompt)
     try:
-        table = read_table(source, list(filter(must_be_column, names)), limit, settings.quotes)
+        table = read_table(
+            source,
+            list(filter(must_be_column, names)),
+            limit,
+            settings.quotes,
+            sheet=settings.sheet,
+            encoding=settings.encoding,
+        )
+    except NotUtf8 as error:
+        raise BadInput(error.with_key) from None
     except UnknownColumn as error:
         hint = "(to keep braces as text, double them)"
         raise BadSetting("prompt", f"{error} {hint}", containing="{" + error.name) from None
@@ -73,7 +83,7 @@ def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Tab
     return table, columns
 
 
-def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tuple[SkippedRows, list[str]]:
+def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tuple[Skips, list[str]]:
     """The rows that are not asked about, and a note on each total or row of units among them."""
     positions = [table.position(name) for name in columns] or range(len(table.columns))
 
@@ -99,7 +109,7 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
             notes.append(f"Row {row} looks like {looks_like}, and is skipped.")
     if found > MOST_NOTES:
         notes.append(f"Other totals that are skipped: {found - MOST_NOTES:,}.")
-    skipped = SkippedRows(bytes(bits))
+    skipped = Skips(bytes(bits))
     if skipped.count == table.size:
         fix = "raise --limit, or use another column" if table.cut_short else "use another column"
         where = f"the first {table.size:,} rows of " * table.cut_short

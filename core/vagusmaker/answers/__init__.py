@@ -1,0 +1,1 @@
+"""What an answer may be, and how a reply becomes one."""
