@@ -1,7 +1,8 @@
 """Serve a small real model on loopback, for tests and benchmarks: `python -m tools.ollama MODEL`.
 
 MODEL is a Hugging Face chat model in the ChatML format, such as HuggingFaceTB/SmolLM2-360M-Instruct. It is
-downloaded and imported once, into the user's cache folder, and served under the same name.
+downloaded and imported once, into the user's cache folder, and served under the same name. A name that ends in
+`:q8_0` is quantised to 8 bits, which runs about twice as fast.
 """
 
 import os
@@ -79,10 +80,18 @@ def _import(model: str, environment: dict[str, str]) -> None:
 
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         wanted = ["model.safetensors", "*config.json", "tokenizer.json", "special_tokens_map.json"]
-        snapshot_download(model, local_dir=folder, allow_patterns=wanted)
+        source, _, quantisation = model.partition(":")
+        snapshot_download(source, local_dir=folder, allow_patterns=wanted)
         modelfile = Path(folder, "Modelfile")
         modelfile.write_text(_MODELFILE)
-        created = _ollama(environment, "create", model, "--file", str(modelfile))
+        created = _ollama(
+            environment,
+            "create",
+            model,
+            "--file",
+            str(modelfile),
+            *["--quantize", quantisation] * bool(quantisation),
+        )
     if created.returncode:
         raise click.ClickException(f"Ollama cannot import {model}: {created.stderr.splitlines()[-1]}")
 
