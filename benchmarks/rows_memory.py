@@ -7,15 +7,19 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import repeat
 from pathlib import Path
+from types import SimpleNamespace
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.rows import Rows
-from vagusmaker.tables.answers import RowResult
+from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import load_task
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.run.decisions import Standard
+from vagusmaker_runner.run.index import QuestionIndex
+from vagusmaker_runner.run.table import TableAnswers
 
 TASK = "kind: rows\ninput: in.csv\nprompt: 'Good or bad? {text}'\nchoices: [good, bad]\nbounty: 1\n"
 
@@ -47,7 +51,11 @@ def measure(rows: int, folder: Path) -> None:
             for step in range(kind.steps):
                 kind.prompt(Question(step, kind.start()))
         with stage("write"):
-            kind.table_origin.write_answers(folder / "out.csv", repeat(RowResult("good", "confirmed", 3, 0)))
+            # Each row is looked up in an empty index, which needs no chain.
+            index = QuestionIndex(SimpleNamespace(home=Home(folder / "home")))
+            answers = TableAnswers(kind, index, Standard(rosters={}, max_tokens={}, lead=1, k=1))
+            records = ([*row.cells, *row.values, *row.result] for row in answers.rows())
+            write_records(folder / "out.csv", answers.header, records)
 
 
 if __name__ == "__main__":

@@ -3,24 +3,26 @@
 Input that cannot work raises `BadInput`, and any other expected failure raises `VagusError`.
 """
 
-from collections.abc import Callable, Coroutine, Sequence
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from vagusmaker.audit import AuditReport, audit_task
-from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.store import Store
+from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_runner.home import PathLike, home_path
+from vagusmaker_runner.home import Home, PathLike, home_path
 from vagusmaker_runner.progress import Progress, Say, no_progress, say_nothing
-from vagusmaker_runner.run.job import RunRequest
-from vagusmaker_runner.run.result import RunResult
+from vagusmaker_runner.review.actions import Review
+from vagusmaker_runner.run.request import RunRequest, keep_rows
+from vagusmaker_runner.run.result import Front, RunResult
 from vagusmaker_runner.run.stages import run_job
 from vagusmaker_runner.session import connect
 from vagusmaker_runner.sponsor import Sponsor
-from vagusmaker_runner.summary import summarize
 from vagusmaker_runner.worker import run_blocking
 
 __all__ = [
@@ -30,8 +32,10 @@ __all__ = [
     "Sponsor",
     "VagusError",
     "VoterSettings",
+    "apply_review",
     "arun",
     "audit",
+    "review",
     "run",
 ]
 
@@ -44,9 +48,12 @@ async def arun(
     voters: Sequence[str | VoterSettings] = (),
     *,
     voters_file: PathLike | None = None,
+    rows: Iterable[Mapping[str, object]] | None = None,
     out: PathLike | None = None,
     limit: int | None = None,
+    fresh: bool = False,
     max_calls: int | None = None,
+    max_cost: Decimal | float | str | None = None,
     home: PathLike | None = None,
     chain: str | None = None,
     rpc: str | None = None,
@@ -57,15 +64,23 @@ async def arun(
 ) -> RunResult:
     """Put a task to its voters, or go on with it, and write the answers to `out`.
 
+    `rows` take the place of the task file's input, and then the answers go to the home unless there is an `out`.
     A pause is a result, not an error. `say` is called with the plan and other notes, from any thread.
     """
+    table = None
+    if rows is not None:
+        table = await asyncio.to_thread(keep_rows, Home(home_path(home)), rows)
+    usual_out = table.with_suffix(".answers.jsonl") if table else f"{Path(task_file).stem}-answers.csv"
     request = RunRequest(
         task_file=Path(task_file),
         voters=voters,
         voters_file=None if voters_file is None else Path(voters_file),
-        out=Path(f"{Path(task_file).stem}-answers.csv" if out is None else out),
+        table=table,
+        out=Path(usual_out if out is None else out),
         limit=limit,
+        fresh=fresh,
         max_calls=max_calls,
+        max_cost=None if max_cost is None else _dollars(max_cost),
         home=home_path(home),
         chain=chain,
         rpc=rpc,
@@ -74,7 +89,7 @@ async def arun(
         say=say,
         progress=progress,
     )
-    return await run_job(request, _summarize)
+    return await run_job(request, _front())
 
 
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
@@ -99,13 +114,46 @@ def audit(
 ) -> AuditReport:
     """Check a task from its chain's logs, and against whatever evidence can be found."""
     with connect(home_path(home), rpc, contract, ipfs=ipfs, gateways=gateways, joined=True) as session:
-        return audit_task(session.task(task), session.store)
+        return audit_task(session.task(task), session.store, deployment=session.deployment)
 
 
-def _summarize(task: Task, store: Store) -> tuple[dict[str, Any], str]:
+def review(
+    task_file: PathLike,
+    out: PathLike,
+    *,
+    sample: int | None = None,
+    home: PathLike | None = None,
+    rpc: str | None = None,
+    ipfs: str | None = None,
+) -> dict[str, Any]:
+    """Write a sheet of a job's undecided rows, and of `sample` confirmed ones."""
+    with connect(home_path(home), rpc, ipfs=ipfs, joined=True) as session:
+        return Review(session, Path(task_file)).write(Path(out), sample)
+
+
+def apply_review(
+    task_file: PathLike,
+    sheet: PathLike,
+    *,
+    home: PathLike | None = None,
+    rpc: str | None = None,
+    ipfs: str | None = None,
+) -> dict[str, Any]:
+    """Record a sheet's answers as rulings."""
+    with connect(home_path(home), rpc, ipfs=ipfs, joined=True) as session:
+        return Review(session, Path(task_file)).apply(Path(sheet))
+
+
+def _dollars(amount: Decimal | float | str) -> Decimal:
+    with suppress(InvalidOperation):
+        if 0 <= (dollars := Decimal(str(amount).strip().removeprefix("$"))) < 10**12:
+            return dollars
+    raise BadInput(f"the most to spend is {quote(amount)}; write it in dollars, such as 2.50")
+
+
+def _front() -> Front:
     # Importing this module must load neither rich, which lays out tables, nor the grader.
     from vagusmaker_cli.demo.hanoi import grader_for
     from vagusmaker_cli.render.audit import summary_text
 
-    data = summarize(task, store, grader_for(task))
-    return data, summary_text(task, data)
+    return Front(grader_for, summary_text)

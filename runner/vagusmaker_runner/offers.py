@@ -8,6 +8,7 @@ from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.offer import Offer
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
+from vagusmaker.kinds.base import Kind
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.protocol.reputation import roster_weights
 from vagusmaker.taskfile import TaskFile
@@ -49,6 +50,12 @@ def make_offer(file: TaskFile, plan: Plan, token: Token, voters: Sequence[str], 
     )
 
 
+def expected_calls(kind: Kind, plan: Plan) -> int:
+    """One call serves all the steps of a reply."""
+    replies = kind.table_origin.size - kind.table_origin.skipped if kind.table_origin else kind.steps
+    return round(plan.votes_per_step * replies)
+
+
 def plan_figures(offer: Offer, plan: Plan) -> Json:
     """The plan, for --json. `pay_per_vote` is what a right vote can expect, in the token's smallest unit."""
     steps = offer.kind.steps
@@ -58,7 +65,7 @@ def plan_figures(offer: Offer, plan: Plan) -> Json:
         "k": plan.k,
         "max_rounds": plan.max_rounds,
         "votes_per_step": plan.votes_per_step,
-        "expected_calls": round(plan.votes_per_step * steps),
+        "expected_calls": expected_calls(offer.kind, plan),
         "pay_per_vote": int(pool / (plan.votes_per_step * (1 - offer.error_rate))),
         "failure_probability": plan.failure_probability,
     }
@@ -99,7 +106,7 @@ def describe_plan(
         if kind.independent
         else "",
         "Risk": f"at most {100 * plan.failure_probability:.2g}% {at_stake}, "
-        f"if {100 * offer.error_rate:.3g}% of votes are wrong",
+        f"if {100 * offer.error_rate:.3g}% of votes are wrong, each independently",
         "Prompts go to": readers,
         "Data is kept": "in Kubo, which may share it with anyone" if ipfs else "in this home",
         "Answers go to": "a devnet on this machine"
@@ -108,7 +115,9 @@ def describe_plan(
     }
     lines = [aligned({name: value for name, value in rows.items() if value})]
     lines += kind.table_origin.notes if kind.table_origin else ()
-    lines.append("That risk assumes independent errors. Voting cannot catch a mistake that the models share.")
+    lines.append(
+        "That risk is no promise: it assumes independent errors. Voting cannot catch a mistake that the models share."
+    )
     if not plan.survives_one_liar:
         lines.append("With these settings, one dishonest voter could push the task over its planned risk.")
     if not plan.keeps_seats:

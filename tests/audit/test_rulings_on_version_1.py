@@ -59,3 +59,12 @@ def test_a_key_that_is_no_governors_deploys_once_and_leaves_the_listing_to_one(o
     assert rulings_contract(session).address == added["rulings"]
     assert add_rulings(session, "sponsor") == added | {"call": None}
     assert old.chain.head() == head
+
+
+def test_the_commands_add_the_contract_and_show_the_rulings_on_an_old_task(old):  # noqa: F811
+    assert "The governor must send" in old.run("deploy", "--rulings", "--key", "sponsor").stdout
+    assert old.json("deploy", "--rulings")["call"] is None
+    session = old.session()
+    record_rulings(rulings_contract(session), session.sender("sponsor"), {(TABLE, 0): b"other"})
+    assert old.json("audit", TABLE)["rulings"]["steps"] == 1
+    assert "The sponsor ruled other" in old.run("audit", TABLE, "--step", 0).stdout

@@ -12,7 +12,7 @@ from tests.support.model_server import ModelServer
 from tests.support.waits import PATIENCE
 from vagusmaker_cli import api
 from vagusmaker_runner.devnet import Devnet
-from vagusmaker_runner.run.work import ResultsCopy
+from vagusmaker_runner.run.index import Follower
 
 
 def kill(pid):
@@ -70,11 +70,11 @@ def test_the_output_is_for_the_table_as_it_was_read(run, tmp_path):
 def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows, monkeypatch):
     home, killing = tmp_path / "home", threading.Lock()
 
-    copied, catch_up = threading.Event(), ResultsCopy.catch_up
+    copied, catch_up = threading.Event(), Follower.catch_up
 
     def note_copy(copy):
         catch_up(copy)
-        if list(copy):
+        if copy.steps:
             copied.set()
 
     def script(request):
@@ -85,7 +85,7 @@ def test_a_chain_that_dies_leaves_what_had_settled(tmp_path, small_windows, monk
                     kill(pid)
         return parity(request)
 
-    monkeypatch.setattr(ResultsCopy, "catch_up", note_copy)
+    monkeypatch.setattr(Follower, "catch_up", note_copy)
     with ModelServer(script) as server, pytest.raises(api.VagusError, match="devnet has stopped"):
         api.run(
             write_task(tmp_path, rows=44), voters(server), home=home, chain="anvil", out=tmp_path / "out.csv"

@@ -56,12 +56,12 @@ def test_max_calls_counts_across_restarts_and_a_finished_task_costs_nothing(run,
     assert again.out.read_bytes() == done.out.read_bytes()
 
 
-def test_another_input_prompt_rule_or_model_is_a_new_task(run, tmp_path):
+def test_another_input_prompt_stricter_rule_or_model_is_a_new_task(run, tmp_path):
     task = write_task(tmp_path, rows=1)
     changes = [
         ("rows.csv", "0,", "4,"),
         ("task.yaml", "Row {n}", "Row {n}?"),
-        ("task.yaml", "kind:", "k: 2\nkind:"),
+        ("task.yaml", "kind:", "lead: 5\nkind:"),
     ]
     with ModelServer(parity) as server, ModelServer(parity) as other:
         tasks = [run(task, voters(server, "a")).task]

@@ -186,7 +186,7 @@ def test_the_api_prints_nothing_and_audits(session, anvil_url, tmp_path):
     [
         (parity, {"out": "rows.csv"}, "would overwrite"),
         (parity, {"out": "no/such.csv"}, "cannot write"),
-        (parity, {"out": "answers.xlsx"}, "end its name in"),
+        (parity, {"out": "answers.xls"}, "end its name in"),
         (parity, {"voters": []}, "no voter is named"),
         (parity, {"ipfs": "http://127.0.0.1:{port}"}, "--publish"),
         (parity, {"max_calls": 2}, "--max-calls"),
@@ -261,7 +261,7 @@ def test_a_table_can_be_tried_with_simulated_voters(command, tmp_path):
     assert "by simulated voters" in result.stdout
     assert column(tmp_path / "out.csv", "answer") == ["odd", "odd", "even", "odd"]
 
-    assert "has finished already" in command(*words).stderr
+    assert "decided already" in command(*words).stderr
 
     (tmp_path / "gold.csv").write_text("id,answer\n1,odd\n")
     assert command(*words, "--limit", 1).returncode == 0

@@ -12,6 +12,7 @@ from vagusmaker_cli.options import FILE, SessionOptions, gateway_option, on_chai
 from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
+    from vagusmaker.chain.deployment import Deployment
     from vagusmaker.chain.task import Task
     from vagusmaker.evidence.store import Store
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 @click.command("audit")
 @click.argument("task_id", metavar="TASK", type=int)
 @click.option("--step", type=int, metavar="N", help="Show this step in full. Steps count from 0.")
+@click.option(
+    "--answers", type=FILE, metavar="FILE", help="Also check this output of the task's job against the chain."
+)
 @click.option("--export", type=click.Choice(["votes", "payments", "events"]), help="Write these to --out.")
 @click.option("--out", "path", type=FILE, metavar="FILE", help="A .csv or .jsonl file.")
 @click.option("--ipfs", metavar="API", help="A Kubo node to fetch missing evidence from.")
@@ -29,17 +33,21 @@ def command(
     out: Output,
     task_id: int,
     step: int | None,
+    answers: Path | None,
     export: str | None,
     path: Path | None,
 ) -> None:
     """Check a task from the chain's logs, or show one step in full.
 
+    The tasks that it builds on are checked with it.
     With --contract and --rpc it needs no keys, and writes nothing to the home.
     """
     if (export is None) != (path is None):
         raise BadInput("--export and --out go together, as in --export votes --out votes.csv")
     if export and step is not None:
         raise BadInput("--step shows one step, and --export writes them all; pass only one of them")
+    if answers and step is not None:
+        raise BadInput("--step shows one step, and --answers checks them all; pass only one of them")
     if options.rpc is None and not (options.home.exists() and any(options.home.iterdir())):
         raise BadInput(
             f"the home {options.home} is empty, so it knows no chain; pass --rpc URL and --contract ADDRESS"
@@ -61,20 +69,28 @@ def command(
     ):
         task = session.task(task_id)
         if step is None:
-            _audit(task, store, out, export, path)
+            _audit(task, session.deployment, store, out, answers, export, path)
         else:
-            _show_step(task, store, out, step)
+            _show_step(task, session.deployment, store, out, step)
 
 
-def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: Path | None) -> None:
+def _audit(
+    task: "Task",
+    deployment: "Deployment",
+    store: "Store",
+    out: Output,
+    answers: Path | None,
+    export: str | None,
+    path: Path | None,
+) -> None:
     from vagusmaker.audit import Finding, Verdict
     from vagusmaker.audit.exports import EXPORTS, Row, audited_events
     from vagusmaker.tables.writer import write_records
     from vagusmaker_cli.demo.hanoi import grader_for
     from vagusmaker_cli.render.audit import describe, summary_text
-    from vagusmaker_runner.summary import summarize
+    from vagusmaker_runner.job_summary import audit_job
 
-    data = summarize(task, store, grader_for(task))
+    data = audit_job(task, deployment, store, grader_for(task), answers)
     text = summary_text(task, data)
     failed = [name for name, check in data["checks"].items() if check["status"] == Verdict.FAILED]
     # Logs that fail the audit are not exported. Bad evidence does not put the logs in doubt.
@@ -91,6 +107,10 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
         data |= {"export": {"what": export, "file": str(path), "rows": rows}, "kept": kept and str(kept)}
         text += f"\n\nWrote {rows:,} rows of {export} to {path}.{kept_note(kept)}"
     out.result(data, text)
+    if answers and (fault := data["answers"]["fault"]):
+        raise VagusError(
+            f"the audit did not pass: {fault}. If there are newer rulings, run the job again first"
+        )
     if not data["audit_ok"]:
         lacking = [name for name, check in data["checks"].items() if check["status"] != Verdict.PASSED]
         name = (failed or lacking)[0]
@@ -99,11 +119,11 @@ def _audit(task: "Task", store: "Store", out: Output, export: str | None, path: 
         raise VagusError(f"the audit did not pass: {name} {finding.status}, {describe(finding)}{unwritten}")
 
 
-def _show_step(task: "Task", store: "Store", out: Output, step: int) -> None:
+def _show_step(task: "Task", deployment: "Deployment", store: "Store", out: Output, step: int) -> None:
     from vagusmaker.audit.step import explain_step
     from vagusmaker_cli.render.audit import step_text
 
-    detail = explain_step(task, store, step)
+    detail = explain_step(task, store, step, deployment=deployment)
     out.result({"contract": task.deployment.manager.address} | asdict(detail), step_text(detail))
     if detail.proof and not detail.proof["accepted"]:
         raise VagusError(f"the contract refuses the proof of step {step}; audit the whole task to see why")

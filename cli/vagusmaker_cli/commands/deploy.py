@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from vagusmaker.errors import BadInput
 from vagusmaker_cli.options import SessionOptions, common, key_option, rpc_option
 from vagusmaker_cli.output import Output
 from vagusmaker_runner.text import aligned
@@ -21,6 +22,7 @@ from vagusmaker_runner.text import aligned
     metavar="ADDRESS",
     help="The deployment that this one succeeds.  [default: the home's, if it is of an earlier version]",
 )
+@click.option("--rulings", is_flag=True, help="Only add the contract that `review` needs to the deployment.")
 @key_option
 @rpc_option
 @common
@@ -31,6 +33,7 @@ def command(
     contract: str | None,
     key: str | None,
     token: str | None,
+    rulings: bool,
     **roles: str | None,
 ) -> None:
     """Deploy the contracts.
@@ -41,9 +44,18 @@ def command(
     A successor numbers its tasks on from its predecessor's, and its address reaches those too. It keeps the
     token and, on a devnet, the roles' holders.
     """
+    from vagusmaker_runner.rulings import add_rulings
     from vagusmaker_runner.sponsor.deploy import deploy
 
-    with SessionOptions(home, out, rpc, contract, key=key).connect(joined=False) as session:
-        done = deploy(session, token, roles)
-    names = ("contract", "predecessor", "token", "governor", "guardian", "oracle")
-    out.result(done, aligned({name.title(): done[name] for name in names if done[name]}))
+    if rulings and (token or any(roles.values())):
+        raise BadInput(
+            "--rulings adds one contract to a deployment, so it takes no token or role; leave those out"
+        )
+    with SessionOptions(home, out, rpc, contract, key=key).connect(joined=rulings) as session:
+        done = add_rulings(session, key) if rulings else deploy(session, token, roles)
+    names = ("contract", "predecessor", "token", "governor", "guardian", "oracle", "rulings")
+    text = aligned({name.title(): done[name] for name in names if done.get(name)})
+    if call := done.get("call"):
+        text += "\n\nIt is not listed yet, because the key is not a governor's. The governor must send this call:\n"
+        text += aligned({"To": call["to"], "Data": call["data"]})
+    out.result(done, text)

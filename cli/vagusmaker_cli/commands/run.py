@@ -24,9 +24,17 @@ from vagusmaker_cli.output import Output, progress_bar
     "--out",
     "answers",
     metavar="FILE",
-    help="Where the answers go: .csv, .tsv or .jsonl.  [default: TASK-answers.csv]",
+    help="Where the answers go: .csv, .tsv, .xlsx or .jsonl.  [default: TASK-answers.csv]",
 )
 @click.option("--limit", metavar="ROWS", type=click.IntRange(min=1), help="Use only the first rows.")
+@click.option(
+    "--fresh", is_flag=True, help="Ask everything again, and reuse nothing that was decided before."
+)
+@click.option(
+    "--max-cost",
+    metavar="DOLLARS",
+    help="Stop before the calls cost more, at the voters' prices. Counted across restarts.",
+)
 @chain_option
 @rpc_option
 @ipfs_option
@@ -40,7 +48,7 @@ def command(
     """Put your own task to your own models, and write the audited answers.
 
     It prints the plan and tries each voter before funding the task. Run the same command again to go on
-    with a task that was interrupted or paused, or to write out a finished one without asking any model.
+    with a job that was interrupted or paused. After an edit, it asks only what is new.
     """
     if gold and (voters or options["voters_file"]):
         raise BadInput("--simulate brings its own voters; leave out --voter and --voters")

@@ -25,7 +25,7 @@ def _heading(task: Task, data: Json) -> str:
     show, gas, steps = partial(amount, task.token), data["gas_used"], data["steps"]
     lines = {
         "Steps": _figures(
-            f"{steps:,} of {task.terms.steps:,}",
+            f"{steps:,} of {data.get('job_steps', task.terms.steps):,}",
             "wrong_steps" in data and f"{data['wrong_steps']:,} wrong",
             data["undecided"] and f"{data['undecided']:,} undecided",
             data["resolved"] and f"{data['resolved']:,} resolved by a person",
@@ -53,6 +53,11 @@ def _heading(task: Task, data: Json) -> str:
     }
     state = "" if data["state"] == "SAFE" else f", in {data['state']}"
     title = f"Task {task.id} at {data['contract']}: {data['status']}{state}"
+    if len(tasks := data.get("tasks", ())) > 1:
+        covers = "The totals and the audit cover" if "job_steps" in data else "The audit covers"
+        title += f"\n{covers} all of its job's tasks: {_runs(set(tasks))}."
+    if others := set(data.get("doubtful_tasks", ())) - {task.id}:
+        title += f"\nSome steps confirmed only because turns were missing. To see them, audit task {_runs(others)}."
     return "\n".join([title, *(f"  {label:<10} {one_line(text)}" for label, text in lines.items() if text)])
 
 
@@ -134,7 +139,8 @@ def _voters(task: Task, data: Json) -> str:
 def _checks(data: Json) -> str:
     findings = {Check(name): Finding(**fields) for name, fields in data["checks"].items()}
     verdicts = {finding.status for finding in findings.values()}
-    if Verdict.FAILED in verdicts:
+    answers = data.get("answers", {})
+    if Verdict.FAILED in verdicts or answers.get("fault"):
         verdict = "FAILED"
     elif not data["audit_ok"]:
         verdict = "incomplete"
@@ -144,6 +150,11 @@ def _checks(data: Json) -> str:
         )
     width = max(map(len, verdicts))
     lines = [f"  {check:<10} {each.status:<{width}}  {describe(each)}" for check, each in findings.items()]
+    if answers:
+        detail = answers["fault"] or f"all {answers['rows']:,} rows of {answers['file']} match the chain"
+        lines.append(
+            f"  {'answers':<10} {'failed' if answers['fault'] else 'passed':<{width}}  {one_line(detail)}"
+        )
     if findings[Check.EVIDENCE].status is Verdict.UNAVAILABLE:
         lines.append("To fetch the evidence that this home lacks, pass --gateway URL or --ipfs API.")
     return "\n".join([f"Audit at block {data['block']:,}: {verdict}", *lines])

@@ -40,6 +40,8 @@ class Offer:
     planned_seats: int = 1
     # Whether a seat may switch the task to direct votes when the relay falls silent.
     seats_may_go_direct: bool = False
+    # Whether reputation must not count, as it must not where a vote has to be unanimous.
+    unweighted: bool = False
 
     @property
     def min_seats(self) -> int:
@@ -53,7 +55,7 @@ class Offer:
         Weights would then decide such a step, and a seat weighs less just for having been slow or away.
         """
         others = max(self.planned_seats, len(self.voters)) - 1
-        return ONE < self.rule.k <= others * ONE < self.rule.k + ONE
+        return self.unweighted or ONE < self.rule.k <= others * ONE < self.rule.k + ONE
 
     def __post_init__(self) -> None:
         token, steps = self.token, self.kind.steps

@@ -1,74 +1,33 @@
-"""What the user asked `run` to do, and finding or funding the task that does it."""
+"""A job's passes, and finding or funding the task that does each."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Status, Task
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.kinds.base import Question
+from vagusmaker.kinds.base import Kind, Pass, Question
 from vagusmaker.kinds.registry import put_spec
-from vagusmaker.tables.writer import check_output
-from vagusmaker.taskfile import LONGEST_STALL, TaskFile, load_task
+from vagusmaker.protocol.planning import Plan
+from vagusmaker.taskfile import LONGEST_STALL
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.reply_store import ReplyStore
-from vagusmaker_agents.models.voters import VoterSettings, read_roster
-from vagusmaker_runner.home import Home
-from vagusmaker_runner.offers import describe_plan, make_offer, require_publish
-from vagusmaker_runner.progress import Progress, Say
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_runner.offers import make_offer
+from vagusmaker_runner.run.decisions import Standard
+from vagusmaker_runner.run.index import QuestionIndex
+from vagusmaker_runner.run.plan import describe_job
+from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.roster import addresses_for
 from vagusmaker_runner.run.voter_checks import try_voters
 from vagusmaker_runner.run_index import RunIndex
-from vagusmaker_runner.session import Session, connect
 from vagusmaker_runner.signals import uninterrupted
 from vagusmaker_runner.worker import Worker
-
-
-@dataclass(frozen=True)
-class RunRequest:
-    task_file: Path
-    voters: Sequence[str | VoterSettings]
-    voters_file: Path | None
-    out: Path
-    limit: int | None
-    max_calls: int | None
-    home: Path
-    chain: str | None
-    rpc: str | None
-    ipfs: str | None
-    publish: bool
-    say: Say
-    progress: Progress
-
-    def open(self, resources: ExitStack) -> tuple[Session, TaskFile, list[VoterSettings]]:
-        """Faults in the user's files are reported before a chain is installed or started."""
-        home = Home(self.home)
-        home.create()
-        store = resources.enter_context(closing(EmbeddedStore(home.evidence)))
-        file = load_task(self.task_file, store, self.limit)
-        roster = read_roster(self.voters, self.voters_file, file.settings)
-        file.plan(len(roster))
-        check_output(self.out, [*file.inputs, self.voters_file])
-
-        session = resources.enter_context(
-            connect(home.path, self.rpc, chain=self.chain, ipfs=self.ipfs, say=self.say)
-        )
-        if not session.chain.is_devnet:
-            raise BadInput(
-                f"`run` works only on a development chain, and {session.chain.label} is not one; "
-                "leave out --rpc, or use `vagusmaker task create`"
-            )
-        require_publish(session.chain, self.ipfs, self.publish)
-        if self.ipfs:  # only now may the rows go to Kubo
-            file = load_task(self.task_file, session.store, self.limit)
-        if not session.has_deployment:
-            session.deploy_if_needed()
-        return session, file, roster
 
 
 def as_stored(voter: VoterSettings, address: str) -> VoterSettings:
@@ -82,112 +41,219 @@ def _answer_settings(voter: VoterSettings) -> tuple[str | float, ...]:
     return voter.model, voter.temperature, voter.max_tokens, *([extras] if extras != "{}" else [])
 
 
+def _in_seat_order(voters: Sequence[VoterSettings]) -> list[VoterSettings]:
+    """So that the order in which voters are named does not matter."""
+    return sorted(voters, key=lambda voter: (_answer_settings(voter), voter.url))
+
+
+def _name(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Seating:
+    """Who votes in one pass and under what rule, and the home's notes of its task."""
+
+    voters: list[VoterSettings]
+    plan: Plan
+    # A server may come back from an outage at another URL. But one name can also mean different models at two
+    # URLs, so finished answers are reused only for the same URLs.
+    at_any_url: RunIndex
+    at_these_urls: RunIndex
+    replies_file: Path
+
+    @property
+    def models(self) -> list[tuple[str, int]]:
+        """For each voter: what makes it the same voter in another run, and its limit on tokens."""
+        same = {"model", "url", "temperature", "reasoning_effort", "extra"}
+        return sorted((voter.model_dump_json(include=same), voter.max_tokens) for voter in self.voters)
+
+
 class Job:
     """Its constructor and plain methods block, so they run in the worker."""
 
     def __init__(self, request: RunRequest, worker: Worker) -> None:
-        self.request = request
-        self.worker = worker
-        self.say = request.say
-        self.session, self.file, roster = request.open(worker.resources)
-        # Sorted, so that the order in which voters are named does not matter.
-        self.roster = sorted(roster, key=lambda voter: (_answer_settings(voter), voter.url))
-        self._plan = self.file.plan(len(roster))
-        self.voters_were_tried = False
+        self.request, self.worker, self.say = request, worker, request.say
+        self.session, self.file, named = request.open(worker.resources)
+        session, file, settings = self.session, self.file, self.file.settings
+        self.roster, plan = _in_seat_order(named), file.plan(len(named))
+        # The voters that have been tried, by name, each with the time-out that suits it.
+        self.tried: dict[str, VoterSettings] = {}
 
-        session = self.session
-        offer = make_offer(self.file, self._plan, session.token(), [], session.account("relay").address)
-        if "stall_time" not in self.file.settings.model_fields_set:
+        offer = make_offer(file, plan, session.token(), [], session.account("relay").address)
+        if "stall_time" not in settings.model_fields_set:
             # Here a dead voter shows in its own failed request, so a stall clock could only stop a slow one.
             offer = replace(offer, stall_time=LONGEST_STALL)
         self._offer = offer
 
         terms = [offer.bounty, offer.error_rate, offer.relay_share, offer.max_undecided, offer.stall_time]
-        spec = [put_spec(session.store, offer.kind), offer.kind.rules().runtime.hex(), bool(request.ipfs)]
-        identity = ["run", spec, offer.rule[:3], terms, list(map(_answer_settings, self.roster))]
-        # A server may come back from an outage at another URL. But one name can also mean different models
-        # at two URLs, so finished answers are reused only for the same URLs.
-        self._at_any_url = worker.resources.enter_context(RunIndex(session, identity))
-        self._at_these_urls = RunIndex(session, [identity, [voter.url for voter in self.roster]])
-        name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
-        self.replies_file = session.home.path / "runs" / f"{name}.sqlite"
-        self._trial_calls_file = session.home.path / "calls" / f"{name}.json"
+        # How replies are read is no part of what was asked for.
+        spec = put_spec(session.store, file.kind, leave_out="unwrap")
+        asked = [spec, file.kind.rules().runtime.hex(), bool(request.ipfs)]
+        identity = ["run", asked, offer.rule[:3], terms, list(map(_answer_settings, self.roster))]
+        self.passes: dict[Pass, Seating] = {}
+        if settings.panel:
+            panel = _in_seat_order(named[: settings.panel])
+            request_of_panel = [identity, Pass.PANEL, list(map(_answer_settings, panel))]
+            self.passes[Pass.PANEL] = self._seating(request_of_panel, panel, file.panel_plan(len(panel)))
+        self.passes[Pass.ROSTER] = self._seating(identity, self.roster, plan)
+        if settings.second_look:
+            self.passes[Pass.SECOND_LOOK] = self._seating([identity, Pass.SECOND_LOOK], self.roster, plan)
+        worker.resources.enter_context(self.passes[Pass.ROSTER].at_any_url)
 
-    def earlier_task(self) -> Task | None:
-        """The task that the same request finished, or left unfinished."""
-        task = self._at_these_urls.latest()
-        if task and task.view().status in (Status.COMPLETED, Status.FAILED):
-            self.say(f"Task {task.id} has finished already, so no model is asked.")
-        elif task := self._at_any_url.find():
-            self.say(f"Continuing task {task.id} from step {task.view().step:,}.")
-            self._at_these_urls.note(task)
+        self._calls_file = session.home.path / "calls" / f"{_name(identity)}.json"
+        self.budget = CallBudget(self._calls_file, request.max_calls, request.max_cost)
+        self.budget.set_prices(self.roster)
+        # Holds {"since": the standard's} from the first call until the job is done.
+        self._under_way = f"runs/{_name(identity)}-under-way"
+        self.standard = Standard(
+            rosters={name: _name([same for same, _ in each.models]) for name, each in self.passes.items()},
+            max_tokens={name: [limit for _, limit in each.models] for name, each in self.passes.items()},
+            lead=plan.rule.lead,
+            k=plan.rule.k,
+            since=self._fresh_since() if request.fresh else 0,
+        )
+        self.index = worker.resources.enter_context(closing(QuestionIndex(session)))
+        # The tasks that this command has put to voters, and those that it may yet go on with.
+        self.worked_on: set[int] = set()
+        self.unfinished: dict[Pass, Task] = {}
+        for name in self.passes:
+            self._find_tasks(name)
+
+    def finished_task(self) -> Task | None:
+        """The whole roster's task, if the same request finished it."""
+        task = self.passes[Pass.ROSTER].at_these_urls.latest()
+        is_finished = task and task.view().status in (Status.COMPLETED, Status.FAILED)
+        return task if task and is_finished and task.id >= self.standard.since else None
+
+    def go_on_with(self, name: Pass) -> Task:
+        task = self.unfinished.pop(name)
+        self.say(f"Continuing task {task.id} from step {task.view().step:,}.")
+        self.passes[name].at_these_urls.note(task)
+        self._begin(counts_afresh=False)
         return task
 
-    async def new_task(self, replies: ReplyStore) -> Task:
-        """Show the plan, try each voter, and fund the task."""
-        run, kind = self.worker.run, self.file.kind
+    async def new_task(self, kind: Kind, first: Question, is_proven: bool = False, by_panel: int = 0) -> Task:
+        """Before the first task, show the plan and try each voter on `first`.
+
+        `is_proven` says that the voters have given answers of this form before, and `by_panel` on how many steps
+        the panel spared this pass.
+        """
+        run, seating = self.worker.run, self.passes[kind.job_pass]
         await run(self.session.deploy_if_needed)
-        addresses = await run(self._take_over_lost_task)
-        if not addresses:
-            addresses = await run(addresses_for, self.session.home, self.roster)
-            if await run(self._at_any_url.latest):  # that task has ended, so this one asks afresh
-                for address, voter in zip(addresses, self.roster, strict=True):
-                    replies.forget(as_stored(voter, address))
-        self._offer = replace(self._offer, voters=addresses)
-        await run(self._show_plan)
+        offer = self._offer_for(kind, await run(self._seats_for, seating), by_panel)
+        if self.tried:
+            self.say(f"Next pass, the {kind.job_pass}.")
+        else:
+            plans = {name: (each.plan, each.voters) for name, each in self.passes.items()}
+            self.say(await run(describe_job, self.session.deployment, offer, plans, first, self.request.ipfs))
+        if untried := [voter for voter in self.roster if voter.name not in self.tried]:
+            self.say("Trying each voter.")
+            try:
+                tried = await try_voters(untried, kind, first, self.budget, self.say, not is_proven)
+            except ModelUnavailable as error:
+                raise BadInput(f"{error} (nothing was funded)") from None
+            self.tried |= {voter.name: voter for voter in tried}
+        return await run(self._fund, offer)
 
-        self.say("Trying each voter.")
-        budget = CallBudget(self._trial_calls_file, self.request.max_calls)
-        try:
-            first = Question(0, kind.start())
-            self.roster = await try_voters(self.roster, kind, first, budget, self.say, need_answer=True)
-        except ModelUnavailable as error:
-            raise BadInput(f"{error} (nothing was funded)") from None
-        self.voters_were_tried = True
-        return await run(self._fund)
-
-    def note_if_ended(self, task: Task) -> None:
-        noted = self._at_any_url.noted()
-        if noted and noted.created == task.created_hash and task.view().status.ended:
+    def note_if_ended(self, name: Pass, task: Task) -> None:
+        note = self.passes[name].at_any_url
+        if (noted := note.noted()) and noted.created == task.created_hash and task.view().status.ended:
             # Leave out its seats. If the devnet loses it, voters at other URLs must not reuse its replies.
-            self._at_any_url.note(task)
+            note.note(task)
 
-    def _take_over_lost_task(self) -> list[str]:
-        """The seats of an unfinished task that the devnet has lost, if there is one. Its replies go with them."""
-        lost, here = self._at_any_url.noted(), self._at_these_urls.noted()
-        if (
-            not lost
-            or self._at_any_url.latest()
-            or not (lost.voters or (here and here.created == lost.created))
-        ):
-            return []
-        self.say(
-            f"The chain no longer has task {lost.task}, so a new task takes its place. "
-            "The replies that were paid for are used again, and their calls still count."
+    def note_done(self) -> None:
+        self.session.home.write_json(self._under_way, None)
+
+    def index_task(self, name: Pass, task: Task) -> int:
+        standard = self.standard
+        return self.index.add(task, name, standard.rosters[name], standard.max_tokens[name], standard.since)
+
+    def _seating(self, request: object, voters: list[VoterSettings], plan: Plan) -> Seating:
+        notes = (
+            RunIndex(self.session, request),
+            RunIndex(self.session, [request, [voter.url for voter in voters]]),
         )
-        with suppress(FileNotFoundError):
-            self.calls_file(lost.task, lost.created).replace(self._trial_calls_file)
-        return list(lost.voters)
+        return Seating(voters, plan, *notes, self.session.home.path / "runs" / f"{_name(request)}.sqlite")
 
-    def _show_plan(self) -> None:
-        self.say(
-            describe_plan(self.session.deployment, self._offer, self._plan, self.request.ipfs, self.roster)
+    def _fresh_since(self) -> int:
+        """A fresh start that was interrupted goes on where it stopped."""
+        following: int = self.session.deployment.manager.read("taskCount") + 1
+        since = (self.session.home.read_json(self._under_way) or {}).get("since")
+        return min(since or following, following)
+
+    def _find_tasks(self, name: Pass) -> None:
+        """Make sure that the index has the tasks of the same request, and those that they build on."""
+        seating = self.passes[name]
+        if noted := seating.at_any_url.noted():
+            with suppress(FileNotFoundError):  # where release 0.1.0 kept the count
+                self._calls_file.with_stem(f"{noted.task}-{noted.created[2:18]}").replace(self._calls_file)
+        unfinished = seating.at_any_url.find()
+        task = unfinished or seating.at_these_urls.latest()
+        if not task or task.id < self.standard.since:
+            return
+        if not unfinished and task.view().status not in (Status.COMPLETED, Status.FAILED):
+            self.index.withdraw(task)
+            return
+        if unfinished:
+            self.unfinished[name] = task
+        for earlier in map(self.session.task, task.kind(self.session.store).earlier_tasks):
+            if (earlier_pass := earlier.kind(self.session.store).job_pass) in self.passes:
+                self.index_task(earlier_pass, earlier)
+        self.index_task(name, task)
+
+    def _begin(self, counts_afresh: bool) -> None:
+        home, since = self.session.home, self.standard.since
+        under_way = home.read_json(self._under_way)
+        if counts_afresh and (under_way is None or since > under_way["since"]):
+            self._calls_file.unlink(missing_ok=True)
+        home.write_json(self._under_way, {"since": since or (under_way or {}).get("since", 0)})
+
+    def _seats_for(self, seating: Seating) -> list[str]:
+        """Those of an unfinished task that the devnet has lost, whose replies go with them, or else the voters' own."""
+        lost, here, ended = (
+            seating.at_any_url.noted(),
+            seating.at_these_urls.noted(),
+            seating.at_any_url.latest(),
         )
-        for voter in self.roster:
-            if voter.temperature == 0:
-                self.say(
-                    f"At temperature 0, {voter.name} gives the same answer in every round, "
-                    "so the real risk is higher than the plan says."
-                )
+        is_lost = lost and not ended and (lost.voters or (here and here.created == lost.created))
+        if lost and is_lost and lost.task >= self.standard.since:
+            self.say(
+                f"The chain no longer has task {lost.task}, so a new task takes its place. "
+                "The replies that were paid for are used again, and their calls still count."
+            )
+            self._begin(counts_afresh=False)
+            return list(lost.voters) or addresses_for(self.session.home, seating.voters)
+        self._begin(counts_afresh=True)
+        addresses = addresses_for(self.session.home, seating.voters)
+        if lost:  # that task is over, so this one asks afresh
+            with closing(ReplyStore(seating.replies_file)) as replies:
+                for address, voter in zip(addresses, seating.voters, strict=True):
+                    replies.forget(as_stored(voter, address))
+        return addresses
 
-    def _fund(self) -> Task:
+    def _offer_for(self, kind: Kind, addresses: list[str], by_panel: int) -> Offer:
+        """Each step of the job has an equal part of the bounty, which its passes share by their seats."""
+        whole, seating = self._offer, self.passes[kind.job_pass]
+        seats = sum(len(each.voters) for each in self.passes.values())
+        bounty = whole.bounty * kind.steps * len(addresses) // (self.file.kind.steps * seats)
+        # After a panel, the hard questions are left, and they may have all the job's undecided steps.
+        harder = 1 + by_panel / kind.steps
+        return replace(
+            whole,
+            kind=kind,
+            rule=seating.plan.rule,
+            voters=addresses,
+            bounty=max(bounty, kind.steps),
+            max_undecided=min(whole.max_undecided * harder, 1) if kind.job_pass is Pass.ROSTER else 1,
+            unweighted=kind.job_pass is Pass.PANEL or kind.open_ended,
+        )
+
+    def _fund(self, offer: Offer) -> Task:
+        seating = self.passes[offer.kind.job_pass]
         with uninterrupted():  # Ctrl-C must not come between the payment and the note of it
-            task = self.session.create_task(self.session.sender("sponsor"), self._offer)
-            self._at_any_url.note(task, voters=self._offer.voters)
-            self._at_these_urls.note(task)
-            self._trial_calls_file.replace(self.calls_file(task.id, task.created_hash))
+            task = self.session.create_task(self.session.sender("sponsor"), offer)
+            seating.at_any_url.note(task, voters=offer.voters)
+            seating.at_these_urls.note(task)
         self.say(f"Task {task.id} is funded.")
         return task
-
-    def calls_file(self, task_id: int, created_hash: str) -> Path:
-        return self._trial_calls_file.with_stem(f"{task_id}-{created_hash[2:18]}")

@@ -1,39 +1,50 @@
-"""Why a run stopped or left steps undecided, and what a person can do about it."""
+"""How a run ended, why it stopped or left steps undecided, and what a person can do about it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from vagusmaker.audit.answers import AnswersCheck
 from vagusmaker.chain.deployment import SYSTEM
-from vagusmaker.chain.task import Safety, Status, Task, TaskView
-from vagusmaker.evidence.bundles import get_columns
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
-from vagusmaker.history import History, Settlement, decided_steps
-from vagusmaker.kinds.base import row_number, skipped_rows
-from vagusmaker.protocol.answers import NO_ANSWER
+from vagusmaker.chain.task import Safety, Status, Task
+from vagusmaker.kinds.base import row_number
+from vagusmaker.kinds.rows import Rows
+from vagusmaker.kinds.typed import TypedKind
+from vagusmaker.outcomes import outcomes
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
-from vagusmaker.protocol.window import StepVotes
+from vagusmaker_agents.models.prices import dollars
 from vagusmaker_agents.sampler import SERVER_ADVICE
 from vagusmaker_oracle.survey import SafetyRecord
+from vagusmaker_runner import Json
+from vagusmaker_runner.job_summary import job_summary
+from vagusmaker_runner.review.accuracy import measured_accuracy
+from vagusmaker_runner.run.answers import ROWS_SHOWN, Answers, Census
+from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.run.output import Output
 from vagusmaker_runner.run.work import Work
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.safety.status import find_cause
+from vagusmaker_runner.summary import Grade, summarize
 from vagusmaker_runner.text import one_line
 
 RunOutcome = Literal["done", "paused", "failed"]
-# Audits a task, and returns its summary as data and as text.
-Summarize = Callable[[Task, Store], tuple[dict[str, Any], str]]
-ROWS_SHOWN = 10
-EXAMPLE_CHARACTERS = 200
+Ending = tuple[RunOutcome, str | None, list[str]]
+
+
+class Front(NamedTuple):
+    """What the runner needs from its caller in order to report: the demo's grader, and the text of a summary."""
+
+    grader_for: Callable[[Task], Grade | None]
+    summary_text: Callable[[Task, Json], str]
 
 
 @dataclass(frozen=True)
 class RunResult:
+    # The job's latest task.
     task: int
     outcome: RunOutcome
     # Why it is not done, and the commands that must come before running it again.
@@ -45,57 +56,103 @@ class RunResult:
     # All that --json prints, and what is printed without it.
     data: dict[str, Any]
     text: str
+    _output: Output = field(repr=False, compare=False)
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """The output, with each answer as a value of its type."""
+        return self._output.dicts()
 
 
-def report(work: Work, summarize: Summarize) -> RunResult:
-    session, request, task, kind = work.job.session, work.job.request, work.task, work.job.file.kind
-    out, calls = request.out, work.budget.used
+def report(
+    job: Job, answers: Answers, output: Output, stopped: Work | None, reused: int, front: Front
+) -> RunResult:
+    session, request, kind, census = job.session, job.request, answers.kind, output.census
     # Other commands need these flags in order to find the task's evidence.
     flags = ["--ipfs", request.ipfs] if request.ipfs else []
-    (summary, text), view = summarize(task, session.store), task.view()
-    outcome, reason, commands = _why_it_stopped(work, view, flags)
-    undecided, allowed = summary["undecided"], task.terms.max_undecided / ONE
-    excess = None
-    if undecided > allowed * view.step:
-        excess = f"{undecided / view.step:.1%} of the rows are undecided, and max_undecided is {allowed:.1%}"
-    if outcome == "done" and excess and _beyond_chance(task, undecided):
-        outcome, reason = "failed", f"{excess}; reword the prompt, change the voters, or lower `k`"
+    tasks = [session.task(number) for number in sorted(census.tasks | job.worked_on)]
+    task = stopped.task if stopped else tasks[-1]
+    decided = census.steps.total() - census.steps["pending"]
+    undecided = census.steps["undecided"]
+    summary = job_summary(
+        [
+            summarize(each, session.store, front.grader_for(each), deployment=session.deployment)
+            for each in tasks
+        ],
+        task.id,
+    )
+    summary |= {"steps": decided, "undecided": undecided, "resolved": census.steps["resolved"]}
+    if isinstance(kind, Rows):
+        summary["answers"] = AnswersCheck(task, session.store, session.deployment).summary(request.out)
+    fault = summary.get("answers", {}).get("fault")
+    summary["audit_ok"] &= not fault
+
+    outcome, reason, commands = _why_it_stopped(stopped, flags) if stopped else ("done", None, [])
+    allowed, excess = job.file.settings.max_undecided, None
+    if undecided > allowed * decided:
+        what = "fields" if kind.steps_per_reply > 1 else "rows"
+        excess = f"{undecided / decided:.1%} of the {what} are undecided, and max_undecided is {allowed:.1%}"
+    if outcome == "done" and excess and _beyond_chance(decided, undecided, allowed):
+        outcome = "failed"
+        reason = f"{excess}; reword the prompt, change the voters, or lower `k` and pass --fresh"
         commands = [session.command("task", "report", task.id, *flags)]
     if not summary["audit_ok"]:
-        outcome, reason, commands = "failed", "the audit failed", [session.command("audit", task.id, *flags)]
+        outcome, reason = "failed", f"the audit failed{f': {fault}' if fault else ''}"
+        commands = [session.command("audit", task.id, *["--answers", request.out] * bool(fault), *flags)]
+    if stopped:
+        _count_split(stopped, census)
 
-    causes = UndecidedSteps(work) if undecided or view.status is Status.SPLIT else None
-    notes = causes.lines() if causes else []
-    if skipped := skipped_rows(kind):
-        notes.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
-    if excess:
-        notes.append(f"{excess}.")
-    lines = [text, "", *notes, f"{calls:,} model calls so far. The answers are in {out}."]
+    accuracy = measured_accuracy(answers, summary["samples"])
+    calls, usage = job.budget.used, job.budget.usage()
+    lines = [front.summary_text(task, summary | {"job_steps": kind.steps}), "", *_undecided_notes(census)]
+    if skipped := census.rows["skipped"]:
+        lines.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
+    lines += [f"{excess}."] * bool(excess)
+    if isinstance(kind, TypedKind) and kind.independent:
+        lines += _review_notes(job, census, reused, accuracy)
+    lines += [*_cost_notes(job), f"{calls:,} model calls so far. The answers are in {request.out}."]
     if outcome == "paused":
         first = "Run these commands, and then the same `run` command again:"
         lines += ["", first if commands else "Run the same command again to go on."]
     elif commands:
         lines += ["", "To see why:"]
     lines += [f"  {command}" for command in commands]
+
+    costs = [each.cost for each in usage.values() if each.cost is not None]
     data = summary | {
         "outcome": outcome,
         "reason": reason,
         "next": commands,
-        "out": str(out),
-        "kept": work.kept and str(work.kept),
-        "calls": calls,
+        "out": str(request.out),
+        "kept": output.kept and str(output.kept),
+        "rows": dict(census.rows),
+        "reused": reused,
         "skipped": skipped,
-        "unusable": list(map(asdict, causes.unusable.values())) if causes else [],
+        "calls": calls,
+        "tokens": {part: sum(getattr(each, part) for each in usage.values()) for part in ("prompt", "reply")},
+        "cost": float(sum(costs)) if costs else None,
+        "usage": {
+            name: {
+                key: each if isinstance(each, int | None) else float(each)
+                for key, each in used._asdict().items()
+            }
+            for name, used in usage.items()
+        },
+        "accuracy": accuracy and accuracy["accuracy"],
+        "accuracy_interval": accuracy and accuracy["accuracy_interval"],
+        "unusable": [
+            each.example._asdict() | {"count": each.count, "first_rows": each.first_rows}
+            for each in census.unusable.values()
+        ],
     }
-    return RunResult(task.id, outcome, reason, commands, out, calls, data, "\n".join(lines))
+    return RunResult(task.id, outcome, reason, commands, request.out, calls, data, "\n".join(lines), output)
 
 
-def _why_it_stopped(work: Work, view: TaskView, flags: list[str]) -> tuple[RunOutcome, str | None, list[str]]:
+def _why_it_stopped(work: Work, flags: list[str]) -> Ending:
     session, task, names = work.job.session, work.task, work.names
+    view = task.view()
     show = session.command("task", "show", task.id, *flags)
     where = f"task {task.id} stopped at step {view.step:,} of {task.terms.steps:,}"
-    if view.status is Status.COMPLETED:
-        return "done", None, []
     if view.status is Status.FAILED:
         return "failed", f"{where}, without reaching its goal; raise `lead`, or use better models", [show]
     if view.status.ended or view.safety is Safety.SHUTDOWN:
@@ -120,97 +177,69 @@ def _why_it_stopped(work: Work, view: TaskView, flags: list[str]) -> tuple[RunOu
     return "paused", " ".join([f"{where}.", *causes]), [show, *resume]
 
 
-def _beyond_chance(task: Task, undecided: int) -> bool:
-    """Whether no row has an answer, or the oracle would have paused the task had it not ended first."""
-    terms = task.terms
-    tone = Tone(Expected(terms.steps, terms.error_rate, terms.max_undecided), undecided=undecided)
-    return undecided == terms.steps or reading(tone, 0, 0, terms.stall_time, split=False).vti >= DANGER
+def _beyond_chance(steps: int, undecided: int, allowed: float) -> bool:
+    """Whether no step has an answer, or the oracle would have paused one task that had them all."""
+    tone = Tone(Expected(steps, 0, round(allowed * ONE)), undecided=undecided)
+    return undecided == steps or reading(tone, 0, 0, 1, split=False).vti >= DANGER
 
 
-@dataclass
-class Unusable:
-    """The rows whose replies were most often discarded for one reason, and one such reply."""
-
-    reason: str
-    voter: str
-    example: str
-    count: int = 0
-    first_rows: list[int] = field(default_factory=list)
+def _count_split(work: Work, census: Census) -> None:
+    """The split step of a sequential task is the last of its window, and is not decided."""
+    history, store = work.follower.history, work.job.session.store
+    if (latest := history.latest) and history.split_step is not None:
+        for outcome in outcomes(work.task.id, latest, range(len(latest.steps))[-1:], work.kind, store):
+            census.add_undecided(row_number(work.kind, outcome.step), outcome)
 
 
-class UndecidedSteps:
-    """Undecided steps move no reputation, so nothing on chain singles out their cause."""
+def _undecided_notes(census: Census) -> Iterator[str]:
+    for each in census.unusable.values():
+        reason, voter, example = each.example
+        rows = ", ".join(map(str, each.first_rows))
+        more = f" and {each.count - ROWS_SHOWN:,} more" if each.count > ROWS_SHOWN else ""
+        yield f"Too few usable replies for row{'s' * (each.count > 1)} {rows}{more}: {one_line(reason)}."
+        yield f"  For example, from {voter}: {example!r}"
+        if cure := SERVER_ADVICE.get(reason):
+            yield f"  To get answers, {cure}. Then run a table of only those rows with --fresh, and this one again."
+    if census.turns:
+        shares = ", ".join(f"{name} {census.apart[name] / turns:.0%}" for name, turns in census.turns.items())
+        yield f"How often each voter disagreed with the most common answer on undecided rows: {shares}."
 
-    def __init__(self, work: Work) -> None:
-        task, self._names = work.task, work.names
-        self._kind, self._store = work.job.file.kind, work.job.session.store
-        self.unusable: dict[str, Unusable] = {}
-        # Each voter's turns in the steps that had rival answers, and those not for the most frequent one.
-        self._turns: Counter[str] = Counter()
-        self._apart: Counter[str] = Counter()
-        history = History(task)
-        for settlement, count in decided_steps(task, history=history):
-            self._read(settlement, range(count))
-        # The split step of a sequential task is the last of its window, and is not decided.
-        if (latest := history.latest) and latest.first_step + len(latest.steps) > history.step:
-            self._read(latest, range(len(latest.steps) - 1, len(latest.steps)))
 
-    def lines(self) -> list[str]:
-        lines = []
-        for each in self.unusable.values():
-            rows = ", ".join(map(str, each.first_rows))
-            more = f" and {each.count - ROWS_SHOWN:,} more" if each.count > ROWS_SHOWN else ""
-            lines += [
-                f"Too few usable replies for row{'s' * (each.count > 1)} {rows}{more}: {one_line(each.reason)}.",
-                f"  For example, from {each.voter}: {each.example!r}",
-            ]
-            if cure := SERVER_ADVICE.get(each.reason):
-                lines.append(f"  To get answers, {cure}. Then run those rows as a new task.")
-        if self._turns:
-            shares = ", ".join(
-                f"{name} {self._apart[name] / turns:.0%}" for name, turns in self._turns.items()
+def _review_notes(job: Job, census: Census, reused: int, accuracy: Json | None) -> Iterator[str]:
+    task_file = job.request.task_file
+    counts = ", ".join(
+        f"{count:,} {status.replace('_', ' ')}" for status, count in sorted(census.rows.items())
+    )
+    yield f"Rows: {counts}." + f" {reused:,} of them were decided earlier." * bool(reused)
+    review = ("review", task_file, "--out", f"{task_file.stem}-review.xlsx")
+    if census.steps["undecided"]:
+        yield f"To decide the undecided rows yourself:\n  {job.session.command(*review)}"
+    if accuracy:
+        low, high = accuracy["accuracy_interval"]
+        yield (
+            f"Accuracy, measured on a sample of {accuracy['size']:,}: {accuracy['accuracy']:.1%} of what the "
+            f"voters confirmed is right (95% interval: {low:.1%} to {high:.1%})."
+        )
+    elif census.steps["confirmed"] + census.steps["second_look"]:
+        yield (
+            "Accuracy is unmeasured: models share mistakes, so a confirmed answer can be wrong. To measure it, "
+            f"answer a random sample:\n  {job.session.command(*review, '--sample', 100)}"
+        )
+
+
+def _cost_notes(job: Job) -> Iterator[str]:
+    usage = job.budget.usage()
+    if not any(each.prompt or each.reply or each.cost is not None for each in usage.values()):
+        return
+    yield "Tokens, by the servers' own counts:"
+    for name, each in usage.items():
+        line = f"  {name}: {each.calls:,} calls, {each.prompt:,} prompt and {each.reply:,} reply tokens"
+        line += "" if each.cost is None else f", {dollars(each.cost)}"
+        if each.uncounted:
+            line += f". Counts are missing for {each.uncounted:,} calls"
+            line += (
+                f", which may have cost {dollars(each.estimated_cost)} more" if each.estimated_cost else ""
             )
-            lines.append(
-                f"How often each voter disagreed with the most common answer on undecided rows: {shares}."
-            )
-        return lines
-
-    def _read(self, settlement: Settlement, indexes: range) -> None:
-        unanswered = set()
-        for index in indexes:
-            step = settlement.steps[index]
-            if step.answer != NO_ANSWER:
-                continue
-            result = settlement.result(index)
-            missing = step.rounds * len(settlement.signers) - result.votes_for - result.votes_against
-            if missing > result.votes_against:
-                unanswered.add(result.step)
-            else:
-                self._count_dissent(settlement, step)
-        if unanswered:
-            self._read_discards(settlement, unanswered)
-
-    def _count_dissent(self, settlement: Settlement, step: StepVotes) -> None:
-        [(most, _)] = Counter(turn for _, _, turn in step.dissents if turn).most_common(1)
-        agreeing = Counter(seat for _, seat, turn in step.dissents if turn == most)
-        for seat in settlement.signers:
-            if name := self._names.get(settlement.voters[seat] or ""):
-                self._turns[name] += step.rounds
-                self._apart[name] += step.rounds - agreeing[seat]
-
-    def _read_discards(self, settlement: Settlement, steps: set[int]) -> None:
-        reasons: dict[int, Counter[str]] = defaultdict(Counter)
-        examples: dict[str, Unusable] = {}
-        for ballot in settlement.ballots:
-            with suppress(EvidenceUnavailable, EvidenceInvalid):  # the audit reports these
-                bundle = get_columns(self._store, from_digest(ballot.proof))
-                for step, _, text, reason in bundle.samples():
-                    if reason and step in steps:
-                        reasons[step][reason] += 1
-                        examples.setdefault(reason, Unusable(reason, bundle.model, text[:EXAMPLE_CHARACTERS]))
-        for step in sorted(reasons):
-            [(reason, _)] = reasons[step].most_common(1)
-            group = self.unusable.setdefault(reason, examples[reason])
-            group.count += 1
-            if group.count <= ROWS_SHOWN:
-                group.first_rows.append(row_number(self._kind, step))
+        yield line
+    if costs := [each.cost for each in usage.values() if each.cost is not None]:
+        yield f"  In all: {dollars(sum(costs[1:], costs[0]))}"

@@ -1,20 +1,57 @@
-"""A run from start to end: find or fund the task, put it to the voters, write the output, and audit it."""
+"""A run from start to end: put what is open to the voters, write the output, and audit it."""
 
-from contextlib import closing
+from contextlib import suppress
 
-from vagusmaker_agents.models.reply_store import ReplyStore
-from vagusmaker_runner.run.job import Job, RunRequest
-from vagusmaker_runner.run.result import RunResult, Summarize, report
-from vagusmaker_runner.run.work import Work
+from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.files import kept_note
+from vagusmaker.kinds.rows import Rows
+from vagusmaker.taskfile import TaskFile
+from vagusmaker_runner.run.answers import Answers
+from vagusmaker_runner.run.decisions import Standard
+from vagusmaker_runner.run.index import QuestionIndex
+from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.run.output import Output
+from vagusmaker_runner.run.request import RunRequest
+from vagusmaker_runner.run.result import Front, RunResult, report
+from vagusmaker_runner.run.steps import StepAnswers, work_on_steps
+from vagusmaker_runner.run.table import TableAnswers, work_on_table
 from vagusmaker_runner.worker import Worker
 
 
-async def run_job(request: RunRequest, summarize: Summarize) -> RunResult:
+async def run_job(request: RunRequest, front: Front) -> RunResult:
+    """The output is written however the work ends, once it has begun."""
     async with Worker() as worker:
         job = await worker.run(Job, request, worker)
-        with closing(ReplyStore(job.replies_file)) as replies:
-            earlier = await worker.run(job.earlier_task)
-            work = Work(job, earlier or await job.new_task(replies), replies)
-            await work.run()
-        await worker.run(job.note_if_ended, work.task)
-        return await worker.run(report, work, summarize)
+        answers: Answers
+        if isinstance(kind := job.file.kind, Rows):
+            answers = table = TableAnswers(kind, job.index, job.standard)
+            working = work_on_table(job, table)
+        else:
+            answers = steps = StepAnswers(job)
+            working = work_on_steps(job, steps)
+        try:
+            stopped, reused = await working
+        except BaseException:
+            with suppress(VagusError):  # the first failure is the one to report
+                if job.worked_on:
+                    kept = (await worker.run(Output, job, answers)).kept
+                    job.say(
+                        f"The answers so far are in {request.out}. Run the same command again to go on."
+                        + kept_note(kept)
+                    )
+            raise
+        output = await worker.run(Output, job, answers)
+        if not stopped:
+            await worker.run(job.note_done)
+        if output.kept:
+            job.say(kept_note(output.kept).strip())
+        return await worker.run(report, job, answers, output, stopped, reused, front)
+
+
+def answers_to_review(file: TaskFile, index: QuestionIndex, standard: Standard) -> Answers:
+    if isinstance(file.kind, Rows) and file.kind.independent:
+        return TableAnswers(file.kind, index, standard)
+    raise BadInput(
+        f"each step of {file.path} builds on the one before, so it stops at a step that the voters cannot decide; "
+        "decide that with `vagusmaker task resolve`"
+    )

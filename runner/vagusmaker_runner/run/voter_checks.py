@@ -7,20 +7,22 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
-from vagusmaker.kinds.base import Discard, Kind, Question, row_number
+from vagusmaker.kinds.base import Discard, Kind, Question, field_of, read_reply, row_number, steps_of_reply
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.voters import VoterSettings
-from vagusmaker_agents.sampler import ModelTrial, discard_advice, filter_reply, try_model
+from vagusmaker_agents.sampler import ModelTrial, discard_advice, filter_whole_reply, try_model
 from vagusmaker_runner.progress import Say
+from vagusmaker_runner.text import one_line
 
 # A voter none of whose replies can be used would leave every step undecided.
 MOST_REPLIES = 8
 # Long enough to load a model from disk and run it on a CPU.
 TRIAL_SECONDS = 900
 BACKOFF_SECONDS = (1,)
+SHOWN_CHARACTERS = 200
 # How many times longer than in its trial a reply may take.
 SLACK = 4
 # For a voter whose concurrency is found. Its time-out also grows with the server's replies.
@@ -59,10 +61,39 @@ async def try_voters(
             replies = "its only reply" if len(discards) == 1 else f"{len(discards)} replies"
             raise BadInput(f"voter {voter.name} gave no answer in {replies} {why}")
         say(f"Discarded {len(discards)} of the replies of {voter.name} {why}.")
+    for voter, trial in zip(roster, trials, strict=True):
+        if (
+            trial.question
+            and trial.reply is not None
+            and (taken := _taken(kind, trial.question, trial.reply))
+        ):
+            row = row_number(kind, trial.question.step)
+            say(
+                one_line(
+                    f"{voter.name} replied {_short(trial.reply)} to row {row:,}, which was read as {taken}."
+                )
+            )
     failures = [trial.failure for trial in trials if trial.failure]
     if failures and not may_spare(len(failures)):
         raise failures[0]
     return _with_timeouts(roster, [trial.seconds or 0 for trial in trials])
+
+
+def _taken(kind: Kind, question: Question, reply: str) -> str:
+    """What each step of a reply takes from it. Empty if none takes anything."""
+    parts, has_answer = [], False
+    for each in steps_of_reply(kind, question):
+        try:
+            part, has_answer = _short(kind.show(read_reply(kind, each, reply))), True
+        except Discard as discard:
+            part = f"nothing ({discard.reason})"
+        parts.append(f"{name}: {part}" if (name := field_of(kind, each.step)) else part)
+    return ", ".join(parts) if has_answer else ""
+
+
+def _short(text: str) -> str:
+    """The end of a long reply is where its answer is."""
+    return repr(text if len(text) <= SHOWN_CHARACTERS else f"...{text[-SHOWN_CHARACTERS:]}")
 
 
 async def _try(
@@ -116,7 +147,7 @@ class DiscardWatch:
             return None
         reason = None
         try:
-            filter_reply(self._kind, question, reply, voter.max_tokens)
+            filter_whole_reply(self._kind, question, reply, voter.max_tokens)
         except Discard as discard:
             reason = discard.reason
         steps = self._recent.setdefault(voter.name, {})

@@ -1,27 +1,14 @@
-"""Putting a funded task to its voters until it ends or cannot go on, and writing out what they decided."""
+"""Putting a funded task to its voters until it ends or cannot go on."""
 
 import asyncio
-import tempfile
-import threading
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
-from pathlib import Path
-from typing import IO
-
-import msgpack
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from contextlib import closing
+from functools import cache, partial
 
 from vagusmaker.chain.sender import Sender
-from vagusmaker.chain.task import Task
-from vagusmaker.errors import VagusError
-from vagusmaker.files import kept_note
-from vagusmaker.history import History, StepResult, decided_steps, results
-from vagusmaker.kinds.base import Question
-from vagusmaker.tables.answers import RowResult
-from vagusmaker.tables.writer import write_records
-from vagusmaker.taskfile import TaskFile
+from vagusmaker.chain.task import Status, Task
+from vagusmaker.kinds.base import Pass, Prompt, Question
 from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
@@ -29,6 +16,7 @@ from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.local_network import LocalNetwork, Seat, Stop
 from vagusmaker_runner.progress import OnPulse, Pulse, Say
+from vagusmaker_runner.run.index import Follower
 from vagusmaker_runner.run.job import Job, as_stored
 from vagusmaker_runner.run.roster import can_decide, first_senders, restore_roster
 from vagusmaker_runner.run.voter_checks import DiscardWatch, try_voters
@@ -37,41 +25,6 @@ OnReply = Callable[[VoterSettings, Question, Reply], None]
 
 # How long a voter that is down is left alone before one request tries it again.
 RETRY_SECONDS = 5
-
-
-class ResultsCopy:
-    """A task's decided steps, copied to disk as they settle, so that there is an output even if the chain dies."""
-
-    def __init__(self, task: Task, file: IO[bytes]) -> None:
-        self._task = task
-        self._history, self._cursor = History(task), task.cursor()
-        self._file = file
-        self._lock = threading.Lock()
-
-    def catch_up(self) -> None:
-        with self._lock:
-            for settlement, count in decided_steps(self._task, self._cursor.poll(), self._history):
-                self._file.writelines(msgpack.packb(settlement.result(index)) for index in range(count))
-
-    def __iter__(self) -> Iterator[StepResult]:
-        with self._lock:
-            self._file.seek(0)
-            yield from map(StepResult._make, msgpack.Unpacker(self._file))
-
-
-def write_output(results: Iterable[StepResult], file: TaskFile, out: Path) -> Path | None:
-    """Returns where an old file of that name was kept, if writing would have lost any of it."""
-    kind = file.kind
-    rows = (
-        RowResult(
-            kind.show(each.answer) if each.answer else "", each.status, each.votes_for, each.votes_against
-        )
-        for each in results
-    )
-    if kind.table_origin:
-        return kind.table_origin.write_answers(out, rows, file.inputs)
-    records = ((step, *row) for step, row in enumerate(rows))
-    return write_records(out, ["step", *RowResult._fields], records, file.inputs)
 
 
 class _Stoppable(EndpointModel):
@@ -93,7 +46,7 @@ class _Stoppable(EndpointModel):
         self._on_reply = on_reply
         self._requests: set[asyncio.Timeout] = set()
 
-    async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         if kept := self._replies.get(self._stored, prompt, seed):
             return kept.reply
         started = time.monotonic()
@@ -102,7 +55,7 @@ class _Stoppable(EndpointModel):
         self._on_reply(self._voter, question, reply)
         return reply
 
-    async def _sample_unless_stopped(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def _sample_unless_stopped(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         is_retry = not (self.is_stopped or self._requests) and time.monotonic() > self._retry_at
         if is_retry or not self.failure:
             try:
@@ -158,76 +111,62 @@ class _Attendance:
             self._named = away
 
 
-@dataclass
 class Work:
-    job: Job
-    task: Task
-    replies: ReplyStore
-    # What ended the work, where the chain does not show it.
-    outages: list[str] = field(default_factory=list)
-    too_few_seats: bool = False
-    # Where an old output was kept.
-    kept: Path | None = None
+    """One pass's task. Its constructor blocks, so it runs in the worker."""
 
-    @cached_property
-    def seats(self) -> dict[Sender, VoterSettings]:
-        """The seats that the task was created with. The first use reads the chain."""
-        senders = first_senders(self.job.session, self.task, len(self.job.roster))
-        return dict(zip(senders, self.job.roster, strict=True))
-
-    @property
-    def names(self) -> dict[str, str]:
-        return {sender.address: voter.name for sender, voter in self.seats.items()}
-
-    @property
-    def budget(self) -> CallBudget:
-        return CallBudget(
-            self.job.calls_file(self.task.id, self.task.created_hash), self.job.request.max_calls
+    def __init__(self, job: Job, job_pass: Pass, task: Task) -> None:
+        self.job, self.task, self._pass = job, task, job_pass
+        session, seating, keep = job.session, job.passes[job_pass], job.worker.resources.enter_context
+        self.kind = task.kind(session.store)
+        # The seats that the task was created with.
+        self._seats = dict(
+            zip(first_senders(session, task, len(seating.voters)), seating.voters, strict=True)
         )
+        self.names = {sender.address: voter.name for sender, voter in self._seats.items()}
+        self.number = job.index_task(job_pass, task)
+        self.follower = keep(closing(Follower(session, task, self.kind, self.number)))
+        self.follower.catch_up()
+        job.worked_on.add(task.id)
+        # What ended the work, where the chain does not show it.
+        self.outages: list[str] = []
+        self.too_few_seats = False
 
-    async def run(self) -> None:
-        """The output is written however the work ends."""
-        job = self.job
-        run, say, out = job.worker.run, job.say, job.request.out
-        file = tempfile.TemporaryFile(dir=job.session.home.path)  # noqa: SIM115
-        copy = ResultsCopy(self.task, job.worker.resources.enter_context(file))
-        await run(copy.catch_up)
-        try:
-            if (await run(self.task.view)).takes_votes and await run(self._restore_roster):
-                await self._try_and_vote(copy)
-            self.kept = await run(write_output, results(self.task), job.file, out)
-        except BaseException:
-            with suppress(VagusError):  # the first failure is the one to report
-                kept = await run(write_output, copy, job.file, out)
-                say(f"The answers so far are in {out}. Run the same command again to go on.{kept_note(kept)}")
-            raise
-        if self.kept:
-            say(kept_note(self.kept).strip())
+    async def run(self) -> bool:
+        """Returns whether the task is complete."""
+        run = self.job.worker.run
+        if (await run(self.task.view)).takes_votes and await run(self._restore_roster):
+            with closing(ReplyStore(self.job.passes[self._pass].replies_file)) as replies:
+                await self._try_and_vote(replies)
+        await run(self.follower.catch_up)
+        await run(self.job.note_if_ended, self._pass, self.task)
+        return (await run(self.task.view)).status is Status.COMPLETED
 
     def _restore_roster(self) -> bool:
         self.too_few_seats = not restore_roster(self.job.session, self.task, self.names)
         return not self.too_few_seats
 
-    async def _try_and_vote(self, copy: ResultsCopy) -> None:
-        job, kind = self.job, self.job.file.kind
+    async def _try_and_vote(self, replies: ReplyStore) -> None:
+        job, kind = self.job, self.kind
         view = await job.worker.run(self.task.view)
-        senders = [sender for sender in self.seats if sender.address in view.voters]
-        voters = [self.seats[sender] for sender in senders]
-        if not job.voters_were_tried:
+        seated = {sender: voter for sender, voter in self._seats.items() if sender.address in view.voters}
+        if untried := [voter for voter in seated.values() if voter.name not in job.tried]:
             question = await job.worker.run(self.task.question, kind, view.step, view.state)
-            may_spare = partial(can_decide, self.task, len(voters))
+            may_spare = partial(can_decide, self.task, len(seated))
             try:
-                voters = await try_voters(voters, kind, question, self.budget, job.say, False, may_spare)
+                tried = await try_voters(untried, kind, question, job.budget, job.say, False, may_spare)
             except ModelUnavailable as error:
                 self.outages = [str(error)]
                 return
+            job.tried |= {voter.name: voter for voter in tried}
         with job.request.progress(view.step, kind.steps) as on_pulse:
-            await self._vote(dict(zip(senders, voters, strict=True)), on_pulse, copy)
+            await self._vote(
+                {sender: job.tried[voter.name] for sender, voter in seated.items()}, on_pulse, replies
+            )
 
     async def _vote(
-        self, voters: Mapping[Sender, VoterSettings], on_pulse: OnPulse, copy: ResultsCopy
+        self, voters: Mapping[Sender, VoterSettings], on_pulse: OnPulse, replies: ReplyStore
     ) -> None:
-        run, task, kind = self.job.worker.run, self.task, self.job.file.kind
+        run, task, kind = self.job.worker.run, self.task, self.kind
         watch = DiscardWatch(kind, len(voters))
 
         def on_reply(voter: VoterSettings, question: Question, reply: Reply) -> None:
@@ -236,7 +175,7 @@ class Work:
                     model.stop(reason)
 
         models = {
-            sender: _Stoppable(voter, sender.address, self.budget, self.replies, on_reply)
+            sender: _Stoppable(voter, sender.address, self.job.budget, replies, on_reply)
             for sender, voter in voters.items()
         }
         seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
@@ -244,10 +183,12 @@ class Work:
             task, {sender.address: model for sender, model in models.items()}, self.job.say
         )
 
+        unit = "fields" if kind.steps_per_reply > 1 else "rows" if kind.table_origin else "steps"
+
         def report(pulse: Pulse) -> None:
             attendance.report()
             loads = [model.load for model in models.values()]
-            on_pulse(pulse._replace(voters=loads, unit="rows" if kind.table_origin else "steps"))
+            on_pulse(pulse._replace(voters=loads, unit=unit))
 
         try:
             with closing(
@@ -257,7 +198,9 @@ class Work:
                 while True:
                     roster = (await run(task.view)).voters
                     attendance.seats = sum(map(bool, roster))
-                    stop = await _settle_if_cancelled(network.run(report, copy.catch_up), models.values())
+                    stop = await _settle_if_cancelled(
+                        network.run(report, self.follower.catch_up), models.values()
+                    )
                     if stop.stalled and stop.view.voters == roster:
                         failures = [model.failure for model in models.values() if model.failure]
                         self.outages = list(dict.fromkeys(failures or stop.absent.values()))

@@ -1,0 +1,132 @@
+"""What `review` does: write a sheet of the undecided rows and a sample, and record what comes back."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from vagusmaker.chain.rulings import (
+    Place,
+    Sample,
+    announce_sample,
+    measure,
+    population_digest,
+    read_rulings,
+    read_samples,
+    record_rulings,
+)
+from vagusmaker.errors import BadInput
+from vagusmaker.evidence.embedded import EmbeddedStore
+from vagusmaker.tables.writer import check_output
+from vagusmaker.taskfile import load_task
+from vagusmaker_runner import Json
+from vagusmaker_runner.review.accuracy import population, voted_places
+from vagusmaker_runner.review.sheet import key_of, read_sheet, write_sheet
+from vagusmaker_runner.rulings import rulings_contract
+from vagusmaker_runner.run.answers import Answers, Entry
+from vagusmaker_runner.run.decisions import LastRun
+from vagusmaker_runner.run.index import QuestionIndex
+from vagusmaker_runner.run.stages import answers_to_review
+from vagusmaker_runner.session import Session
+
+
+class Review:
+    """A task file's answers, as its last run in this home left them."""
+
+    def __init__(self, session: Session, task_file: Path) -> None:
+        self._session = session
+        self._last = LastRun.load(session.home, task_file)
+        self._task_file = task_file
+
+    def write(self, sheet: Path, size: int | None) -> Json:
+        """A sample that is not fully answered stays on the sheet, and no other is drawn until it is."""
+        session = self._session
+        with self._answers() as answers:
+            check_output(sheet, self._inputs)
+            rows = population(answers.entries())
+            sample = self._latest_sample(rows)
+            is_open = sample and any(self._unanswered(sample))
+            if size and not (is_open and sample and sample.size >= min(size, len(rows))):
+                contract = rulings_contract(session)
+                sample = announce_sample(
+                    contract, session.sender("sponsor", session.key), session.store, rows, size
+                )
+            drawn = set(self._unanswered(sample)) if sample else set()
+            listed: dict[str, Entry] = {}
+            for entry in answers.entries():
+                if entry.is_undecided or voted_places(entry) in drawn:
+                    listed.setdefault(key_of(entry), entry)
+            kept = write_sheet(sheet, answers, listed.values(), self._inputs) if listed else None
+        return {
+            "out": str(sheet) if listed else None,
+            "kept": kept and str(kept),
+            "undecided": len(listed) - len(drawn),
+            "sampled": len(drawn),
+            "sample": sample and sample.number,
+        }
+
+    def apply(self, sheet: Path) -> Json:
+        session = self._session
+        with self._answers() as answers:
+            rulings = read_sheet(sheet, answers)
+            if not rulings:
+                raise BadInput(
+                    f"{sheet} has no answers; fill in {', '.join(answers.answer_columns)}, and save it"
+                )
+            places = {
+                (outcome.task, outcome.step): answer
+                for _, asked, answer in rulings
+                for outcome in filter(None, (asked.decision.outcome, asked.decision.ruled))
+            }
+            record_rulings(rulings_contract(session), session.sender("sponsor", session.key), places)
+        with self._answers() as answers:
+            answers.keep_gold()
+            sample = self._latest_sample(population(answers.entries()))
+            drawn = set(sample.rows if sample else ())
+            voted: dict[Place, bytes] = {}
+            undecided = 0
+            for entry in answers.entries():
+                undecided += entry.is_undecided
+                if voted_places(entry) in drawn:
+                    voted |= {
+                        (o.task, o.step): o.answer for each in entry.asked if (o := each.decision.outcome)
+                    }
+        accuracy = sample and measure(sample, voted.__getitem__, self._rulings_in(sample).get)
+        corrected = (
+            each
+            for each in rulings
+            if (votes := each.asked.decision.outcome) and votes.answer not in (b"", each.answer)
+        )
+        return {
+            "rulings": len(rulings),
+            "corrected": sorted({each.row for each in corrected}),
+            "undecided": undecided,
+            "unanswered": len(list(self._unanswered(sample))) if sample else 0,
+            "checked": accuracy.checked if accuracy else 0,
+            "accuracy": accuracy and accuracy.accuracy,
+            "accuracy_interval": accuracy and list(accuracy.interval),
+        }
+
+    @contextmanager
+    def _answers(self) -> Iterator[Answers]:
+        session, last = self._session, self._last
+        # Only the home's own store, since rows that were added after the run must not be published.
+        with closing(EmbeddedStore(session.home.evidence)) as store, closing(QuestionIndex(session)) as index:
+            file = load_task(self._task_file, store, last.limit, last.table)
+            self._inputs = file.inputs
+            yield answers_to_review(file, index, last.standard)
+
+    def _latest_sample(self, rows: list[tuple[Place, ...]]) -> Sample | None:
+        """Of those that were drawn from exactly these rows."""
+        session = self._session
+        samples = read_samples(session.task(rows[0][0][0]), session.deployment, session.store) if rows else []
+        digest = samples and population_digest(rows)
+        return next((each for each in reversed(samples) if each.digest == digest and each.rows), None)
+
+    def _rulings_in(self, sample: Sample) -> dict[Place, bytes]:
+        session = self._session
+        by_task = {task: read_rulings(session.task(task), session.deployment) for task in sample.tasks}
+        return {(task, step): answer for task, steps in by_task.items() for step, answer in steps.items()}
+
+    def _unanswered(self, sample: Sample) -> Iterator[tuple[Place, ...]]:
+        ruled = self._rulings_in(sample)
+        return (row for row in sample.rows if not all(place in ruled for place in row))

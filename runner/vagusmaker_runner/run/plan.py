@@ -1,0 +1,53 @@
+"""What `run` tells the user before it funds a job's first task."""
+
+from collections.abc import Mapping, Sequence
+
+from vagusmaker.chain.deployment import Deployment
+from vagusmaker.chain.offer import Offer
+from vagusmaker.kinds.base import Pass, Question
+from vagusmaker.protocol.planning import Plan
+from vagusmaker_agents.models.costs import estimate_cost
+from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_runner.offers import describe_plan, expected_calls
+
+SAMPLE_PROMPTS = 50
+
+
+def describe_job(
+    deployment: Deployment,
+    offer: Offer,
+    passes: Mapping[Pass, tuple[Plan, Sequence[VoterSettings]]],
+    first: Question,
+    ipfs: str | None,
+) -> str:
+    kind, (plan, roster) = offer.kind, passes[Pass.ROSTER]
+    own_plan, voters = passes[kind.job_pass]
+    steps = range(0, kind.steps, -(-kind.steps // SAMPLE_PROMPTS)) if kind.independent else [first.step]
+    prompts = [kind.whole_prompt(first._replace(step=step)) for step in steps]
+    calls = expected_calls(kind, own_plan)
+    lines = [describe_plan(deployment, offer, own_plan, ipfs, voters)]
+    if kind.job_pass is Pass.PANEL:
+        agreeing = 1 - own_plan.split_probability
+        calls += round(expected_calls(kind, plan) * (1 - agreeing))
+        risk = own_plan.failure_probability + plan.failure_probability
+        lines.append(
+            f"That task is the panel. What it is not unanimous on goes to all {len(roster)} voters, with lead "
+            f"{plan.lead:g}, k {plan.k:g} and at most {plan.max_rounds:,} rounds. Both passes together take about "
+            f"{calls:,} calls, and their bound on a wrong row is {100 * risk:.2g}%."
+        )
+        if risk > 1 - plan.confidence:
+            lines.append(
+                f"That misses the `confidence` of {plan.confidence:g}; raise `panel` or `lead` to meet it."
+            )
+    if Pass.SECOND_LOOK in passes:
+        lines.append(
+            "Undecided questions then get a second look, which takes more calls, and which no bound covers."
+        )
+    lines.append(estimate_cost(roster, prompts, calls))
+    lines += [
+        f"At temperature 0, {voter.name} gives the same answer in every round, "
+        "so the real risk is higher than the plan says."
+        for voter in roster
+        if voter.temperature == 0
+    ]
+    return "\n".join(lines)
