@@ -59,7 +59,9 @@ def plurality_score(answers: Iterable[str], right: str) -> float:
 def grade(run: Measured, gold: dict[str, str]) -> dict[str, object]:
     confirmed = [row for row in run.rows if row["status"] == "confirmed"]
     right = sum(row["answer"] == gold[row["id"]] for row in confirmed)
-    task = run.session.task(run.summary["task"])
+    readings = (
+        event for task in run.summary["tasks"] for event in run.session.task(task).events_of(ToneRead)
+    )
     return {
         "rows": len(run.rows),
         "confirmed": f"{len(confirmed)} ({len(confirmed) / len(run.rows):.1%})",
@@ -67,7 +69,7 @@ def grade(run: Measured, gold: dict[str, str]) -> dict[str, object]:
         "undecided": run.summary["undecided"],
         "votes per row": f"{run.summary['votes'] / len(run.rows):.1f}",
         "model calls": run.summary["calls"],
-        "highest VTI": max((event.args.vti for event in task.events_of(ToneRead)), default=0),
+        "highest VTI": max((event.args.vti for event in readings), default=0),
         "seats kept": sum(voter["seated"] for voter in run.summary["voters"]),
         "audit passed": run.summary["audit_ok"],
         "seconds": round(run.seconds),

@@ -16,7 +16,8 @@ from replay import PATTERN, PROMPT, ReplayServer
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--max-undecided", required=True, type=float, help="The share of rows expected to split.")
-def main(folder: Path, max_undecided: float) -> None:
+@click.option("--panel", multiple=True, metavar="MODEL", help="A model of the panel. Repeat it for each.")
+def main(folder: Path, max_undecided: float, panel: tuple[str, ...]) -> None:
     gold = read_column(folder / "gold.csv", "answer")
     with ReplayServer(folder) as server:
         # For each model, then each question, its samples.
@@ -43,7 +44,8 @@ def main(folder: Path, max_undecided: float) -> None:
                 max(record["tokens"]) for model in server.recordings.values() for record in model.values()
             ),
         }
-        with measure(task, server.voters) as run:
+        voters = sorted(server.voters, key=lambda voter: voter.partition("@")[0] not in panel)
+        with measure(task | ({"panel": len(panel)} if panel else {}), voters) as run:
             figures = grade(run, gold)
 
     singles = [

@@ -96,7 +96,7 @@ class Pages:
     def step(self, task_id: int, step: int) -> Json:
         # Without the lock, so that a slow gateway holds up nothing else.
         task, store = self._task(task_id), self._session.store
-        page = asdict(explain_step(task, store, step))
+        page = asdict(explain_step(task, store, step, deployment=self._session.deployment))
         models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
         drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
         return page | {"simulated": any(map(is_simulated_model, models))} | drawing
