@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,15 +22,18 @@ import yaml
 from replay import PATTERN, PROMPT, ReplayServer, read_recordings
 
 from vagusmaker.evidence.embedded import EmbeddedStore
-from vagusmaker.protocol.rule import Tally
+from vagusmaker.kinds.base import Prompt
+from vagusmaker.protocol.rule import Rule, Tally
 from vagusmaker.tables.writer import write_records
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents.calibration.cases import Case, read_gold
 from vagusmaker_agents.calibration.choice import pick_team
 from vagusmaker_agents.calibration.findings import Advice, calibrate
-from vagusmaker_agents.calibration.samples import Asker, sample_cases
+from vagusmaker_agents.calibration.panel import Panel
+from vagusmaker_agents.calibration.samples import Asker, SampledStep, sample_cases
 from vagusmaker_agents.calibration.votes import Votes
 from vagusmaker_agents.models.base import Reply, TimedReply
+from vagusmaker_agents.models.prompts import as_chat
 from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import VoterSettings
 
@@ -101,7 +105,7 @@ def command(folder: Path, plot: Path | None) -> None:
         blind = vagusmaker(*shared)
         found = vagusmaker(*shared, "--gold", work / "gold.csv", *(["--plot", plot] if plot else []))
         click.echo(f"team without gold: {blind['team']}")
-        for key in ("team", "settings", "expected", "comparison", "verdict"):
+        for key in ("team", "settings", "expected", "comparison", "verdict", "panel_verdict"):
             click.echo(f"{key}: {found[key]}")
 
         team = [f"--voter={model}@{server.url}" for model in found["team"]]
@@ -122,8 +126,8 @@ class Recorded:
         self.settings = {"salt": salt}
         self._records = records
 
-    async def timed_sample(self, prompt: str, seed: int) -> TimedReply:
-        record = self._records[prompt.split()[-1]]
+    async def timed_sample(self, prompt: Prompt, seed: int) -> TimedReply:
+        record = self._records[as_chat(prompt).text.split()[-1]]
         index = random.Random(f"{self.settings} {seed}").randrange(len(record["answers"]))
         answer = record["answers"][index]
         return TimedReply(
@@ -139,8 +143,8 @@ def splits(folder: Path, count: int) -> None:
     gold, recordings = read_answers(folder / "gold.csv"), read_recordings(folder)
     recordings |= {coin: coin_records(recordings, gold, coin) for coin in COINS}
     results = [one_split(recordings, gold, seed) for seed in range(count)]
-    for name in results[0]:
-        click.echo(f"{name}: {fmean(result[name] for result in results):.3f}")
+    for name in max(results, key=len):
+        click.echo(f"{name}: {fmean(result[name] for result in results if name in result):.4f}")
 
 
 def one_split(recordings: dict[str, Any], gold: dict[str, str], seed: int) -> dict[str, float]:
@@ -154,9 +158,11 @@ def one_split(recordings: dict[str, Any], gold: dict[str, str], seed: int) -> di
         write_records(Path(name, "gold.csv"), ["id", "answer"], gold.items())
         cases = read_gold(Path(name, "gold.csv"), task.kind, 1)
 
-        def sample(voters: list[VoterSettings], cases: list[Case]) -> list[Any]:
+        def sample(voters: list[VoterSettings], cases: list[Case], rounds: int = ROUNDS) -> list[Any]:
             askers = [Asker(each, Recorded(recordings[each.name], seed), replies) for each in voters]
-            return asyncio.run(sample_cases(task.kind, askers, cases, ROUNDS, lambda _: None))
+            return asyncio.run(
+                sample_cases(task.kind, askers, [[case] for case in cases], rounds, lambda _: None)
+            )
 
         voters = [
             VoterSettings(model=model, url="http://127.0.0.1/v1", max_tokens=MAX_TOKENS)
@@ -164,20 +170,30 @@ def one_split(recordings: dict[str, Any], gold: dict[str, str], seed: int) -> di
         ]
         rows = sample(voters, cases[: len(first)])
         found = calibrate(task, voters, rows, {})
-        blind = pick_team(Votes.of([row._replace(case=Case(row.case.question)) for row in rows]))
+        blind = pick_team(Votes.of([[step._replace(case=Case(step.case.question))] for [step] in rows]))
         advice = found.advice
         assert isinstance(advice, Advice), advice
 
         limit = {"max_tokens": advice.settings["max_tokens"]}
         team = [voter.model_copy(update=limit) for voter in voters if voter.name in found.team]
-        right = []
-        for case, turns in sample(team, cases[len(first) :]):
-            tally = Tally(advice.plan.rule, [1] * len(team))
-            rounds = (
-                tally.add_round(each[n].answer for each in turns) for n in range(advice.plan.max_rounds)
-            )
-            if answer := next(filter(None, rounds), None):
-                right.append(answer == case.right)
+        others = sample(team, cases[len(first) :], ROUNDS + 1)
+        plain = [_tally(advice.plan.rule, step, []) for [step] in others]
+        right = [is_right for is_right, _ in plain if is_right is not None]
+
+        panel = {}
+        if isinstance(advice.panel, Panel):
+            seats = [found.team.index(name) for name in advice.panel.order[: advice.panel.size]]
+            outcomes = [_tally(advice.plan.rule, step, seats) for [step] in others]
+            wrong, without = (fmean(is_right is False for is_right, _ in each) for each in (outcomes, plain))
+            panel = {
+                "panel size": advice.panel.size,
+                "predicted calls a row without the panel": advice.panel.calls_without,
+                "calls a row without the panel": fmean(calls for _, calls in plain),
+                "predicted calls a row with it": advice.panel.calls,
+                "calls a row with it": fmean(calls for _, calls in outcomes),
+                "predicted more wrong": advice.panel.more_wrong.value,
+                "more wrong": wrong - without,
+            }
 
     accuracy, undecided = advice.prediction
     left = 1 - len(right) / len(second)
@@ -192,7 +208,21 @@ def one_split(recordings: dict[str, Any], gold: dict[str, str], seed: int) -> di
         "no coin in the team, without gold": not {voters[seat].name for seat in blind.members} & set(COINS),
         "team size": len(team),
         "voting is worth it": bool(advice.comparison.voting_worth_it),
-    }
+        "a panel is suggested": bool(panel),
+    } | panel
+
+
+def _tally(rule: Rule, step: SampledStep, panel: list[int]) -> tuple[bool | None, int]:
+    """Whether the answer is right, or None if there is none, and the calls. The panel has the last round."""
+    asked = [step.turns[seat][-1] for seat in panel]
+    answer = asked[0].answer if len({turn.answer for turn in asked}) == 1 else None
+    tally = Tally(rule, [1] * len(step.turns))
+    for turns in islice(zip(*step.turns, strict=True), rule.max_rounds):
+        if answer or tally.is_over:
+            break
+        asked += turns
+        answer = tally.add_round(turn.answer for turn in turns)
+    return answer == step.case.right if answer else None, sum(len(turn.tries) for turn in asked)
 
 
 if __name__ == "__main__":

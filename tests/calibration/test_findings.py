@@ -19,7 +19,7 @@ from vagusmaker_agents.calibration.choice import pick_team
 from vagusmaker_agents.calibration.findings import calibrate
 from vagusmaker_agents.calibration.intervals import share
 from vagusmaker_agents.calibration.replay import under_rules
-from vagusmaker_agents.calibration.samples import Row, SampledTurn, Try
+from vagusmaker_agents.calibration.samples import SampledStep, SampledTurn, Try
 from vagusmaker_agents.calibration.votes import PLAYS, Votes
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.prices import Price
@@ -42,10 +42,12 @@ def fooled_by_every_fifth(chance, step):
 def sample(voters, rows=150, gold=True, seed=0):
     chance = random.Random(seed)
     return [
-        Row(
-            Case(Question(step, NO_ANSWER), b"right" if gold else None),
-            [[voter(chance, step) for _ in range(4)] for voter in voters],
-        )
+        [
+            SampledStep(
+                Case(Question(step, NO_ANSWER), b"right" if gold else None),
+                [[voter(chance, step) for _ in range(4)] for voter in voters],
+            )
+        ]
         for step in range(rows)
     ]
 
@@ -55,7 +57,8 @@ def findings(voters, independent=True, prices=None, **options):
         table_origin=None,
         steps=1000,
         independent=independent,
-        prompt=lambda _: "x" * 400,
+        steps_per_reply=1,
+        whole_prompt=lambda _: "x" * 384,
         show=bytes.decode,
     )
     task = TaskFile(Path(), kind, TaskSettings(bounty=Decimal(25)))
@@ -147,6 +150,43 @@ def test_predictions_hold_on_other_rows():
     assert outcome.dissents.sum() / outcome.valid.sum() <= advice.settings["error_rate"]
 
 
+def test_a_panel_of_the_cheapest_good_voters_is_suggested_and_its_saving_holds_on_other_rows():
+    prices = {f"m{seat}": Price(1, 1) if seat > 3 else Price(9, 9) for seat in range(7)}
+    found = findings([erring(0.06)] * 7, prices=prices)
+    panel = found.advice.panel
+    assert panel.order == ["m4", "m5", "m6", "m0", "m1", "m2", "m3"] and panel.size == 3
+    assert panel.calls == pytest.approx(3 + (1 - 0.94**3) * panel.calls_without, rel=0.1)
+    assert panel.more_wrong.value < 0.002 and panel.saving > 0.7
+    assert "name m4, m5, m6 first" in as_text(found) and as_json(found)["panel"]["size"] == 3
+
+
+def test_a_panel_is_never_only_voters_that_err_together():
+    def fooled(chance, step):
+        return erring(step % 25 == 0)(chance, step)
+
+    panel = findings([fooled] * 3 + [erring(0.03)] * 6).advice.panel
+    assert set(panel.order[: panel.size]) - {"m0", "m1", "m2"}
+
+
+def test_a_panel_that_only_fits_the_sample_is_not_suggested():
+    def blind(seat):
+        # Each pair of neighbours is wrong together on one row, which no other row can foretell.
+        return lambda chance, step: erring(step in (seat, (seat + 1) % 5))(chance, step)
+
+    panel = findings([blind(seat) for seat in range(5)], rows=400).advice.panel
+    assert panel.size == 3 and panel.more_wrong.value == 0 < panel.more_wrong.high
+
+
+@pytest.mark.parametrize(
+    ("voters", "reason"),
+    [([erring(0.05)] * 2, "three or more"), ([erring(0.3)] * 4, "too many for a panel")],
+)
+def test_it_is_said_when_no_panel_helps(voters, reason):
+    found = findings(voters)
+    assert as_json(found)["panel"] is None
+    assert "No panel helps" in as_text(found) and reason in as_text(found)
+
+
 def test_max_tokens_cuts_long_replies_only_where_asking_again_helps():
     def rambles(chance, step):
         return turn(b"wrong", 600) if chance.random() < 0.2 else turn(b"right", chance.randrange(50, 100))
@@ -165,6 +205,7 @@ def test_a_sequential_task_gets_the_planners_lead_and_a_k_that_it_can_reach():
     assert advice.settings["k"] == 1
     assert advice.plan.failure_probability <= 0.001
     assert "max_undecided" not in advice.settings
+    assert "independent rows" in advice.panel
 
 
 @pytest.mark.parametrize(

@@ -116,9 +116,9 @@ def test_more_gold_moves_no_row_to_the_gate_and_a_chain_gives_away_no_answer(des
     with off_chain(desk.task) as task:
         cases = read_gold(desk.gold, task.kind, 1)
         small, large = split_gold(task.kind, cases[:100]), split_gold(task.kind, cases)
-    assert set(small.proposer) < set(large.proposer)
-    seen = {case.question.step - back for case in large.proposer for back in (0, 1)}
-    assert not seen & {case.question.step for case in large.gate}
+    assert set(map(tuple, small.proposer)) < set(map(tuple, large.proposer))
+    seen = {case.question.step - back for [case] in large.proposer for back in (0, 1)}
+    assert not seen & {case.question.step for [case] in large.gate}
 
 
 @pytest.mark.parametrize(

@@ -39,13 +39,14 @@ def pick_team(votes: Votes) -> Team:
     members = [
         voter
         for voter in range(votes.seats)
-        if contributions[voter] >= contributions[best] / 2 or mean(leads[:, best] - leads[:, voter]).low <= 0
+        if contributions[voter] >= contributions[best] / 2
+        or mean(votes.mean_by_row(leads[:, best] - leads[:, voter])).low <= 0
     ]
     return Team(members, contributions.tolist())
 
 
 def _leads(votes: Votes) -> Array:
-    """By row and voter. The confirm rule counts an abstention against the leader, as it does a wrong vote."""
+    """By step and voter. The confirm rule counts an abstention against the leader, as it does a wrong vote."""
     if votes.gold is not None or votes.seats == 1:
         return np.asarray(2 * votes.right(votes.reference()).mean(2) - 1)
     # Each voter is rated by the others, each weighted by its own rating.
@@ -75,7 +76,9 @@ class Prediction(NamedTuple):
 def choose_rule(task: TaskFile, team: Votes) -> Choice:
     """Raises `BadInput`, with the reason, if no rule can work."""
     reference = team.reference()
-    errors = share(team.wrong(reference).sum((1, 2)), (team.answers != ABSTAINED).sum((1, 2)))
+    errors = share(
+        *(team.sum_by_row(each.sum((1, 2))) for each in (team.wrong(reference), team.answers != ABSTAINED))
+    )
     if errors is None:
         raise BadInput("Every reply was discarded; see the red flags, and fix the prompt or max_tokens.")
     if errors.value >= 0.5 and team.gold is None:
@@ -112,18 +115,19 @@ def predict(task: TaskFile, votes: Votes, outcome: ReplayResult) -> Prediction:
     accuracy = max(outcome.accuracy - less_accurate, 0)
     undecided = min(outcome.undecided + more_undecided, 1)
     # The other rows vary as the sample does, which doubles the variance.
-    return Prediction(exact(accuracy, float(outcome.decided.sum()) / 2), exact(undecided, votes.rows / 2))
+    rows = votes.row_count / 2
+    return Prediction(exact(accuracy, float(outcome.decided.mean()) * rows), exact(undecided, rows))
 
 
 def _optimism(task: TaskFile, votes: Votes) -> tuple[float, float]:
     """How much worse a team and a rule do on rows that had no part in choosing them."""
-    folds = np.arange(votes.rows) % FOLDS
+    folds = votes.row_of % FOLDS
     seen, unseen = [], []
-    for fold in range(FOLDS if votes.rows >= 2 * FOLDS else 0):
-        team = votes.only_voters(pick_team(votes.only_rows(folds != fold)).members)
+    for fold in range(FOLDS if votes.row_count >= 2 * FOLDS else 0):
+        team = votes.only_voters(pick_team(votes.only_steps(folds != fold)).members)
         with suppress(BadInput):
-            choice = choose_rule(task, team.only_rows(folds != fold))
-            held_out = team.only_rows(folds == fold)
+            choice = choose_rule(task, team.only_steps(folds != fold))
+            held_out = team.only_steps(folds == fold)
             seen.append(choice.outcome)
             unseen += under_rules(held_out, held_out.reference(), [choice.rule])
     if not seen:
@@ -144,13 +148,19 @@ def _row_rules(seats: int, rounds: int) -> list[Rule]:
     ]
 
 
+def needed_lead(task: TaskFile, error_rate: float) -> float:
+    """In votes, for a row to meet `confidence` if errors are independent."""
+    odds = (1 - error_rate) / max(error_rate, 1e-3)
+    return math.log(
+        task.kind.steps_per_reply / (1 - (task.settings.confidence or ROW_CONFIDENCE))
+    ) / math.log(odds)
+
+
 def _best(task: TaskFile, options: dict[Rule, ReplayResult], error_rate: float) -> Rule:
     """The most accurate within `max_undecided`, with the lead that `confidence` calls for if that fits."""
     allowed = max(task.settings.max_undecided, min(outcome.undecided for outcome in options.values()))
     rules = [rule for rule, outcome in options.items() if outcome.undecided <= allowed]
-    odds = (1 - error_rate) / max(error_rate, 1e-3)
-    lead = -math.log(1 - (task.settings.confidence or ROW_CONFIDENCE)) / math.log(odds)
-    least_lead = min(lead * ONE, max(rule.lead for rule in rules))
+    least_lead = min(needed_lead(task, error_rate) * ONE, max(rule.lead for rule in rules))
     rules = [rule for rule in rules if rule.lead >= least_lead]
     enough = max(options[rule].accuracy for rule in rules) - ACCURACY_SLACK
     # Calls are counted per decided row, or a rule would look cheap for giving up early.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vagusmaker.kinds.base import Discard, Kind
+from vagusmaker.kinds.base import Discard, Kind, field_of
 from vagusmaker_agents.calibration.cases import step_ids
 from vagusmaker_agents.calibration.intervals import Array, Estimate, mean, share
-from vagusmaker_agents.calibration.samples import Row
+from vagusmaker_agents.calibration.samples import SampledStep
 from vagusmaker_agents.calibration.votes import ABSTAINED, Votes, answers_of
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_agents.sampler import TRIES
@@ -42,8 +42,9 @@ class Profile(NamedTuple):
     abstention_rate: float
     # Means for one call.
     tokens: float
-    latency: float
-    median_latency: float
+    # None if every reply came from `run`, whose times include its queue.
+    latency: float | None
+    median_latency: float | None
     error_by_length: list[Band]
     max_tokens: int
 
@@ -57,26 +58,30 @@ class Pair(NamedTuple):
 class HardStep(NamedTuple):
     step: int
     id: str
+    field: str
     right_answer: str
     right_votes: int
     wrong_answer: str
     wrong_votes: int
 
 
-def profile(voter: VoterSettings, seat: int, rows: Sequence[Row], votes: Votes, reference: Array) -> Profile:
-    tries = [each for row in rows for turn in row.turns[seat] for each in turn.tries]
+def profile(
+    voter: VoterSettings, seat: int, steps: Sequence[SampledStep], votes: Votes, reference: Array
+) -> Profile:
+    tries = [each for step in steps for turn in step.turns[seat] for each in turn.tries]
     reasons = Counter(each.reason for each in tries if each.reason)
     red_flags = {reason: count / len(tries) for reason, count in reasons.most_common()}
     tokens, valid = votes.tokens[:, seat], votes.answers[:, seat] != ABSTAINED
     wrong = votes.wrong(reference)[:, seat]
+    seconds = [each.seconds for each in tries if each.seconds is not None]
     return Profile(
         name=voter.name,
-        error_rate=share(wrong.sum(1), valid.sum(1)),
+        error_rate=share(votes.sum_by_row(wrong.sum(1)), votes.sum_by_row(valid.sum(1))),
         red_flags=red_flags,
         abstention_rate=float(1 - valid.mean()),
         tokens=fmean(each.reply.tokens for each in tries),
-        latency=fmean(each.seconds for each in tries),
-        median_latency=median(each.seconds for each in tries),
+        latency=fmean(seconds) if seconds else None,
+        median_latency=median(seconds) if seconds else None,
         error_by_length=error_by_length(tokens, valid, wrong),
         max_tokens=suggest_max_tokens(
             tokens, valid, wrong, voter.max_tokens, red_flags.get(Discard.TOO_LONG, 0)
@@ -103,7 +108,7 @@ def _kappa(one: Array, other: Array) -> float | None:
     return float(1 - differing / by_chance) if by_chance else None
 
 
-def hard_steps(kind: Kind, rows: Sequence[Row], team: Votes, id_column: str) -> list[HardStep]:
+def hard_steps(kind: Kind, steps: Sequence[SampledStep], team: Votes, id_column: str) -> list[HardStep]:
     """The steps on which a wrong answer had more votes than the right one, worst first."""
     if team.gold is None:
         return []
@@ -111,17 +116,18 @@ def hard_steps(kind: Kind, rows: Sequence[Row], team: Votes, id_column: str) -> 
     hard = sorted(
         np.flatnonzero(counts.max(1) > right).tolist(), key=lambda index: right[index] - counts[index].max()
     )
-    steps = [rows[index].case.question.step for index in hard]
+    numbers = [steps[index].case.question.step for index in hard]
     return [
         HardStep(
             step,
             name,
-            kind.show(rows[index].case.right or b""),
+            field_of(kind, step),
+            kind.show(steps[index].case.right or b""),
             int(right[index]),
-            kind.show(answers_of(rows[index])[counts[index].argmax()]),
+            kind.show(answers_of(steps[index])[counts[index].argmax()]),
             int(counts[index].max()),
         )
-        for index, step, name in zip(hard, steps, step_ids(kind, steps, id_column), strict=True)
+        for index, step, name in zip(hard, numbers, step_ids(kind, numbers, id_column), strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ WORTHWHILE = 0.25
 
 
 class ReplayResult(NamedTuple):
-    """Each is by row, and is the mean over that row's plays."""
+    """Each is by step, and is the mean over its plays. Rounds and calls are those of its whole row."""
 
     decided: Array
     right: Array
@@ -35,11 +35,24 @@ class ReplayResult(NamedTuple):
 
 
 def under_rules(votes: Votes, reference: Array, rules: Sequence[Rule]) -> list[ReplayResult]:
-    plays = votes.rows * PLAYS
+    results = []
+    for played in play_rules(votes, reference, rules).swapaxes(0, 1):
+        decided, right, _, dissents, valid = played.mean(2, dtype=float)
+        # A row is asked for as long as any of its fields is open.
+        rounds = votes.most_in_row(played[2]).mean(1, dtype=float)
+        results.append(
+            ReplayResult(decided, right, rounds, rounds * votes.calls.mean(2).sum(1), dissents, valid)
+        )
+    return results
+
+
+def play_rules(votes: Votes, reference: Array, rules: Sequence[Rule]) -> Array:
+    """Five arrays by rule, step and play: decided, right, rounds, dissents and valid votes."""
+    plays = votes.steps * PLAYS
     wanted = np.repeat(reference, PLAYS)
     counts = np.zeros((plays, votes.choices), int)
     is_open = np.ones((len(rules), plays), bool)
-    decided, right, rounds, dissents, valid = np.zeros((5, len(rules), plays), np.float32)
+    decided, right, rounds, dissents, valid = played = np.zeros((5, len(rules), plays), np.float32)
 
     for number, answers in enumerate(votes.play(), 1):
         if not is_open.any():
@@ -61,17 +74,11 @@ def under_rules(votes: Votes, reference: Array, rules: Sequence[Rule]) -> list[R
             is_open[index] &= ~np.array(
                 [is_over(rules[index], 1, votes.seats, number, *each) for each in listed]
             )[places]
-
-    def by_row(values: Array) -> Array:
-        return np.asarray(values.reshape(len(rules), votes.rows, PLAYS).mean(2, dtype=float))
-
-    calls = by_row(rounds) * votes.calls.mean(2).sum(1)
-    columns = (by_row(decided), by_row(right), by_row(rounds), calls, by_row(dissents), by_row(valid))
-    return [ReplayResult(*each) for each in zip(*columns, strict=True)]
+    return played.reshape(5, len(rules), votes.steps, PLAYS)
 
 
 def by_plurality(votes: Votes, reference: Array, turns: int) -> Array:
-    """By row, the chance that the commonest answer of `turns` turns is right. Ties are broken at random."""
+    """By step, the chance that the commonest answer of `turns` turns is right. Ties are broken at random."""
     rounds = np.concatenate(list(islice(votes.play(), -(-turns // votes.seats))), 2)
     # A last round that is cut short must not always favour the same seats.
     rounds[..., -votes.seats :] = np.random.default_rng(0).permuted(rounds[..., -votes.seats :], axis=2)
@@ -79,7 +86,7 @@ def by_plurality(votes: Votes, reference: Array, turns: int) -> Array:
     leading = (counts == counts.max(1, keepdims=True)) & (counts > 0)
     is_right = np.arange(votes.choices) == np.repeat(reference, PLAYS)[:, None]
     chances = (leading & is_right).sum(1) / np.maximum(leading.sum(1), 1)
-    return np.asarray(chances.reshape(votes.rows, PLAYS).mean(1))
+    return np.asarray(chances.reshape(votes.steps, PLAYS).mean(1))
 
 
 class Method(NamedTuple):
@@ -110,7 +117,7 @@ def compare(names: Sequence[str], team: Votes, outcome: ReplayResult, independen
     own_cost, team_cost = float(alone.calls.mean()), float(team.calls.mean())
     own_turns, team_turns = max(round(calls / own_cost), 1), max(round(calls / team_cost), 1)
     plurality = by_plurality(team, reference, team_turns)
-    gain = mean(plurality - right[:, best])
+    gain = mean(team.mean_by_row(plurality - right[:, best]))
     worth_it = gain.low > 0 and gain.value >= WORTHWHILE * (1 - float(right[:, best].mean()))
     # Agreement favours the majority by definition, and a long chain fails on errors too rare to be sampled.
     cannot_tell = team.gold is None or (not independent and gain.low <= 0)

@@ -6,12 +6,11 @@ import zlib
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from vagusmaker.errors import VagusError
-from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.kinds.base import Kind, Prompt, Question
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.cases import Case, after_answer
 from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls, Reply, TimedModel, TimedReply
@@ -25,7 +24,8 @@ T = TypeVar("T")
 
 class Try(NamedTuple):
     reply: Reply
-    seconds: float
+    # None for a reply that `run` paid for.
+    seconds: float | None
     # Why the reply was discarded, if it was.
     reason: str | None
 
@@ -36,14 +36,19 @@ class SampledTurn(NamedTuple):
     tries: list[Try]
 
 
-class Row(NamedTuple):
+class SampledStep(NamedTuple):
     case: Case
     # For each voter, a turn per round.
     turns: list[list[SampledTurn]]
 
 
+# The steps that one reply answers.
+Row = list[SampledStep]
+_Timed = tuple[Reply, float | None]
+
+
 class _TurnSampler(Sampler):
-    def __init__(self, sample: Callable[[int], Awaitable[TimedReply]], kind: Kind, max_tokens: int) -> None:
+    def __init__(self, sample: Callable[[int], Awaitable[_Timed]], kind: Kind, max_tokens: int) -> None:
         self._sample, self._kind, self._max_tokens = sample, kind, max_tokens
         self.turn = SampledTurn(b"", [])
 
@@ -65,6 +70,9 @@ class Asker:
         self.voter = voter
         # Replies that came from the model, not from the store.
         self.calls = 0
+        # Replies that `run` paid for and no turn has taken yet, oldest first.
+        self.paid: dict[Prompt, deque[Reply]] = {}
+        self.reused = 0
         self.model = model
         self._store = store
         self._seed = zlib.crc32(voter.name.encode())
@@ -73,24 +81,37 @@ class Asker:
         # Of the fresh replies: when the first was asked for, when the last came, and their times added up.
         self._began = self._ended = self._seconds = 0.0
         self._failure: ModelUnavailable | None = None
-        self._refusals: dict[str, TimedReply] = {}
+        self._refusals: dict[Prompt, TimedReply] = {}
 
-    async def turn(self, kind: Kind, question: Question, number: int) -> SampledTurn:
-        """Sample until a reply passes the filter, or abstain."""
-        sample = partial(self._reply, question, kind.prompt(question), number)
-        sampler = _TurnSampler(sample, kind, self.voter.max_tokens)
-        await sampler.run([question])
-        return sampler.turn
+    async def turns(self, kind: Kind, cases: Sequence[Case], number: int) -> list[SampledTurn]:
+        """For each step of a row, sample until a reply passes the filter, or abstain. The steps share replies."""
+        first = _first_question(kind, cases)
+        prompt, turns = kind.whole_prompt(first), []
+        replies: list[_Timed] = []
+
+        async def sample(tries: int) -> _Timed:
+            if tries == len(replies):
+                replies.append(await self._reply(first, prompt, number, tries))
+            return replies[tries]
+
+        for case in cases:
+            sampler = _TurnSampler(sample, kind, self.voter.max_tokens)
+            await sampler.run([case.question])
+            turns.append(sampler.turn)
+        return turns
 
     async def reply(self, question: Question, prompt: str, number: int) -> Reply:
         """The model's own words, unfiltered. They are empty if the server refused or cut the reply."""
         reply, _ = await self._reply(question, prompt, number, 0)
         return reply._replace(text="") if reply.discard else reply
 
-    async def _reply(self, question: Question, prompt: str, number: int, tries: int) -> TimedReply:
+    async def _reply(self, question: Question, prompt: Prompt, number: int, tries: int) -> _Timed:
         seed = sample_seed(self._seed, question.step, 0, number, tries)
         if kept := self._store.get(self.voter, prompt, seed):
             return kept
+        if paid := self.paid.get(prompt):
+            self.reused += 1
+            return paid.popleft(), None
         async with self._slots:
             # The requests in the queue need not each wait out the same outage.
             if self._failure:
@@ -117,11 +138,20 @@ class Asker:
         found = max(round(overlap), 1) if overlap else None
         return self.voter.model_copy(update={"concurrency": self.voter.concurrency or found})
 
-    def kept_turns(self, kind: Kind, question: Question, rounds: int) -> int:
-        """How many of a step's turns have their first reply in the store."""
-        prompt = kind.prompt(question)
-        seeds = (sample_seed(self._seed, question.step, 0, number, 0) for number in range(1, rounds + 1))
-        return sum(self._store.get(self.voter, prompt, seed) is not None for seed in seeds)
+    def kept_turns(self, kind: Kind, rows: Iterable[Sequence[Case]], rounds: int) -> int:
+        """How many of these rows' turns have a first reply already."""
+        kept, missing = 0, Counter[Prompt]()
+        for question in (_first_question(kind, cases) for cases in rows):
+            prompt = kind.whole_prompt(question)
+            seeds = (sample_seed(self._seed, question.step, 0, number, 0) for number in range(1, rounds + 1))
+            stored = sum(self._store.get(self.voter, prompt, seed) is not None for seed in seeds)
+            kept, missing[prompt] = kept + stored, missing[prompt] + rounds - stored
+        return kept + sum(min(count, len(self.paid.get(prompt, ()))) for prompt, count in missing.items())
+
+
+def _first_question(kind: Kind, cases: Sequence[Case]) -> Question:
+    """That of the row's first step, which may have no case, so that more labels do not change its seeds."""
+    return cases[0].question._replace(step=kind.first_step_of_reply(cases[0].question.step))
 
 
 async def finish_all(jobs: Iterable[Awaitable[T]]) -> list[T]:
@@ -135,10 +165,14 @@ async def finish_all(jobs: Iterable[Awaitable[T]]) -> list[T]:
 
 
 async def sample_cases(
-    kind: Kind, askers: Sequence[Asker], cases: Sequence[Case], rounds: int, on_row: Callable[[int], None]
+    kind: Kind,
+    askers: Sequence[Asker],
+    cases: Sequence[Sequence[Case]],
+    rounds: int,
+    on_row: Callable[[int], None],
 ) -> list[Row]:
-    """A row for each case or, if the calls run out, for the first so many."""
-    starts = (asyncio.create_task(_sample(kind, askers, case, rounds)) for case in cases)
+    """A row for each row's cases or, if the calls run out, for the first so many."""
+    starts = (asyncio.create_task(_sample(kind, askers, row, rounds)) for row in cases)
     running: deque[asyncio.Task[Row]] = deque()
     rows: list[Row] = []
     try:
@@ -168,11 +202,11 @@ async def sample_chain(
     question: Question | None = Question(0, kind.start())
     with suppress(OutOfCalls):
         while question and len(rows) < count:
-            rows.append(await _sample(kind, askers, Case(question), rounds))
+            rows.append(await _sample(kind, askers, [Case(question)], rounds))
             on_row(len(rows))
-            answers = Counter(turn.answer for turns in rows[-1].turns for turn in turns if turn.answer)
+            answers = Counter(turn.answer for turns in rows[-1][0].turns for turn in turns if turn.answer)
             if not answers:
-                reply, _, reason = rows[-1].turns[0][0].tries[-1]
+                reply, _, reason = rows[-1][0].turns[0][0].tries[-1]
                 raise VagusError(
                     f"every reply to step {question.step} was discarded, so the next cannot be asked "
                     f"(one was {quote(reply.text)}: {reason}); "
@@ -182,7 +216,10 @@ async def sample_chain(
     return rows
 
 
-async def _sample(kind: Kind, askers: Sequence[Asker], case: Case, rounds: int) -> Row:
+async def _sample(kind: Kind, askers: Sequence[Asker], cases: Sequence[Case], rounds: int) -> Row:
     numbers = range(1, rounds + 1)
-    turns = await finish_all(asker.turn(kind, case.question, each) for asker in askers for each in numbers)
-    return Row(case, [turns[start : start + rounds] for start in range(0, len(turns), rounds)])
+    found = await finish_all(asker.turns(kind, cases, each) for asker in askers for each in numbers)
+    return [
+        SampledStep(case, [list(turns[start : start + rounds]) for start in range(0, len(turns), rounds)])
+        for case, turns in zip(cases, zip(*found, strict=True), strict=True)
+    ]

@@ -1,4 +1,4 @@
-"""A sample as arrays: by row, voter and round."""
+"""A sample as arrays: by step, voter and round. A row of a table is one step, or one for each field."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from vagusmaker_agents.calibration.intervals import Array
-from vagusmaker_agents.calibration.samples import Row
+from vagusmaker_agents.calibration.samples import SampledStep
 from vagusmaker_agents.sampler import TRIES
 
-# A row's answers are numbered from 0. These two match none of them, nor each other.
+# A step's answers are numbered from 0. These two match none of them, nor each other.
 ABSTAINED = -1
 UNKNOWN = -2
 # Each row is played this many times, with its rounds in another order.
@@ -21,27 +21,38 @@ PLAYS = 12
 @dataclass(frozen=True)
 class Votes:
     answers: Array
-    # The length of the reply that became the vote, and the calls that the turn took.
+    # The length of the reply that became the vote, and the calls that the turn took for its whole row.
     tokens: Array
     calls: Array
-    # For each row, the right answer. None without gold.
+    # For each step, the right answer. None without gold.
     gold: Array | None
+    # For each step, its row, counted from 0. A row's steps are next to each other.
+    row_of: Array
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> Self:
-        answers, gold = [], []
+    def of(cls, rows: Sequence[Sequence[SampledStep]]) -> Self:
+        answers, tokens, calls, gold = [], [], [], []
         for row in rows:
-            numbers = {answer: number for number, answer in enumerate(answers_of(row))} | {b"": ABSTAINED}
-            answers.append([[numbers[turn.answer] for turn in turns] for turns in row.turns])
-            gold.append(numbers[row.case.right] if row.case.right else UNKNOWN)
-        tokens = [[[turn.tries[-1].reply.tokens for turn in turns] for turns in row.turns] for row in rows]
-        calls = [[[len(turn.tries) for turn in turns] for turns in row.turns] for row in rows]
+            tries = np.max([[[len(turn.tries) for turn in turns] for turns in step.turns] for step in row], 0)
+            for step in row:
+                numbers = {answer: number for number, answer in enumerate(answers_of(step))} | {
+                    b"": ABSTAINED
+                }
+                answers.append([[numbers[turn.answer] for turn in turns] for turns in step.turns])
+                tokens.append([[turn.tries[-1].reply.tokens for turn in turns] for turns in step.turns])
+                calls.append(tries)
+                gold.append(numbers[step.case.right] if step.case.right else UNKNOWN)
         known = None if UNKNOWN in gold else np.array(gold)
-        return cls(np.array(answers), np.array(tokens), np.array(calls, float), known)
+        row_of = np.repeat(range(len(rows)), list(map(len, rows)))
+        return cls(np.array(answers), np.array(tokens), np.array(calls, float), known, row_of)
 
     @property
-    def rows(self) -> int:
+    def steps(self) -> int:
         return int(self.answers.shape[0])
+
+    @property
+    def row_count(self) -> int:
+        return int(self.row_of[-1]) + 1
 
     @property
     def seats(self) -> int:
@@ -51,24 +62,38 @@ class Votes:
     def rounds(self) -> int:
         return int(self.answers.shape[2])
 
-    def only_rows(self, rows: Array) -> "Votes":
-        gold = None if self.gold is None else self.gold[rows]
-        return Votes(self.answers[rows], self.tokens[rows], self.calls[rows], gold)
+    def only_steps(self, steps: Array) -> "Votes":
+        gold = None if self.gold is None else self.gold[steps]
+        row_of = np.unique(self.row_of[steps], return_inverse=True)[1]
+        return Votes(self.answers[steps], self.tokens[steps], self.calls[steps], gold, row_of)
 
     def only_voters(self, voters: Sequence[int]) -> "Votes":
-        return Votes(self.answers[:, voters], self.tokens[:, voters], self.calls[:, voters], self.gold)
+        answers, tokens, calls = (each[:, voters] for each in (self.answers, self.tokens, self.calls))
+        return replace(self, answers=answers, tokens=tokens, calls=calls)
+
+    def sum_by_row(self, values: Array) -> Array:
+        """From one value for each step. A row's fields err together, so intervals must resample whole rows."""
+        return np.bincount(self.row_of, values)
+
+    def mean_by_row(self, values: Array) -> Array:
+        return np.asarray(self.sum_by_row(values) / np.bincount(self.row_of))
+
+    def most_in_row(self, values: Array) -> Array:
+        """For each step, the largest of its row's values. Steps are the first axis."""
+        starts = np.flatnonzero(np.diff(self.row_of, prepend=-1))
+        return values if len(starts) == self.steps else np.maximum.reduceat(values, starts)[self.row_of]
 
     def counts(self, weights: Array | None = None) -> Array:
-        """By row and answer, the votes for it."""
+        """By step and answer, the votes for it."""
         return count_answers(self.answers, self.choices, 1 if weights is None else weights[:, None])
 
     @property
     def choices(self) -> int:
-        """Enough columns for any row's answers, and for a runner-up."""
+        """Enough columns for any step's answers, and for a runner-up."""
         return max(int(self.answers.max()) + 1, 2)
 
     def reference(self, weights: Array | None = None) -> Array:
-        """What each row's votes are judged by: its gold, or else its commonest answer."""
+        """What each step's votes are judged by: its gold, or else its commonest answer."""
         if self.gold is not None:
             return self.gold
         counts = self.counts(weights)
@@ -92,22 +117,20 @@ class Votes:
         return replace(self, answers=answers, calls=calls)
 
     def play(self) -> Iterator[Array]:
-        """Endless rounds, each by row, play and seat. Past the rounds that were sampled, turns are drawn again."""
+        """Endless rounds, each by step, play and seat. Past the rounds that were sampled, turns are drawn again."""
         chance = np.random.default_rng(0)
-        turns = np.broadcast_to(self.answers[:, None], (self.rows, PLAYS, self.seats, self.rounds))
-        shuffled = chance.permuted(turns, axis=3)
+        # A row's fields come from one reply, so they are drawn together.
+        shape = self.row_count, PLAYS, self.seats
+        order = chance.permuted(np.broadcast_to(np.arange(self.rounds), (*shape, self.rounds)), axis=3)
         for number in count():
-            if number < self.rounds:
-                yield shuffled[..., number]
-            else:
-                picks = chance.integers(self.rounds, size=(self.rows, PLAYS, self.seats, 1))
-                yield np.take_along_axis(turns, picks, 3)[..., 0]
+            picks = order[..., number] if number < self.rounds else chance.integers(self.rounds, size=shape)
+            yield np.take_along_axis(self.answers[:, None], picks[self.row_of, ..., None], 3)[..., 0]
 
 
-def answers_of(row: Row) -> list[bytes]:
-    """A row's answers, in the order of their numbers."""
-    given = [turn.answer for turns in row.turns for turn in turns]
-    return list(dict.fromkeys(filter(None, [*given, row.case.right])))
+def answers_of(step: SampledStep) -> list[bytes]:
+    """A step's answers, in the order of their numbers."""
+    given = [turn.answer for turns in step.turns for turn in turns]
+    return list(dict.fromkeys(filter(None, [*given, step.case.right])))
 
 
 def count_answers(answers: Array, choices: int, weights: Array | int = 1) -> Array:

@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from vagusmaker.kinds.base import Prompt
 from vagusmaker_agents.models.base import Reply, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 
-__all__ = ["ReplyStore", "TimedReply", "voter_key"]
+__all__ = ["ReplyStore", "TimedReply", "read_replies", "voter_key"]
 
 FORMAT_VERSION = 1
 _BUSY_SECONDS = 60
@@ -94,6 +94,27 @@ class ReplyStore:
             raise VagusError(
                 f"cannot keep samples in {self._path}: {error}; free some disk space, or delete that file"
             ) from error
+
+
+def read_replies(
+    path: Path, voter: VoterSettings, prompts: Iterable[Prompt]
+) -> dict[tuple[Prompt, int], Reply]:
+    """By prompt and seed, each prompt's in the order that they were stored. The file is not changed.
+
+    One that is damaged, or is not a store that this release can read, gives what could be read.
+    """
+    query = "SELECT seed, text, tokens, truncated FROM replies WHERE voter = ? AND prompt = ? ORDER BY rowid"
+    key, found = voter_key(voter), {}
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database,
+    ):
+        is_known = database.execute("PRAGMA user_version").fetchone()[0] == FORMAT_VERSION
+        has_any = database.execute("SELECT 1 FROM replies WHERE voter = ?", (key,)).fetchone()
+        for prompt in prompts if is_known and has_any else ():
+            for seed, text, tokens, truncated in database.execute(query, (key, _digest(prompt))):
+                found[prompt, seed] = Reply(text, tokens, bool(truncated))
+    return found
 
 
 def _digest(prompt: Prompt) -> bytes:

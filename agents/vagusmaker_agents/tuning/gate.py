@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, row_cells
-from vagusmaker_agents.calibration.cases import Case
+from vagusmaker_agents.calibration.cases import Case, by_row
 
 # The chance of keeping any useless lesson, shared out among the lessons that are tried.
 FALSE_ACCEPTANCE = 0.05
@@ -82,8 +82,10 @@ def rows_needed(gain: float, lessons_tried: int) -> int:
 
 
 class Split(NamedTuple):
-    proposer: list[Case]
-    gate: list[Case]
+    """Each row has a case for each of its fields that is labelled."""
+
+    proposer: list[list[Case]]
+    gate: list[list[Case]]
 
 
 def split_gold(kind: Kind, cases: Sequence[Case]) -> Split:
@@ -91,19 +93,19 @@ def split_gold(kind: Kind, cases: Sequence[Case]) -> Split:
 
     Rows with the same content count once. The order is that of their digests, which is as good as random.
     """
-    by_digest = sorted({_digest(kind, case): case for case in cases}.items())
-    shown = [case for digest, case in by_digest if digest % PROPOSER_EVERY == 0]
+    by_digest = sorted({_digest(kind, row[0]): row for row in by_row(kind, cases)}.items())
+    shown = [row for digest, row in by_digest if digest % PROPOSER_EVERY == 0]
     # A sequential row's question holds the answer to the row before it.
-    revealed = set() if kind.independent else {case.question.step - 1 for case in shown}
+    revealed = set() if kind.independent else {row[0].question.step - 1 for row in shown}
     gate = [
-        case for digest, case in by_digest if digest % PROPOSER_EVERY and case.question.step not in revealed
+        row for digest, row in by_digest if digest % PROPOSER_EVERY and row[0].question.step not in revealed
     ]
     short = max(
         gold_for(kind, LEAST_GATE_ROWS - len(gate)), PROPOSER_EVERY * (LEAST_PROPOSER_ROWS - len(shown))
     )
     if short > 0:
         raise BadInput(
-            f"the gold file's {len(by_digest):,} different rows leave {len(shown):,} for writing lessons and "
+            f"the {len(by_digest):,} different gold rows leave {len(shown):,} for writing lessons and "
             f"{len(gate):,} for testing them, but {LEAST_PROPOSER_ROWS} and {LEAST_GATE_ROWS} are needed; "
             f"label about {short} more rows"
         )

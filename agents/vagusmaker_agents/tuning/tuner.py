@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vagusmaker.kinds.base import Kind, row_cells
+from vagusmaker.kinds.base import Kind, field_of, row_cells
 from vagusmaker.kinds.rows.settings import Lesson
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.calibration.samples import Asker, SampledTurn, finish_all
@@ -45,16 +45,23 @@ def as_lesson(reply: str, truncated: bool = False) -> str:
     return sentences[0] if sentences else ""
 
 
-def _describe(kind: Kind, case: Case, turn: SampledTurn) -> str:
-    (question, right), (answer, tries) = case, turn
+def _has_failed(case: Case, turn: SampledTurn) -> bool:
+    return (turn.answer != case.right or len(turn.tries) > 1) and not turn.tries[-1].reply.refused
+
+
+def _describe(kind: Kind, failed: Sequence[tuple[Case, SampledTurn]]) -> str:
+    """A row, and each of its fields that failed."""
+    question = failed[0][0].question
     lines = list(row_cells(kind, question.step).items())
     if question.step and not kind.independent:
         lines.append(("previous", kind.show(question.previous or question.state)))
-    if answer != right and answer:
-        lines.append(("Wrong answer", kind.show(answer)))
-    else:
-        lines.append((f"Discarded reply ({tries[0].reason})", tries[0].reply.text))
-    lines.append(("Right answer", kind.show(right or b"")))
+    for case, (answer, tries) in failed:
+        where = f" for {field}" if (field := field_of(kind, case.question.step)) else ""
+        if answer != case.right and answer:
+            lines.append((f"Wrong answer{where}", kind.show(answer)))
+        else:
+            lines.append((f"Discarded reply{where} ({tries[0].reason})", tries[0].reply.text))
+        lines.append((f"Right answer{where}", kind.show(case.right or b"")))
     return "\n".join(f"{name}: {text[:_EXCERPT_CHARACTERS]}" for name, text in lines)
 
 
@@ -82,7 +89,7 @@ class Tuner:
         self.kept = [each for each in self.old if sorted(each.models) == self._models and not self.retest]
         self.stale = [each for each in self.old if each not in self.kept]
         self.lessons_tried = len(self.stale) + self.new_lessons
-        self.failures: list[tuple[Case, SampledTurn]] = []
+        self.failures: list[list[tuple[Case, SampledTurn]]] = []
         self.trials: list[LessonTrial] = []
 
     @property
@@ -96,14 +103,8 @@ class Tuner:
         for lesson in self.stale:
             yield await self._test(lesson.text, old=True)
         kind = self._with_lessons()
-        turns = await finish_all(
-            self._asker(case).turn(kind, case.question, 1) for case in self.proposer_rows
-        )
-        self.failures = [
-            (case, turn)
-            for case, turn in zip(self.proposer_rows, turns, strict=True)
-            if (turn.answer != case.right or len(turn.tries) > 1) and not turn.tries[-1].reply.refused
-        ]
+        found = await finish_all(self._ask(kind, row) for row in self.proposer_rows)
+        self.failures = list(filter(None, ([each for each in row if _has_failed(*each)] for row in found)))
         for text in await self._propose(proposer, kind):
             yield await self._test(text, old=False)
 
@@ -113,9 +114,9 @@ class Tuner:
         lessons: list[str] = []
         for number in range(self.new_lessons * TRIES_PER_LESSON if self.failures else 0):
             shown = random.Random(number).sample(self.failures, min(FAILURES_SHOWN, len(self.failures)))
-            described = "\n\n".join(_describe(kind, case, turn) for case, turn in shown)
+            described = "\n\n".join(_describe(kind, failed) for failed in shown)
             request = _REQUEST.format(prompt="\n\n".join([*known, self.template.strip()]), failures=described)
-            first_case, _ = shown[0]
+            first_case, _ = shown[0][0]
             reply = await proposer.reply(first_case.question, request, number + 1)
             lesson = as_lesson(reply.text, reply.truncated)
             if lesson and lesson.casefold() not in map(str.casefold, [*known, *lessons]):
@@ -144,21 +145,20 @@ class Tuner:
     async def _run_gate(self, gate: Gate, without: Kind, having: Kind) -> LessonVerdict:
         for start in range(0, len(self.split.gate), BATCH):
             batch = self.split.gate[start : start + BATCH]
-            right = await finish_all(
-                self._is_right(kind, case) for kind in (without, having) for case in batch
-            )
+            right = await finish_all(self._is_right(kind, row) for kind in (without, having) for row in batch)
             for before, after in zip(right[: len(batch)], right[len(batch) :], strict=True):
                 if verdict := gate.add(before, after):
                     return verdict
         return LessonVerdict.UNPROVEN
 
-    async def _is_right(self, kind: Kind, case: Case) -> bool:
-        turn = await self._asker(case).turn(kind, case.question, 1)
-        return turn.answer == case.right
+    async def _is_right(self, kind: Kind, row: list[Case]) -> bool:
+        """A row's fields err together, so they count as one outcome."""
+        return all(turn.answer == case.right for case, turn in await self._ask(kind, row))
 
-    def _asker(self, case: Case) -> Asker:
+    async def _ask(self, kind: Kind, row: list[Case]) -> list[tuple[Case, SampledTurn]]:
         """Each row goes to one voter at random, so the gain is measured over the whole roster."""
-        return random.Random(case.question.step).choice(self.askers)
+        asker = random.Random(kind.first_step_of_reply(row[0].question.step)).choice(self.askers)
+        return list(zip(row, await asker.turns(kind, row, 1), strict=True))
 
     def _with_lessons(self, *more: str) -> Kind:
         return self.kind.with_prompt_lessons([*(lesson.text for lesson in self.kept), *more])

@@ -12,7 +12,12 @@ from vagusmaker_cli.output import Output
 @click.command("tune")
 @click.argument("task", type=FILE, metavar="TASK.yaml")
 @voter_options
-@click.option("--gold", type=FILE, required=True, metavar="FILE", help="A table with `id` and `answer`.")
+@click.option(
+    "--gold",
+    type=FILE,
+    metavar="FILE",
+    help="A table with `id`, and `answer` or each field.  [default: the rulings from `review`]",
+)
 @id_column_option
 @click.option(
     "--out", "target", type=FILE, metavar="FILE", help="The new task file.  [default: TASK.tuned.yaml]"

@@ -6,6 +6,7 @@ import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from hashlib import sha256
+from os.path import commonprefix
 from pathlib import Path
 
 from aiohttp import web
@@ -23,11 +24,12 @@ class SimulatedVoters:
     def __init__(self, task_file: Path, gold: Path, limit: int | None) -> None:
         with off_chain(task_file) as file:
             kind, self._error_rate = file.kind, file.settings.error_rate
-            self._choices = kind.spec().get("choices", ())
-            if not (self._choices and kind.independent):
+            spec = kind.spec()
+            self._choices = spec.get("choices") or spec.get("answer", "")
+            if not isinstance(self._choices, list) or spec.get("pattern") or not kind.independent:
                 raise BadInput(
-                    "simulated voters need a task that has `choices` and does not use {previous}; "
-                    "pass --voter MODEL@URL instead of --simulate"
+                    "simulated voters need a task that has `choices`, or a list of them in `answer`, and that does "
+                    "not use `fields`, `pattern` or {previous}; pass --voter MODEL@URL instead of --simulate"
                 )
             asked = sum(row_number(kind, step) <= (limit or math.inf) for step in range(kind.steps))
             cases = read_gold(gold, kind, least=asked)
@@ -53,7 +55,11 @@ class SimulatedVoters:
             await server.cleanup()
 
     async def _respond(self, request: web.BaseRequest) -> web.Response:
-        answer = self._right[(await request.json())["messages"][0]["content"]]
+        prompt = (await request.json())["messages"][-1]["content"]
+        if prompt not in self._right:  # a second look adds to the row's prompt
+            asked = prompt
+            prompt = max(self._right, key=lambda each: (len(commonprefix([each, asked])), -len(each)))  # noqa: RUF071
+        answer = self._right[prompt]
         if random.random() < self._error_rate:
             answer = random.choice([choice for choice in self._choices if choice.strip() != answer])
         return web.json_response({"choices": [{"message": {"content": answer}}]})

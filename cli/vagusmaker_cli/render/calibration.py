@@ -8,8 +8,10 @@ from vagusmaker.kinds.base import Discard
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.calibration.findings import Advice, Calibration, rule_keys
 from vagusmaker_agents.calibration.intervals import Estimate
+from vagusmaker_agents.calibration.panel import Panel
 from vagusmaker_agents.calibration.profiles import OFTEN_CUT_OFF
 from vagusmaker_agents.calibration.replay import Comparison
+from vagusmaker_agents.models.prices import dollars
 from vagusmaker_agents.tuning.gate import LessonVerdict
 from vagusmaker_cli.output import Output
 from vagusmaker_runner import Json
@@ -19,6 +21,10 @@ HARD_STEPS_SHOWN = 10
 NO_GOLD = (
     "There are no gold answers, so every figure is agreement with the team's commonest answer, not accuracy.\n"
     "A mistake that the voters share counts as right here. Pass --gold FILE to find such mistakes."
+)
+FROM_RULINGS = (
+    "The gold answers are rulings from `review`. Rows that were undecided are harder than the rest, so these\n"
+    "figures are likely worse than the whole table's. For a random sample, pass --gold FILE or --no-rulings."
 )
 
 
@@ -35,7 +41,9 @@ def as_json(findings: Calibration) -> Json:
     ]
     data = {
         "basis": "gold" if findings.has_gold else "agreement",
+        "from_rulings": findings.from_rulings,
         "rows": findings.rows,
+        "steps": findings.steps,
         "rounds": findings.rounds,
         "voters": voters,
         "pairs": [pair._asdict() for pair in findings.pairs],
@@ -49,11 +57,15 @@ def as_json(findings: Calibration) -> Json:
             "expected": None,
             "comparison": None,
             "frontier": [],
+            "fields": {},
+            "panel": None,
+            "panel_verdict": advice,
             "verdict": advice,
         }
     comparison = advice.comparison._asdict() | _with_interval("gain", advice.comparison.gain)
     for method in ("single", "single_repeated", "plurality", "confirm_rule"):
         comparison[method] = comparison[method]._asdict()
+    panel = advice.panel
     return data | {
         "settings": advice.settings,
         "expected": _with_interval("accuracy", advice.prediction.accuracy)
@@ -61,13 +73,23 @@ def as_json(findings: Calibration) -> Json:
         | advice.costs._asdict(),
         "comparison": comparison,
         "frontier": [rule_keys(rule) | method._asdict() for rule, method in advice.frontier.items()],
+        "fields": {
+            name: {"accuracy": each.accuracy, "undecided": each.undecided}
+            for name, each in advice.fields.items()
+        },
+        "panel": None
+        if isinstance(panel, str)
+        else panel._asdict() | _with_interval("more_wrong", panel.more_wrong),
+        "panel_verdict": _panel(panel, findings.has_gold),
         "verdict": _verdict(advice.comparison, findings.has_gold),
     }
 
 
 def as_text(findings: Calibration) -> str:
+    fields = f", one for each sampled field of {findings.rows:,} rows" * (findings.steps > findings.rows)
     parts = [
-        f"{findings.rows:,} steps, {findings.rounds} rounds each. Intervals are 95%.",
+        f"{findings.steps:,} steps{fields}, {findings.rounds} rounds each. Intervals are 95%.",
+        FROM_RULINGS * findings.from_rulings,
         "" if findings.has_gold else NO_GOLD,
         _voters(findings),
         _lengths(findings),
@@ -79,7 +101,9 @@ def as_text(findings: Calibration) -> str:
     else:
         parts += [
             _comparison(findings, findings.advice.comparison),
+            _fields(findings, findings.advice),
             _settings(findings, findings.advice),
+            _panel(findings.advice.panel, findings.has_gold) * findings.independent,
         ]
     return "\n\n".join(filter(None, parts))
 
@@ -92,7 +116,7 @@ def _voters(findings: Calibration) -> str:
             found.name,
             _range(found.error_rate) if found.error_rate else "no votes",
             f"{found.tokens:,.0f}",
-            f"{found.latency:.2f} s",
+            "not timed" if found.latency is None else f"{found.latency:.2f} s",
             f"{contribution:+.2f}",
             "in" if found.name in findings.team else "out",
             ", ".join(f"{reason} {rate:.1%}" for reason, rate in found.red_flags.items()) or "none",
@@ -145,11 +169,17 @@ def _hard_steps(findings: Calibration) -> str:
     if not steps:
         return "No sampled step has a wrong answer that is likelier than the right one."
     rows = [
-        [step.id, quote(step.right_answer), step.right_votes, quote(step.wrong_answer), step.wrong_votes]
+        [
+            f"{step.id} {step.field}".rstrip(),
+            quote(step.right_answer),
+            step.right_votes,
+            quote(step.wrong_answer),
+            step.wrong_votes,
+        ]
         for step in steps[:HARD_STEPS_SHOWN]
     ]
     lines = [
-        f"On {len(steps):,} of {findings.rows:,} steps a wrong answer is the likelier one, which no lead can fix.",
+        f"On {len(steps):,} of {findings.steps:,} steps a wrong answer is the likelier one, which no lead can fix.",
         Output.table(["id", "right answer", "votes", "wrong answer", "votes"], rows).plain,
         "--json lists them all." if len(steps) > HARD_STEPS_SHOWN else "",
         "" if findings.independent else "One such step spoils a sequential task, so fix the prompt first.",
@@ -165,7 +195,12 @@ def _comparison(findings: Calibration, comparison: Comparison) -> str:
         "the confirm rule": comparison.confirm_rule,
     }
     table = Output.table(
-        ["on the sample", "accuracy" if findings.has_gold else "agreement", "undecided", "calls per step"],
+        [
+            "on the sample",
+            "accuracy" if findings.has_gold else "agreement",
+            "undecided",
+            "calls a row" if findings.independent else "calls a step",
+        ],
         (
             [name, f"{each.accuracy:.1%}", f"{each.undecided:.1%}", f"{each.calls:.1f}"]
             for name, each in methods.items()
@@ -196,13 +231,15 @@ def _verdict(comparison: Comparison, has_gold: bool) -> str:
 
 def _settings(findings: Calibration, advice: Advice) -> str:
     costs = advice.costs
-    money = "pass --price to see it" if costs.money is None else f"{costs.money:,.2f} at your prices"
+    money = "pass --price to see it" if costs.money is None else f"{dollars(costs.money)} at your prices"
     expected = {
         "accuracy" if findings.has_gold else "agreement": _range(advice.prediction.accuracy),
         "undecided" if findings.independent else "split": _range(advice.prediction.undecided),
         "calls": f"{costs.calls:,}, with about {costs.prompt_tokens:,} tokens in and {costs.reply_tokens:,} out",
         "money": f"{money}; the bounty pays {costs.pay_per_call:.2g} a call",
-        "time": f"{_duration(costs.seconds)} of waiting for models",
+        "time": "unknown, since no call was timed"
+        if costs.seconds is None
+        else f"{_duration(costs.seconds)} of waiting for models",
     }
     lines = [
         f"Team: {', '.join(findings.team)}",
@@ -219,6 +256,26 @@ def _settings(findings: Calibration, advice: Advice) -> str:
             "they are. Raise --rounds to reduce that effect."
         )
     return "\n".join(lines)
+
+
+def _fields(findings: Calibration, advice: Advice) -> str:
+    rows = [[name, f"{each.accuracy:.1%}", f"{each.undecided:.1%}"] for name, each in advice.fields.items()]
+    headers = ["the confirm rule, by field", "accuracy" if findings.has_gold else "agreement", "undecided"]
+    return Output.table(headers, rows).plain if rows else ""
+
+
+def _panel(panel: Panel | str, has_gold: bool) -> str:
+    if isinstance(panel, str):
+        return f"No panel helps. {panel}"
+    value, low, high = (f"{1000 * each:+.1f}" for each in panel.more_wrong)
+    errors = "Wrong answers" if has_gold else "Answers that the team disagrees with"
+    return (
+        f"A panel saves {panel.saving:.0%} of the cost: {panel.calls:.1f} calls a row in place of "
+        f"{panel.calls_without:.1f}, since it confirms {panel.confirmed:.0%} of the steps alone.\n"
+        f"{errors} change by {value} in 1,000 steps ({low} to {high}).\n"
+        f"To use it, name {', '.join(panel.order[: panel.size])} first, and add this to the task file:\n"
+        f"  panel: {panel.size}"
+    )
 
 
 def _with_interval(name: str, estimate: Estimate | None) -> Json:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from vagusmaker.errors import BadInput
 from vagusmaker.files import output_file, starts_with
 from vagusmaker.tables import jsonlines
-from vagusmaker.tables.cells import FORMULA as FORMULA
 from vagusmaker.tables.cells import Cell as Cell
 from vagusmaker.tables.cells import guarded
 from vagusmaker.tables.columns import unique_names

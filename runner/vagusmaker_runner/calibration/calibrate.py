@@ -10,12 +10,13 @@ from vagusmaker.files import output_file
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.tables.writer import check_writable
 from vagusmaker.textfiles import quote, suggest
-from vagusmaker_agents.calibration.cases import Case, random_steps, read_gold
+from vagusmaker_agents.calibration.cases import Case, by_row, random_rows, read_gold, row_count
 from vagusmaker_agents.calibration.findings import Advice, Calibration, calibrate, prompt_tokens
 from vagusmaker_agents.calibration.samples import Asker, sample_cases, sample_chain
 from vagusmaker_agents.models.prices import Price, dollars
 from vagusmaker_agents.models.voters import VoterSettings, read_roster
 from vagusmaker_runner import Json
+from vagusmaker_runner.calibration.earlier_runs import HARDER, add_paid_replies, ruled_cases
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
 # With fewer, even a voter with no errors could have an error rate above one in six.
@@ -45,14 +46,17 @@ async def calibrate_task(
     price: Sequence[str],
     plot: Path | None,
     fresh: bool,
+    no_rulings: bool,
 ) -> tuple[Calibration, Json]:
-    """Return the findings, and the facts of this run: `complete`, `calls`, `plot` and `kept`."""
+    """Return the findings, and the facts of this run: `complete`, `calls`, `reused`, `plot` and `kept`."""
     with off_chain(task) as file:
         kind = file.kind
         roster = read_roster(voters, voters_file, file.settings)
         prices = _prices(price, roster)
-        cases = _cases(kind, known_case, gold, id_column, rows, seed)
+        ruled = [] if gold or no_rulings else _ruled(home, kind, say)
+        cases = _some(ruled, rows, seed) or _cases(kind, known_case, gold, id_column, rows, seed)
         wanted = len(cases) or min(rows, kind.steps)
+        unit = "rows" if kind.steps_per_reply > 1 else "steps"
         models = OffChainVoters(home, "calibrate", task, roster, max_calls, fresh)
         if plot := plot or (models.folder / f"{task.stem}.png" if _can_plot() else None):
             if plot.suffix.lower() not in PLOT_FORMATS:
@@ -62,25 +66,28 @@ async def calibrate_task(
             check_writable(plot, [*file.inputs, gold, voters_file])
 
         async with models.askers() as askers:
-            say(f"{_cost(kind, askers, cases, wanted, rounds, prices)} {models.terms()}")
+            # Rows were ruled on because of how `run`'s replies fell, so those would not be a fair sample.
+            if not (fresh or ruled):
+                add_paid_replies(home, kind, askers, [row[0].question for row in cases])
+            say(f"{_cost(kind, askers, cases, wanted, unit, rounds, prices)} {models.terms()}")
             if cases:
-                sampled = await sample_cases(kind, askers, cases, rounds, _progress(say, wanted))
+                sampled = await sample_cases(kind, askers, cases, rounds, _progress(say, wanted, unit))
             else:
-                sampled = await sample_chain(kind, askers, wanted, rounds, _progress(say, wanted))
+                sampled = await sample_chain(kind, askers, wanted, rounds, _progress(say, wanted, unit))
             roster = [asker.as_measured() for asker in askers]
         if len(sampled) == wanted:
             models.finish()
         elif len(sampled) < min(LEAST_ROWS, wanted):
             raise Paused(
-                f"--max-calls was reached after {len(sampled)} steps, and a report needs "
+                f"--max-calls was reached after {len(sampled)} {unit}, and a report needs "
                 f"{min(LEAST_ROWS, wanted)}; raise it to continue. The samples so far are kept"
             )
         else:
-            say(f"--max-calls was reached after {len(sampled):,} of {wanted:,} steps; raise it to continue.")
-        findings = calibrate(file, roster, sampled, prices, id_column)
+            say(f"--max-calls was reached after {len(sampled):,} of {wanted:,} {unit}; raise it to continue.")
+        findings = calibrate(file, roster, sampled, prices, id_column)._replace(from_rulings=bool(ruled))
 
-    calls = sum(asker.calls for asker in askers)
-    run: Json = {"complete": len(sampled) == wanted, "calls": calls, "plot": None, "kept": None}
+    run: Json = {"complete": len(sampled) == wanted, "plot": None, "kept": None}
+    run |= {"calls": sum(asker.calls for asker in askers), "reused": sum(asker.reused for asker in askers)}
     if isinstance(findings.advice, Advice) and plot:
         with output_file(plot) as output:
             _save_plot(output.draft, findings, findings.advice)
@@ -107,48 +114,68 @@ def _prices(texts: Sequence[str], roster: Sequence[VoterSettings]) -> dict[str, 
     return {name: price or Price.read(0) for name, price in prices.items()} if any(prices.values()) else {}
 
 
+def _ruled(home: Path, kind: Kind, say: Callable[[str], None]) -> list[list[Case]]:
+    """The rows that a person ruled on, if there are enough."""
+    ruled, least = by_row(kind, ruled_cases(home, kind)), min(LEAST_ROWS, row_count(kind))
+    if len(ruled) >= least:
+        say(f"The rulings on {len(ruled):,} rows serve as gold answers. {HARDER}")
+        return ruled
+    if ruled:
+        say(
+            f"Rulings can serve as gold answers once {least} rows have one, which takes {least - len(ruled)} more; "
+            "`vagusmaker review` with --sample N adds rows to rule on."
+        )
+    return []
+
+
 def _cases(
     kind: Kind, known_case: KnownCase, gold: Path | None, id_column: str, rows: int, seed: int
-) -> list[Case]:
-    """The steps to sample. Empty if a step cannot be asked without the voters' answers to those before it."""
+) -> list[list[Case]]:
+    """The rows to sample. Empty if one cannot be asked without the voters' answers to those before it."""
     if gold is None:
-        steps = random_steps(kind, rows, seed)
-        known = [case for step in steps if (case := known_case(kind, step))]
-        return known or [Case(Question(step, kind.start())) for step in steps if kind.independent]
+        drawn = random_rows(kind, rows, seed)
+        known = [[case] for row in drawn if (case := known_case(kind, row[0].step))]
+        return known or [list(map(Case, row)) for row in drawn if kind.independent]
     if known_case(kind, 0):
         raise BadInput(f"the right answers to a {kind.name} task are already known; leave out --gold")
-    cases = read_gold(gold, kind, min(LEAST_ROWS, kind.steps), id_column)
-    random.Random(seed).shuffle(cases)
-    return cases[:rows]
+    return _some(by_row(kind, read_gold(gold, kind, min(LEAST_ROWS, row_count(kind)), id_column)), rows, seed)
+
+
+def _some(rows: list[list[Case]], count: int, seed: int) -> list[list[Case]]:
+    random.Random(seed).shuffle(rows)
+    return rows[:count]
 
 
 def _cost(
-    kind: Kind, askers: list[Asker], cases: list[Case], wanted: int, rounds: int, prices: Mapping[str, Price]
+    kind: Kind,
+    askers: list[Asker],
+    cases: list[list[Case]],
+    wanted: int,
+    unit: str,
+    rounds: int,
+    prices: Mapping[str, Price],
 ) -> str:
-    questions = [case.question for case in cases] or [Question(0, kind.start())]
-    turns = {
-        asker.voter: wanted * rounds - sum(asker.kept_turns(kind, each, rounds) for each in questions)
-        for asker in askers
-    }
+    cases = cases or [[Case(Question(0, kind.start()))]]
+    turns = {asker.voter: wanted * rounds - asker.kept_turns(kind, cases, rounds) for asker in askers}
     total = sum(turns.values())
     kept = wanted * rounds * len(askers) - total
-    text = f"Cost: {total:,} model calls (steps {wanted:,}, voters {len(askers)}, rounds {rounds}"
+    text = f"Cost: {total:,} model calls ({unit} {wanted:,}, voters {len(askers)}, rounds {rounds}"
     text += f", less {kept:,} kept from before)" if kept else ")"
     if prices:
-        prompt = prompt_tokens(kind, questions)
+        prompt = prompt_tokens(kind, [row[0].question for row in cases])
         money = sum(calls * prices[voter.name].of(prompt, voter.max_tokens) for voter, calls in turns.items())
         text += f", or {dollars(money)} at your prices if every reply reaches max_tokens"
     return f"{text}."
 
 
-def _progress(say: Callable[[str], None], wanted: int) -> Callable[[int], None]:
+def _progress(say: Callable[[str], None], wanted: int, unit: str) -> Callable[[int], None]:
     said_at = time.monotonic()
 
     def on_row(done: int) -> None:
         nonlocal said_at
         if time.monotonic() - said_at >= SECONDS_BETWEEN_NOTES:
             said_at = time.monotonic()
-            say(f"Sampled {done:,} of {wanted:,} steps.")
+            say(f"Sampled {done:,} of {wanted:,} {unit}.")
 
     return on_row
 
@@ -190,7 +217,7 @@ def _save_plot(path: Path, findings: Calibration, advice: Advice) -> None:
     axes.axhline(plurality.accuracy, color="tab:green", linestyle="--", label="Plurality")
     axes.axhline(single.accuracy, color="dimgray", linestyle=":", label="Best single model, asked once")
 
-    axes.set_title(f"A team of {len(findings.team)} on {findings.rows:,} sampled steps")
+    axes.set_title(f"A team of {len(findings.team)} on {findings.steps:,} sampled steps")
     axes.set_xlabel("Undecided share")
     axes.set_ylabel(
         "Accuracy of decided steps" if findings.has_gold else "Agreement with the team (not accuracy)"

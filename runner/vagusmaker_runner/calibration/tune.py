@@ -10,15 +10,17 @@ import yaml
 
 from vagusmaker.errors import BadInput
 from vagusmaker.files import output_file
+from vagusmaker.kinds.base import Kind
 from vagusmaker.kinds.rows.settings import MAX_LESSONS, Lesson
 from vagusmaker.kinds.rows.source import input_path
 from vagusmaker.tables.writer import check_writable
 from vagusmaker.textfiles import load_yaml, quote, suggest
-from vagusmaker_agents.calibration.cases import read_gold
+from vagusmaker_agents.calibration.cases import Case, by_row, read_gold
 from vagusmaker_agents.models.voters import VoterSettings, parse_voter, read_roster
 from vagusmaker_agents.tuning.gate import LEAST_GOLD, gold_for, rows_needed, split_gold
 from vagusmaker_agents.tuning.tuner import Tuner
 from vagusmaker_runner import Json
+from vagusmaker_runner.calibration.earlier_runs import HARDER, ruled_cases
 from vagusmaker_runner.calibration.off_chain import OffChainVoters, off_chain
 
 # A task's own limit may fit one word, which leaves no room for a lesson.
@@ -33,7 +35,7 @@ async def tune_task(
     voters: Sequence[str],
     voters_file: Path | None,
     max_calls: int | None,
-    gold: Path,
+    gold: Path | None,
     id_column: str,
     target: Path | None,
     lessons: int,
@@ -46,7 +48,8 @@ async def tune_task(
         # This refuses a kind that cannot be tuned. The tuner adds the file's own lessons again.
         kind, keys = file.kind.with_prompt_lessons([]), load_yaml(task).data
         roster = read_roster(voters, voters_file, file.settings)
-        split = split_gold(kind, read_gold(gold, kind, LEAST_GOLD, id_column))
+        cases = read_gold(gold, kind, LEAST_GOLD, id_column) if gold else _ruled(home, file.kind, say)
+        split = split_gold(kind, cases)
         old = [Lesson.model_validate(lesson) for lesson in keys.get("lessons", ())]
         if len(old) + lessons > MAX_LESSONS:
             raise BadInput(f"a task can have at most {MAX_LESSONS} lessons; delete some, or lower --lessons")
@@ -83,6 +86,17 @@ async def tune_task(
         "gate_rows": len(split.gate),
         "calls": sum(asker.calls for asker in askers),
     }
+
+
+def _ruled(home: Path, kind: Kind, say: Callable[[str], None]) -> list[Case]:
+    cases = ruled_cases(home, kind)
+    if (rows := len(by_row(kind, cases))) < LEAST_GOLD:
+        raise BadInput(
+            f"tune needs the right answers to {LEAST_GOLD} rows, and there are rulings on {rows}; "
+            f"pass --gold FILE, or rule on {LEAST_GOLD - rows} more with `vagusmaker review`"
+        )
+    say(f"The rulings on {rows:,} rows serve as gold answers. {HARDER}")
+    return cases
 
 
 def _proposer(choice: str | None, roster: Sequence[VoterSettings]) -> VoterSettings:
