@@ -189,7 +189,10 @@ def rows(run: Run) -> dict[str, str]:
 @click.option("--scenario", "names", type=click.Choice(list(SCENARIOS)), multiple=True, help="[default: all]")
 @click.option("--seed", default=0, show_default=True)
 @click.option(
-    "--direct-disks", default=7, show_default=True, help="The tower that direct voting is measured on."
+    "--direct-disks",
+    default=7,
+    show_default=True,
+    help="The tower that direct voting is measured on. Blocks are timed in whole seconds, so use 6 or more.",
 )
 @click.option(
     "--keep", type=click.Path(path_type=Path), help="Keep each run's home and figures in this new folder."

@@ -93,6 +93,11 @@ class DirectVoter:
         voted = step.rounds
         while voted and not (choices := self._contract.read("choicesIn", task.id, voted)) >> 8 * seat & 0xFF:
             voted -= 1
+        weight = sum(weight for other, weight in enumerate(view.weights) if choices >> 8 * other & 0xFF)
+        total = sum(view.weights)
+        # While no turn is missing from this seat's rounds, the step cannot be waiting, and `dueAt` is slow to read.
+        if not voted or (weight == total and voted < task.rule.max_rounds):
+            return voted + 1, False
         if task.deployment.version > 1:
             due_at, counted = self._contract.read("dueAt", task.id)
             if due_at and voted >= counted:  # the step waits for others, and later rounds would not count
@@ -100,10 +105,6 @@ class DirectVoter:
         if voted < step.rounds:
             return voted + 1, False
 
-        weight = sum(weight for other, weight in enumerate(view.weights) if choices >> 8 * other & 0xFF)
-        total = sum(view.weights)
-        if weight == total and voted < task.rule.max_rounds:
-            return voted + 1, False
         waited = task.chain.now() - step.voted_at
         if voted == task.rule.max_rounds:
             return None, task.deployment.version == 1 and has_quorum(

@@ -26,6 +26,8 @@ from vagusmaker.protocol.questions import QuestionSet
 
 FORMAT = 1
 SEGMENT_BYTES = 4 << 20
+# The most records that `flush_if_due` lets wait.
+HELD_RECORDS = 64
 
 _HEADING = b"VagusMaker journal "
 # A batch's length and checksum.
@@ -75,7 +77,7 @@ class Journal:
         self.entries: dict[Key, Entry] = {}
         # The answers in all the entries.
         self.turns = 0
-        # None unless the task is open-ended. Then an entry settles with its question, in whatever step that is.
+        # None unless the task is open-ended.
         self.settled_questions: QuestionSet | None = None
         self._first_steps: dict[bytes, int] = {}
         # The records since the last flush, and the bytes that a full disk did not accept.
@@ -103,15 +105,21 @@ class Journal:
             return self._first_steps.get(question.digest, question.step), question.digest, attempt
         return question.step, question.state, attempt
 
-    def add(self, key: Key, entry: Entry) -> Entry:
-        self.entries[key], self._first_steps[key[1]] = entry, key[0]
-        return entry
+    def make_open_ended(self) -> None:
+        """From now on, an entry belongs to its question and settles with it, in whatever step that is."""
+        self.settled_questions = QuestionSet()
+        self._note_first_steps()
 
-    def settled_keys(self, step: int) -> list[Key]:
-        """Those of the entries that have settled, now that the chain is at `step`."""
+    def add(self, key: Key, entry: Entry) -> None:
+        self.entries[key] = entry
+        if self.settled_questions is not None:
+            self._first_steps[key[1]] = key[0]
+
+    def unsettled(self, step: int) -> dict[Key, Entry]:
+        """The entries that have not settled, now that the chain is at `step`."""
         if (questions := self.settled_questions) is None:
-            return [key for key in self.entries if key[0] < step]
-        return [key for key in self.entries if key[1] in questions]
+            return {key: entry for key, entry in self.entries.items() if key[0] >= step}
+        return {key: entry for key, entry in self.entries.items() if key[1] not in questions}
 
     def record(self, key: Key, entry: Entry, sample: Sample, answer: bytes | None) -> None:
         """Note a reply, with the turn's answer if this reply ends the turn. It is safe only after `flush`."""
@@ -135,6 +143,11 @@ class Journal:
         except OSError as error:
             raise self._unwritable(error) from error
 
+    def flush_if_due(self) -> None:
+        """Flush if many records are waiting, or if the last flush failed."""
+        if self._unwritten or len(self._batch) >= HELD_RECORDS:
+            self.flush()
+
     def sync(self) -> None:
         """Put the flushed records on disk, so that they outlive a power cut. Another thread may call it."""
         try:
@@ -145,9 +158,9 @@ class Journal:
             raise self._unwritable(error) from error
 
     def forget_before(self, step: int) -> None:
-        for key in self.settled_keys(step):
-            del self.entries[key]
-        self._first_steps = {digest: first for first, digest, _ in self.entries}
+        self.entries = self.unsettled(step)
+        if self.settled_questions is not None:
+            self._note_first_steps()
         self.turns = sum(len(entry.answers) for entry in self.entries.values())
         self._settled = step
         if self._file and self._file.tell() > SEGMENT_BYTES:
@@ -163,6 +176,9 @@ class Journal:
             self._delete_settled()
         finally:
             self._lock.release()
+
+    def _note_first_steps(self) -> None:
+        self._first_steps = {digest: first for first, digest, _ in self.entries}
 
     def _begin(self) -> FileIO:
         folder = os.open(self.folder, os.O_RDONLY)
@@ -206,7 +222,7 @@ class Journal:
         for batch in _whole_batches(path):
             for key, sample, answer in msgpack.unpackb(batch, use_list=False):
                 last_step = max(last_step, key[0])
-                (self.entries.get(key) or self.add(key, Entry([], {}))).add(sample, answer)
+                self.entries.setdefault(key, Entry([], {})).add(sample, answer)
         return last_step
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
@@ -18,7 +18,6 @@ from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.keys import sign_digest
 from vagusmaker.kinds.base import Kind, Prompt, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, to_word
-from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker.protocol.rule import MAX_SEATS
 from vagusmaker.protocol.window import (
     ABSENT,
@@ -27,6 +26,7 @@ from vagusmaker.protocol.window import (
     Window,
     ballot_digest,
     seat_turns,
+    shared_answers,
 )
 from vagusmaker_agents.eager import EagerStarter
 from vagusmaker_agents.journal import Entry, Journal, Key
@@ -36,6 +36,11 @@ from vagusmaker_agents.sampler import CHARACTERS_PER_TOKEN, MAX_TOKENS, Sampler,
 
 # For a model that states none.
 USUAL_CONCURRENCY = 4
+# A reply that takes less is simulated or stored. It costs nothing to get again, so it is saved with others.
+INSTANT_SECONDS = 0.001
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Refusal(VagusError):
@@ -46,6 +51,53 @@ class SignedBallot(NamedTuple):
     ballot: Ballot
     # The evidence that the ballot's proof names, for the relay to keep a copy of.
     blocks: list[Block]
+
+
+def _remember_last(function: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
+    """The nodes in a process get the same things one after another. A kind need not be hashable, so no LRU."""
+    last: tuple[object, Any] = (None, None)
+
+    def call(*arguments: *Arguments) -> T:
+        nonlocal last
+        known: tuple[object, T] = last
+        if arguments != known[0]:
+            known = last = (arguments, function(*arguments))
+        return known[1]
+
+    return call
+
+
+# Models often repeat themselves, and each other, word for word.
+_filter_reply = _remember_last(filter_reply)
+
+
+@_remember_last
+def _checked_prompt(kind: Kind, question: Question) -> Prompt:
+    """Raises `Refusal` if the task cannot have this question."""
+    step, state, previous, _ = question
+    if not 0 <= step < kind.steps or len(state) != WORD or (step and kind.is_goal(step, state)):
+        raise Refusal(f"the request names a step ({step}) or a state that the task cannot have")
+    try:
+        prompt = kind.whole_prompt(question)
+    except ValueError as error:
+        raise Refusal(f"step {step} cannot be asked from that state: {error}") from None
+    if previous and to_word(previous) != state:
+        raise Refusal(f"step {step} comes with a last answer that does not match its state")
+    return prompt
+
+
+@_remember_last
+def _states(kind: Kind, window: Window) -> list[bytes]:
+    """The state that each step starts from, up to the first step whose answer is illegal."""
+    states: list[bytes] = []
+    state: bytes | None = window.state
+    for step, (_, answer) in enumerate(shared_answers(window), window.first_step):
+        if state is None:
+            break
+        states.append(state)
+        if answer != NO_ANSWER:
+            state = kind.next_state(step, state, answer)
+    return states
 
 
 @dataclass(eq=False)
@@ -63,8 +115,6 @@ class Node:
     store: Store
     journal: Journal
     max_tokens: int = MAX_TOKENS
-    # The latest reply that passed the filter at any node in this process, and its answer.
-    _accepted: ClassVar[list[tuple[object, bytes]]] = [(None, b"")]
 
     def __post_init__(self) -> None:
         self.address = self.sender.address
@@ -75,12 +125,13 @@ class Node:
         self.distrust: str | None = None
         self._deadline = self.task.deadline
         self._seed = hash(int(self.address, 16)) + self.kind.seed_salt
+        self._digest_size = WORD * self.task.terms.open_ended
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
         self._turn_class = _SharedTurn if self.kind.steps_per_reply > 1 else _Turn
         self._shared_calls: SharedCalls[_SharedReply] = SharedCalls()
         if self.task.terms.open_ended:
-            self.journal.settled_questions = QuestionSet()
+            self.journal.make_open_ended()
 
     @property
     def room(self) -> int:
@@ -107,39 +158,43 @@ class Node:
 
         A failed model request raises `ModelUnavailable`, and leaves its turn open.
         """
-        answers = self.start_answer(question, attempt, rounds)
-        return answers if isinstance(answers, list) else await answers
+        started = self.start_answer(question, attempt, rounds)
+        answers = started if isinstance(started, list) else await started
+        self.journal.flush()  # an answer may leave the process only once it is in the journal
+        return answers
 
     def start_answer(
         self, question: Question, attempt: int, rounds: range
     ) -> list[bytes] | asyncio.Task[list[bytes]]:
-        """What `answer` returns, if the model replies without waiting, and otherwise a task that returns it."""
-        key = self.journal.key_of(question, attempt)
+        """What `answer` returns, if the model replies without waiting, and otherwise a task that returns it.
+
+        It is for a relay in this process only: instant answers may not be saved until the node signs.
+        """
+        journal = self.journal
+        key = journal.key_of(question, attempt)
         # On another task, a digest could name the entry of a different question.
-        if len(question.digest) != WORD * self.task.terms.open_ended:
+        if len(question.digest) != self._digest_size:
             raise Refusal("a question comes with its digest if, and only if, its task is open-ended")
         if not 1 <= rounds.start < rounds.stop <= self.task.rule.max_rounds + 1:
             raise Refusal(f"the question's rounds must be from 1 to {self.task.rule.max_rounds}")
-        entry = self.journal.entries.get(key) or self._new_entry(question)
-        new = [number for number in rounds if number not in entry.answers] if entry.answers else rounds
+        known = journal.entries.get(key)
+        if not known and question.digest in (journal.settled_questions or ()):
+            raise Refusal("that question is settled on chain already")
+        entry = known or Entry([], {})
+        new = [number for number in rounds if number not in entry.answers] if known else rounds
         asked_at, turns = time.monotonic(), []
         if new:
-            try:
-                prompt = self.kind.whole_prompt(question)
-            except ValueError as error:
-                raise Refusal(f"step {question.step} cannot be asked from that state: {error}") from None
-            if question.previous and to_word(question.previous) != question.state:
-                raise Refusal(f"step {question.step} comes with a last answer that does not match its state")
+            prompt = _checked_prompt(self.kind, question)
             # Added only after the checks, so that refused questions cannot fill the journal.
-            self.journal.add(key, entry)
-            self.journal.flush()  # while the disk is full, pay for no reply that cannot be kept
+            journal.add(key, entry)
+            journal.flush_if_due()  # while the disk is full, pay for no reply that cannot be kept
         for number in new:
             # A turn goes on if its asker gives up, and the next asker waits for that same turn.
             if self._running and (turn := self._running.get((key, number))):
                 turns.append(turn)
                 continue
             # A failed request or a crash may have left the turn open after some discards.
-            tries = entry.tries(number) if entry.samples else 0
+            tries = entry.tries(number) if known else 0
             sampler = self._turn_class(self, prompt, key, entry, number)
             if turn := self._starter.start(sampler.run((question,), tries)):
                 turn.add_done_callback(partial(self._end_turn, key, number))
@@ -177,21 +232,7 @@ class Node:
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
     def judge(self, question: Question, reply: Reply) -> bytes:
-        case = (self.kind, question, reply, self.max_tokens)
-        accepted, answer = self._accepted[0]
-        # Models often repeat themselves, and each other, word for word.
-        if case != accepted:
-            answer = filter_reply(*case)
-            self._accepted[0] = (case, answer)
-        return answer
-
-    def _new_entry(self, question: Question) -> Entry:
-        step, state, _, digest = question
-        if not 0 <= step < self.kind.steps or len(state) != WORD or (step and self.kind.is_goal(step, state)):
-            raise Refusal(f"the request names a step ({step}) or a state that the task cannot have")
-        if digest in (self.journal.settled_questions or ()):
-            raise Refusal("that question is settled on chain already")
-        return Entry([], {})
+        return _filter_reply(self.kind, question, reply, self.max_tokens)
 
     def entry_in(self, window: Window, index: int, state: bytes) -> Entry:
         """What this node said on one of the window's steps, which starts from `state`."""
@@ -215,12 +256,13 @@ class Node:
             )
 
     def _release(self, entry: Entry, rounds: range, new: Sequence[int], asked_at: float) -> list[bytes]:
-        """The answers, which may leave the node only once they are in the journal."""
-        if new and time.monotonic() - asked_at < self._deadline:
+        seconds = time.monotonic() - asked_at
+        if new and seconds < self._deadline:
             entry.timely = (*entry.timely, *new) if entry.timely else new
         if rounds.stop > entry.sent:
             entry.sent = rounds.stop - 1
-        self.journal.flush()
+        if seconds > INSTANT_SECONDS:
+            self.journal.flush()
         return list(map(entry.answers.__getitem__, rounds))
 
     def _end_turn(self, key: Key, number: int, turn: asyncio.Future[None]) -> None:
@@ -237,16 +279,15 @@ class Node:
         Each step's state is worked out here, so the seat never signs an answer for a state that it did not see.
         """
         samples: list[Sample] = []
-        next_state = self.kind.next_state
         steps, dissents = seat_turns(window, seat)
         self._check_questions(window, len(steps))
         if steps and max(steps)[0] > self.task.rule.max_rounds:
             raise Refusal("a step of the window has more rounds than the task's max_rounds")
-        state: bytes | None = window.state
+        states = _states(self.kind, window)
+        if len(states) < len(steps):
+            raise Refusal(f"step {window.first_step + len(states)} follows an illegal answer")
         for index, (rounds, shared) in enumerate(steps):
-            step = window.first_step + index
-            if state is None:
-                raise Refusal(f"step {step} follows an illegal answer")
+            step, state = window.first_step + index, states[index]
             entry = self.entry_in(window, index, state)
             usual = ABSTAINED if shared == NO_ANSWER else shared
             differing = dissents.get(index)
@@ -259,8 +300,6 @@ class Node:
                 if claimed is not ABSENT and claimed != (said and to_word(said)):
                     raise Refusal(f"the window misstates this node's answer in step {step}, round {number}")
             samples += self._moved(entry, step, state) if window.questions else entry.samples
-            if usual:
-                state = next_state(step, state, shared)
         return samples
 
     def _moved(self, entry: Entry, step: int, state: bytes) -> list[Sample]:

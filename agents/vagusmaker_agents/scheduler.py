@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.errors import VagusError
@@ -12,7 +13,7 @@ from vagusmaker.log import log
 from vagusmaker_agents.direct import DirectVoter
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.relay.relay import Relay, Result
-from vagusmaker_agents.seat_keeper import SeatKeeper
+from vagusmaker_agents.seat_keeper import SeatKeeper, follow_together
 
 REPEAT_SECONDS = 60
 RETRY_SECONDS = 2
@@ -80,11 +81,11 @@ class Scheduler(ABC):
 
     async def _run(self, topic: str, *chores: Awaitable[object]) -> None:
         """Until the policy raises `Finished`, or a chore ends. Errors of the main loop go under `topic`."""
-        loops = [
-            self._repeat(name, work, self._keeper_interval)
-            for keeper in self._keepers
-            for name, work in (("chain", keeper.follow), ("capability", keeper.keep_seat))
-        ]
+        loops = [self._repeat("capability", each.keep_seat, self._keeper_interval) for each in self._keepers]
+        if self._keepers:
+            loops.append(
+                self._repeat("chain", partial(follow_together, self._keepers), self._keeper_interval)
+            )
         try:
             with suppress(Finished):
                 await until_first(*loops, *chores, self._repeat(topic, self._advance, 0))

@@ -2,6 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import cache
 from typing import Any, NamedTuple
 
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
@@ -111,6 +114,12 @@ class Fairness:
         return count.included_worth < 0 and self._arrears + count.left_out_worth >= HIGH_ARREARS
 
 
+class _Change(NamedTuple):
+    view: TaskView
+    capability: Any
+    events: list[Event]
+
+
 class SeatKeeper:
     """The task and the seat are read again at each new block, so a chain reorganization leaves nothing stale.
 
@@ -131,36 +140,13 @@ class SeatKeeper:
         self._lapsed = self._unfunded = False
         # The block at which the capability was last found fresh, and until when by the wall clock it stays so.
         self._fresh = (-1, 0.0)
-        self._take(*node.task.at_one_block(node.task.chain.safe_head, self._read))
+        view, [capability] = _read_seats([node])
+        self._take(view, capability)
         self._read_questions(node.task.created_block, self.view.block)
         node.journal.forget_before(self.view.step)
 
-    async def tick(self) -> None:
-        await self.follow()
-        await self.keep_seat()
-
     async def follow(self) -> None:
-        """Catch up with the chain's confirmed blocks."""
-        async with self._following:
-            changes = await asyncio.to_thread(self._read_changes)
-            # By the wall clock, which goes on while a machine sleeps. The relay may have timed us out.
-            was_away = time.time() - self._followed_at > max(0.75 * self.node.task.deadline, 5)
-            self._followed_at = time.time()
-            if was_away or self._lapsed:
-                self.excuse()
-            if changes:
-                view, capability, events = changes
-                for event in events:
-                    self._apply(event)
-                before = self.view
-                self._take(view, capability)
-                if view.step > before.step:
-                    if self.unpaid:
-                        self.unpaid.settle(before, view)
-                    self.over_limit = None
-                    self.node.journal.forget_before(view.step)
-                if self.unpaid:
-                    await asyncio.to_thread(self.unpaid.save)
+        await follow_together([self])
 
     async def keep_seat(self) -> None:
         """Renew the capability in time, and report a relay that has lost the node's trust."""
@@ -225,23 +211,26 @@ class SeatKeeper:
                 if self._limit_refusal(step, turns):
                     await asyncio.sleep(RECHECK_SECONDS)
 
-    def _read(self, block: int) -> tuple[TaskView, Any]:
-        node, task = self.node, self.node.task
-        capability = task.deployment.capabilities.read("capabilityOf", task.id, node.address, block=block)
-        return task.view(block), capability
-
-    def _read_changes(self) -> tuple[TaskView, Any, list[Event]] | None:
-        task, last = self.node.task, self.view
-        if task.chain.safe_head() == last.block:
-            return None
-        view, capability = task.at_one_block(task.chain.safe_head, self._read)
-        moved = (view.settlements, view.epoch) != (last.settlements, last.epoch)
-        # A node that holds no answers has nothing to count, however long it was away.
-        classes = (RelaySet, WindowSubmitted) if self.node.journal.entries else (RelaySet,)
-        events = task.events_of(*classes, first=last.block + 1, last=view.block) if moved else ()
-        if view.step > last.step:
-            self._read_questions(last.block + 1, view.block)
-        return view, capability, list(events)
+    async def _catch_up(self, change: _Change | None) -> None:
+        # By the wall clock, which goes on while a machine sleeps. The relay may have timed us out.
+        was_away = time.time() - self._followed_at > max(0.75 * self.node.task.deadline, 5)
+        self._followed_at = time.time()
+        if was_away or self._lapsed:
+            self.excuse()
+        if not change:
+            return
+        view, capability, events = change
+        for event in events:
+            self._apply(event)
+        before = self.view
+        self._take(view, capability)
+        if view.step > before.step:
+            if self.unpaid:
+                self.unpaid.settle(before, view)
+            self.over_limit = None
+            self.node.journal.forget_before(view.step)
+        if self.unpaid:
+            await asyncio.to_thread(self.unpaid.save)
 
     def _read_questions(self, first: int, last: int) -> None:
         """Note the questions that an open-ended task settled in these blocks."""
@@ -294,3 +283,50 @@ class SeatKeeper:
             # The seat was lost in a block that the node has yet to read.
             if error.name not in ("NoCapability", "ShutDown"):
                 raise
+
+
+async def follow_together(keepers: Sequence[SeatKeeper]) -> None:
+    """Catch up with the chain's confirmed blocks. The keepers are on one task, which is read once for them all."""
+    async with AsyncExitStack() as stack:
+        for keeper in keepers:
+            await stack.enter_async_context(keeper._following)
+        changes = await asyncio.to_thread(_read_changes, keepers)
+        for keeper in keepers:
+            await keeper._catch_up(changes.get(keeper))
+
+
+def _read_seats(nodes: Sequence[Node]) -> tuple[TaskView, list[Any]]:
+    """The task and each node's capability, at the latest confirmed block."""
+    task = nodes[0].task
+    read = task.deployment.capabilities.read
+    return task.at_one_block(
+        task.chain.safe_head,
+        lambda block: (
+            task.view(block),
+            [read("capabilityOf", task.id, node.address, block=block) for node in nodes],
+        ),
+    )
+
+
+def _read_changes(keepers: Sequence[SeatKeeper]) -> dict[SeatKeeper, _Change]:
+    task = keepers[0].node.task
+    head = task.chain.safe_head()
+    if not (behind := [keeper for keeper in keepers if keeper.view.block != head]):
+        return {}
+    view, capabilities = _read_seats([keeper.node for keeper in behind])
+
+    @cache
+    def events_after(block: int, with_windows: bool) -> list[Event]:
+        classes = (RelaySet, WindowSubmitted) if with_windows else (RelaySet,)
+        return list(task.events_of(*classes, first=block + 1, last=view.block))
+
+    changes = {}
+    for keeper, capability in zip(behind, capabilities, strict=True):
+        last = keeper.view
+        moved = (view.settlements, view.epoch) != (last.settlements, last.epoch)
+        # A node that holds no answers has nothing to count, however long it was away.
+        events = events_after(last.block, bool(keeper.node.journal.entries)) if moved else []
+        if view.step > last.step:
+            keeper._read_questions(last.block + 1, view.block)
+        changes[keeper] = _Change(view, capability, events)
+    return changes

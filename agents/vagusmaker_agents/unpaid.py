@@ -74,7 +74,8 @@ class UnpaidWork:
     def settle(self, before: TaskView, view: TaskView) -> None:
         """The chain has moved on, and the journal is about to forget the steps that have settled."""
         journal = self._node.journal
-        settled = [journal.entries[key] for key in journal.settled_keys(view.step)]
+        unsettled = journal.unsettled(view.step)
+        settled = [entry for key, entry in journal.entries.items() if key not in unsettled]
         sent = sum(number <= entry.sent for entry in settled for number in entry.answers)
         withdrawn = self._cancelled + sum(len(entry.answers) for entry in settled) - sent
         free = self._free_withdrawals() * (view.settlements - before.settlements)

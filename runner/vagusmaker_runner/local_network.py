@@ -28,7 +28,7 @@ from vagusmaker_agents.relay.poll import MaySpare
 from vagusmaker_agents.relay.relay import Relay, Result
 from vagusmaker_agents.sampler import MAX_TOKENS
 from vagusmaker_agents.scheduler import Finished, Scheduler
-from vagusmaker_agents.seat_keeper import SeatKeeper
+from vagusmaker_agents.seat_keeper import SeatKeeper, follow_together
 from vagusmaker_oracle.oracle import Oracle
 from vagusmaker_runner.progress import Pulse
 from vagusmaker_runner.session import Session
@@ -216,8 +216,10 @@ class LocalNetwork(Scheduler):
 
     async def _catch_up(self) -> None:
         await asyncio.to_thread(self._read_tone)
+        if self._keepers:
+            await follow_together(self._keepers)
         for keeper in self._keepers:
-            await keeper.tick()
+            await keeper.keep_seat()
         await self._read_task()
 
     async def _run_oracle(self) -> None:

@@ -145,7 +145,8 @@ async def test_work_waits_through_a_pause_an_outage_and_a_lapse_without_gas_mone
 async def test_on_an_idle_chain_a_capability_is_left_alone_until_it_is_due(network, monkeypatch):
     chain = network.create().chain
     keeper = seat_keeper.SeatKeeper(await network.bare_node(0))
-    await keeper.tick()
+    await keeper.follow()
+    await keeper.keep_seat()
     expiry, seconds = keeper.expires_at, keeper.expires_at - chain.now() - seat_keeper.RENEW_AHEAD + 10
     chain.request("evm_increaseTime", [seconds])
     await keeper.keep_seat()

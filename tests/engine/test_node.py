@@ -239,6 +239,19 @@ def test_a_full_disk_sends_no_answer_and_loses_none(start, task, room):
     assert node.model.calls == []
 
 
+def test_answers_given_within_the_process_are_saved_before_they_are_signed(start, task, monkeypatch):
+    monkeypatch.setattr("vagusmaker_agents.node.INSTANT_SECONDS", 1000)
+
+    async def answer_and_sign(node):
+        if not isinstance(answers := node.start_answer(FIRST, 0, range(1, 2)), list):
+            await answers
+        await node.sign(window_of(task, StepVotes(1, MOVES[0])), 0)
+
+    asyncio.run(answer_and_sign(start()))
+    node = start()
+    assert [*map(to_word, ask(node))] == MOVES[:1] and node.model.calls == []
+
+
 def test_it_signs_what_it_said_and_nothing_else(start, task):
     node = start()
     for question in QUESTIONS[:2]:

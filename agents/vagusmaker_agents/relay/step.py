@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER, WORD, is_votable, to_word
-from vagusmaker.protocol.rule import Rule, Tally, confirms, fewest_rounds
-from vagusmaker.protocol.settlement import is_split
+from vagusmaker.protocol.rule import Rule, Tally, confirms, fewest_rounds, is_over
+from vagusmaker.protocol.settlement import has_split_quorum
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, MAX_RIVALS, Turn
 
 
@@ -103,7 +103,7 @@ class Step:
                 return self._describe(roster, rounds[:number], winner, all_valid and leaders <= {winner})
             if tally.is_over:
                 self.is_over = True
-                is_decided = not awaited and is_split(roster.rule, roster.weights, rounds[:number])
+                is_decided = not awaited and has_split_quorum(roster.weights, rounds[:number])
                 return self._describe(roster, rounds[:number], None) if is_decided else None
             if awaited_weight:
                 for answer in (*votes, NO_ANSWER):
@@ -124,8 +124,8 @@ class Step:
             if roster.confirms(done + more, leader + more * answering, runner_up, others):
                 return more
             # The worst that these rounds could do to the leader might have the row given up.
-            hope = leader + (left - more) * total
-            if rule.gives_up and not roster.confirms(rule.max_rounds, hope, runner_up, others, more * total):
+            worst = (leader, runner_up, others + more * total, (done + more) * total - leader - others)
+            if is_over(rule, roster.heaviest, total, done + more, *worst):
                 return more
         return left
 

@@ -17,6 +17,7 @@ from vagusmaker.protocol.answers import WORD
 MAX_DISKS = 64
 PEGS = range(3)
 _PADDING = bytes(WORD - 3)
+_TWO_EMPTY_PEGS = bytes(16)
 
 _INSTRUCTIONS = """\
 You are making one move in a game of Towers of Hanoi with {disks} disks, numbered from 1 (the smallest).
@@ -113,7 +114,7 @@ class Hanoi(Kind):
         return _after_move(state, answer.ljust(WORD, b"\0"))
 
     def is_goal(self, steps_done: int, state: bytes) -> bool:
-        return state[16:] == bytes(16)
+        return state[16:] == _TWO_EMPTY_PEGS
 
 
 # The seats of a step often reply word for word alike.

@@ -43,35 +43,37 @@ def first_confirmation(
 ) -> tuple[int, bytes]:
     """The first round that confirms an answer, and that answer; or NO_ANSWER, after the rounds that count."""
     tally = Tally(rule, weights)
-    for turns in rounds:
-        winner = tally.add_round(
-            [ABSENT if turn in illegal else turn for turn in turns] if illegal else turns
-        )
-        if winner:
-            return tally.rounds, winner
-        if tally.is_over:
-            break
-    return tally.rounds, NO_ANSWER
+    if illegal:
+        rounds = ([ABSENT if turn in illegal else turn for turn in turns] for turns in rounds)
+    answer = _count_to_end(tally, rounds)
+    return tally.rounds, answer
 
 
-def is_split(rule: Rule, weights: Sequence[int], rounds: Sequence[Sequence[Turn]]) -> bool:
-    """Whether a step that confirms nothing is split, rather than stalled."""
+def has_split_quorum(weights: Sequence[int], rounds: Sequence[Sequence[Turn]]) -> bool:
+    """Whether a step whose rounds are over, with nothing confirmed, is split rather than stalled."""
     answered = sum(
         weight for seat, weight in enumerate(weights) if all(turns[seat] is not ABSENT for turns in rounds)
     )
-    return _tally(rule, weights, rounds).is_over and has_quorum(answered, sum(weights))
+    return has_quorum(answered, sum(weights))
 
 
 def verdict_of(rule: Rule, weights: Sequence[int], rounds: Sequence[Sequence[Turn]]) -> Verdict | None:
     """None if these turns neither confirm nor split the step."""
-    count, answer = first_confirmation(rule, weights, rounds)
-    counted = rounds[:count]
+    tally = Tally(rule, weights)
+    answer = _count_to_end(tally, rounds)
+    counted = rounds[: tally.rounds]
     absent = sum(
         weight for turns in counted for turn, weight in zip(turns, weights, strict=True) if turn is ABSENT
     )
     if answer != NO_ANSWER:
-        return Verdict(count, answer, not _tally(rule, weights, counted).withstands(absent))
-    return Verdict(count, answer, absent > 0) if is_split(rule, weights, counted) else None
+        return Verdict(tally.rounds, answer, not tally.withstands(absent))
+    has_ended = tally.is_over and has_split_quorum(weights, counted)
+    return Verdict(tally.rounds, answer, absent > 0) if has_ended else None
+
+
+def is_split(rule: Rule, weights: Sequence[int], rounds: Sequence[Sequence[Turn]]) -> bool:
+    verdict = verdict_of(rule, weights, rounds)
+    return verdict is not None and verdict.answer == NO_ANSWER
 
 
 def undecided_parts(rule: Rule, weights: Sequence[int], steps: Iterable[StepVotes]) -> list[int]:
@@ -89,11 +91,14 @@ def undecided_parts(rule: Rule, weights: Sequence[int], steps: Iterable[StepVote
     return parts
 
 
-def _tally(rule: Rule, weights: Sequence[int], rounds: Iterable[Sequence[Turn]]) -> Tally:
-    tally = Tally(rule, weights)
+def _count_to_end(tally: Tally, rounds: Iterable[Sequence[Turn]]) -> bytes:
+    """Add rounds until one confirms an answer or is the last that counts. Returns that answer, or NO_ANSWER."""
     for turns in rounds:
-        tally.add_round(turns)
-    return tally
+        if winner := tally.add_round(turns):
+            return winner
+        if tally.is_over:
+            break
+    return NO_ANSWER
 
 
 def count_votes(

@@ -3,6 +3,7 @@
 import struct
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from vagusmaker.errors import VagusError
@@ -16,6 +17,8 @@ ABSENT = None
 
 # Round (from 1), seat, and what that seat did in place of voting for the shared answer.
 Dissent = tuple[int, int, Turn]
+# Each step's rounds and shared answer, or each rival's step and answer.
+Records = Sequence[tuple[int, bytes]]
 
 MAX_RIVALS = 253
 _ABSTAINED_CHOICE = 254
@@ -142,7 +145,7 @@ def pack_steps(steps: Sequence[StepVotes]) -> tuple[int, bytes, bytes, bytes]:
 
 def unpack_steps(window: Window) -> list[StepVotes]:
     """Undo `pack_steps`, and reject any encoding that the contracts would reject."""
-    shared = _shared_answers(window)
+    shared = shared_answers(window)
     for index, (rounds, _) in enumerate(shared):
         if not rounds:
             raise InvalidWindow("the step has no rounds", index)
@@ -178,12 +181,12 @@ def unpack_steps(window: Window) -> list[StepVotes]:
     return [StepVotes(rounds, word, dissents.get(index, ())) for index, (rounds, word) in enumerate(shared)]
 
 
-def seat_turns(window: Window, seat: int) -> tuple[list[tuple[int, bytes]], dict[int, dict[int, Turn]]]:
+def seat_turns(window: Window, seat: int) -> tuple[Records, dict[int, dict[int, Turn]]]:
     """Each step's rounds and shared answer, and one seat's dissents by step and round.
 
     It reads no other seat's dissents, so it is quick. It agrees with `unpack_steps` wherever that accepts.
     """
-    shared = _shared_answers(window)
+    shared = shared_answers(window)
     rivals = _unpack_records(window.rivals, window.width)
     dissents: dict[int, dict[int, Turn]] = {}
     seats, found = window.dissents[4 :: _DISSENT.size], -1
@@ -229,14 +232,16 @@ def _record(width: int) -> struct.Struct:
     return struct.Struct(f">H{width}s")
 
 
-def _unpack_records(packed: bytes, width: int) -> list[tuple[int, bytes]]:
+# Every node in a process reads a window as it checks it, as it signs it, and once it has settled.
+@lru_cache(maxsize=32)
+def _unpack_records(packed: bytes, width: int) -> Records:
     if not 0 <= width <= WORD or len(packed) % (width + 2):
         raise InvalidWindow("the list of steps or rivals has an invalid width or length")
     padding = bytes(WORD - width)
-    return [(number, answer + padding) for number, answer in _record(width).iter_unpack(packed)]
+    return tuple([(number, answer + padding) for number, answer in _record(width).iter_unpack(packed)])
 
 
-def _shared_answers(window: Window) -> list[tuple[int, bytes]]:
+def shared_answers(window: Window) -> Records:
     shared = _unpack_records(window.steps, window.width)
     if len(shared) > MAX_WINDOW or not (shared or window.last):
         raise InvalidWindow(f"a window must have 1 to {MAX_WINDOW} steps")
