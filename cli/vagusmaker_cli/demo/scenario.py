@@ -6,7 +6,7 @@ from typing import Literal
 
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
-from vagusmaker.kinds.base import Discard, Question
+from vagusmaker.kinds.base import Discard, Prompt, Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.planning import Plan, plan
 from vagusmaker_agents.grader import best_move
@@ -85,7 +85,7 @@ class FaultyModel:
         self._seat = seat
         self._seats = seats
 
-    async def sample(self, question: Question, prompt: str, seed: int) -> Reply:
+    async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         model = self._model
         if question.step != self._step:
             return await model.sample(question, prompt, seed)
