@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from zlib import crc32
 
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
@@ -123,12 +124,14 @@ class Node:
         self.discards: Counter[str] = Counter()
         # Why the node signs nothing for the task's relay, if it has stopped.
         self.distrust: str | None = None
+        # The node's keeper sets this. It only spreads a question's wordings over the seats.
+        self.seat = 0
         self._deadline = self.task.deadline
         self._seed = hash(int(self.address, 16)) + self.kind.seed_salt
         self._digest_size = WORD * self.task.terms.open_ended
         self._running: dict[tuple[Key, int], asyncio.Future[None]] = {}
         self._starter = EagerStarter()
-        self._turn_class = _SharedTurn if self.kind.steps_per_reply > 1 else _Turn
+        self._turn_class = _SharedTurn if self.kind.steps_per_reply > 1 or self.kind.open_ended else _Turn
         self._shared_calls: SharedCalls[_SharedReply] = SharedCalls()
         if self.task.terms.open_ended:
             self.journal.make_open_ended()
@@ -382,13 +385,19 @@ class _SharedTurn(_Turn):
         if self.entry.refusal:
             return await self._repeat_refusal(*self.entry.refusal)
         node.journal.flush()
-        first = question._replace(step=node.kind.first_step_of_reply(step))
-        seed = sample_seed(node._seed, first.step, attempt, self.number, tries)
+        first, prompt = question._replace(step=node.kind.first_step_of_reply(step)), self.prompt
+        number = first.step
+        if question.digest:
+            wordings = node.kind.prompt_wordings(question)
+            prompt = wordings[(node.seat + self.number - 1) % len(wordings)]
+            # Such a question may be put in any step, and so may each of its fields.
+            number = crc32(repr(prompt).encode())
+        seed = sample_seed(node._seed, number, attempt, self.number, tries)
 
         async def call() -> _SharedReply:
-            return _SharedReply(await node.model.sample(first, self.prompt, seed))
+            return _SharedReply(await node.model.sample(first, prompt, seed))
 
-        shared = self.shared = await node._shared_calls.get(self.prompt, seed, call)
+        shared = self.shared = await node._shared_calls.get(prompt, seed, call)
         self.is_repeat, shared.is_counted = shared.is_counted, True
         return shared.reply
 

@@ -242,6 +242,7 @@ class SeatKeeper:
         self.view = view
         # None while the node holds no seat.
         self.seat: int | None = capability.seat if capability.held else None
+        self.node.seat = self.seat or 0
         self.expires_at: int = capability.expires_at
 
     def _apply(self, event: Event) -> None:

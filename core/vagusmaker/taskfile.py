@@ -65,7 +65,7 @@ class TaskFile:
 
     def _plan(self, **settings: Any) -> Plan:
         kind = self.kind
-        return plan(kind.steps, independent=kind.independent, fields=kind.steps_per_reply, **settings)
+        return plan(kind.steps, independent=kind.independent, fields=kind.steps_per_row, **settings)
 
 
 def load_task(path: Path, store: Store, limit: int | None = None, table: Path | None = None) -> TaskFile:

@@ -23,6 +23,7 @@ from vagusmaker_agents.direct import PATIENCE_SECONDS, DirectVoter
 from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.base import Model, ModelUnavailable
 from vagusmaker_agents.node import Node, Refusal, SignedBallot
+from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.lane import Answered, Pending
 from vagusmaker_agents.relay.poll import MaySpare
 from vagusmaker_agents.relay.relay import Relay, Result
@@ -133,6 +134,7 @@ class LocalNetwork(Scheduler):
         kind: Kind,
         seats: Sequence[Seat],
         may_spare: MaySpare | None = None,
+        feed: Feed | None = None,
     ) -> None:
         self._view = task.view()
         self._vti = 0
@@ -147,7 +149,7 @@ class LocalNetwork(Scheduler):
                 self.nodes.append(node_class(task, kind, sender, model, session.store, journal, max_tokens))
             keepers = [SeatKeeper(node) for node in self.nodes]
             transport = LocalTransport(self.nodes, keepers)
-            self.relay = Relay(task, kind, session.sender("relay"), transport, session.store, may_spare)
+            self.relay = Relay(task, kind, session.sender("relay"), transport, session.store, may_spare, feed)
             self.close = stack.pop_all().close
         super().__init__(task, 1, keepers, [DirectVoter(node) for node in self.nodes])
         self._keeper_interval = KEEPER_SECONDS

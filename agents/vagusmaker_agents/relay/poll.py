@@ -18,6 +18,7 @@ from vagusmaker.chain.task import TaskView
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.rule import Rule, fewest_rounds
+from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.lane import Lane, Transport
 from vagusmaker_agents.relay.step import Polled, Roster, Step
 
@@ -36,23 +37,11 @@ WITHDRAWAL_SECONDS = 2
 MaySpare = Callable[[Collection[str]], bool]
 
 
-def next_question(kind: Kind, last: Step) -> Question | None:
-    """The source of questions. None if no question follows `last`, or if it is not known yet."""
-    done, polled = last.question.step + 1, last.polled
-    if done == kind.steps:
-        return None
-    if kind.independent:
-        return Question(done, last.question.state)
-    if not polled or polled.answer == NO_ANSWER or kind.is_goal(done, polled.next_state):
-        return None
-    return Question(done, polled.next_state, polled.texts.get(polled.next_state, b""))
-
-
 class Poller:
     """Polls for as long as the seats and the attempt stay the same. It belongs to one event loop.
 
     A node gives `most_answers` answers that are not settled. With `may_spare`, a step waits for absent voters
-    unless that allows otherwise, and is never left undecided because of them.
+    unless that allows otherwise, and is never left undecided because of them. An open-ended task has a `feed`.
     """
 
     def __init__(
@@ -65,6 +54,7 @@ class Poller:
         most_answers: int,
         left_out: frozenset[str] = frozenset(),
         may_spare: MaySpare | None = None,
+        feed: Feed | None = None,
     ) -> None:
         self._kind, self._transport, self._view, self._first = kind, transport, view, first
         self.most_answers, self._left_out, self._may_spare = most_answers, left_out, may_spare
@@ -84,6 +74,10 @@ class Poller:
         # It starts when a seat first keeps the poller waiting. Until then, nothing is gained by asking ahead.
         self._worker: asyncio.Task[None] | None = None
         self._first_rounds = 0
+        self._feed = feed
+        if feed:
+            feed.wake = self._stirred.set
+            self._start_worker()
 
     @property
     def step(self) -> int:
@@ -101,12 +95,10 @@ class Poller:
     def follow(self, view: TaskView, left_out: frozenset[str]) -> bool:
         """Forget what has settled, and count the rest under the new weights. False if it must start afresh."""
         old, head = self._view, self._steps.get(view.step)
-        if (
-            not head
-            and (last := self._steps.get(view.step - 1))
-            and (first := next_question(self._kind, last))
-        ):
-            self._first = first
+        if self._feed:
+            self._first = Question(view.step, view.state)
+        elif not head and (last := self._steps.get(view.step - 1)):
+            self._first = self._question_after(last) or self._first
         question = head.question if head else self._first
         if (view.voters, view.attempt, left_out) != (old.voters, old.attempt, self._left_out):
             return False
@@ -132,7 +124,7 @@ class Poller:
     async def decided(self, index: int, until: float = inf) -> Polled | None:
         """Wait for a step, counted from the chain's next. None if there is none, it is stuck, or time is up."""
         number = self._view.step + index
-        while number in self._steps or self._start(number):
+        while number in self._steps or self._start(number) or await self._start_when_fed(number, until):
             step, before = self._steps[number], self._steps.get(number - 1)
             # New weights can change an answer, and with it the questions that follow.
             if before and before.polled and before.polled.next_state != step.question.state:
@@ -182,13 +174,43 @@ class Poller:
 
     # Starting and ending steps.
 
+    def _question_after(self, last: Step) -> Question | None:
+        """None if no question follows, or if it is not known yet."""
+        kind, done, polled = self._kind, last.question.step + 1, last.polled
+        if done == kind.steps:
+            return None
+        if kind.independent:
+            return Question(done, last.question.state)
+        if not polled or polled.answer == NO_ANSWER or kind.is_goal(done, polled.next_state):
+            return None
+        return Question(done, polled.next_state, polled.texts.get(polled.next_state, b""))
+
+    async def _start_when_fed(self, number: int, until: float) -> bool:
+        if not (feed := self._feed):
+            return False
+
+        def is_over() -> bool:
+            is_hurried = self._view.step <= feed.hurried < number
+            return (
+                number < feed.end
+                or number == self._kind.steps
+                or is_hurried
+                or feed.is_closed
+                or feed.is_interrupted
+            )
+
+        await self._wait(is_over, until)
+        return number in self._steps or self._start(number)
+
     def _start(self, number: int) -> bool:
-        last = self._steps.get(number - 1)
-        question = next_question(self._kind, last) if last else self._first
+        last, feed = self._steps.get(number - 1), self._feed
+        question = feed.question(number) if feed else self._question_after(last) if last else self._first
         if not question or (last and 4 * self._rounds >= 3 * self.most_answers):
             return False
         step = self._steps[number] = Step(question, len(self._view.voters), self._never_asked)
         self._undecided.add(step)
+        if feed:
+            feed.started = max(feed.started, number + 1)
         self._advance(step)
         return True
 
@@ -239,6 +261,8 @@ class Poller:
             if step.polled:
                 self._undecided.discard(step)
                 self._outdated.discard(step)
+                if self._feed:
+                    self._feed.on_decided(step.question, step.polled)
                 return
             # The chain's next step is exempt, so that there is always something to settle.
             is_first = step.question.step == self._view.step
@@ -318,9 +342,12 @@ class Poller:
         lane.open(step, answers, len(rounds))
         answers.add_done_callback(partial(self._arrive, lane, step))
         if not self._worker:
-            self._worker = asyncio.create_task(self._work())
-            self._worker.add_done_callback(lambda _: self._moved.set())
+            self._start_worker()
         return False
+
+    def _start_worker(self) -> None:
+        self._worker = asyncio.create_task(self._work())
+        self._worker.add_done_callback(lambda _: self._moved.set())
 
     def _arrive(self, lane: Lane, step: Step, _: object) -> None:
         self._arrivals.append((lane, step))

@@ -22,6 +22,7 @@ from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
 from vagusmaker.protocol.window import Ballot, Window, ballot_digest
 from vagusmaker_agents.node import SignedBallot
+from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.lane import Transport
 from vagusmaker_agents.relay.poll import MaySpare, Poller
 from vagusmaker_agents.relay.window_builder import WindowBuilder, cut_window
@@ -51,6 +52,8 @@ class Relay:
     transport: Transport
     store: Store
     may_spare: MaySpare | None = None
+    # The questions of an open-ended task.
+    feed: Feed | None = None
 
     def __post_init__(self) -> None:
         # The voters that the latest stall waited for.
@@ -86,16 +89,16 @@ class Relay:
         poller = await self._poller_for(view)
         if view.staffed:
             await cut_window(cut, poller, view.max_steps, min(WINDOW_SECONDS, task.deadline))
-        if not cut.steps:
-            self.absent = poller.absent
+        heard = poller.heard(len(cut.steps)) if cut.steps else self._closing_seats(view)
+        if not heard:
+            self.absent = poller.absent or sorted(self._unsigned)
             self._unsigned.clear()
             # The next try asks every seat again, which also shows the nodes that the relay is alive.
             self.rest()
             return Result.STALLED
 
-        heard = poller.heard(len(cut.steps))
         signers = {seat: voter for seat, voter in enumerate(view.voters) if voter and seat in heard}
-        window = cut.to_window(task, view, heard)
+        window = cut.to_window(task, view, heard, self.feed)
         ballots = await self._collect(window, signers)
         if len(ballots) < len(signers) or not await self._submit(view, cut, window, ballots):
             return Result.AGAIN
@@ -105,10 +108,21 @@ class Relay:
             del self._strikes[voter]
         return Result.SETTLED
 
+    def _closing_seats(self, view: TaskView) -> list[int]:
+        """Those to sign the empty window that ends an open-ended task. None until it is time, or if too few will."""
+        if not (view.staffed and self.feed and self.feed.is_closed and self.feed.end <= view.step):
+            return []
+        seats = [seat for seat, voter in enumerate(view.voters) if voter and voter not in self._left_out()]
+        return seats if 2 * sum(view.weights[seat] for seat in seats) > sum(view.weights) else []
+
+    def _left_out(self) -> frozenset[str]:
+        now = time.monotonic()
+        return frozenset(
+            self._unsigned.union(voter for voter, until in self._benched_until.items() if until > now)
+        )
+
     async def _poller_for(self, view: TaskView) -> Poller:
-        task, now = self.task, time.monotonic()
-        benched = (voter for voter, until in self._benched_until.items() if until > now)
-        left_out = frozenset(self._unsigned.union(benched))
+        task, left_out = self.task, self._left_out()
         # If the chain has gone back, the nodes may have forgotten answers that the poller holds.
         went_back, self._submitted_to = view.step < self._submitted_to, 0
         if went_back or not (self._poller and self._poller.follow(view, left_out)):
@@ -116,7 +130,7 @@ class Relay:
             first = await asyncio.to_thread(task.question, self.kind, view.step, view.state)
             limit = usual_limit(task, sum(map(bool, view.voters)))
             self._poller = Poller(
-                self.kind, task.rule, self.transport, view, first, limit, left_out, self.may_spare
+                self.kind, task.rule, self.transport, view, first, limit, left_out, self.may_spare, self.feed
             )
         return self._poller
 

@@ -7,6 +7,7 @@ from math import inf
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import StepVotes, Window
+from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.poll import Poller
 from vagusmaker_agents.relay.step import Polled
 
@@ -50,7 +51,7 @@ class WindowBuilder:
     def gas(self) -> int:
         size = self.size + sum(map(_text_size, self._split_texts()))
         # The contract tallies a window's last step in full.
-        return self._work + _in_full_gas(self.steps[-1]) + size * _BYTE_GAS
+        return self._work + sum(map(_in_full_gas, self.steps[-1:])) + size * _BYTE_GAS
 
     def add(self, step: Polled) -> bool:
         """Add the step, unless the window would then be too large for one transaction."""
@@ -73,14 +74,18 @@ class WindowBuilder:
         self._work, self._records, self._width, self._other_bytes = work, records, width, other_bytes
         return True
 
-    def to_window(self, task: Task, view: TaskView, signers: list[int]) -> Window:
+    def to_window(self, task: Task, view: TaskView, signers: list[int], feed: Feed | None) -> Window:
+        """An open-ended task ends with an empty window, or with the one that uses up its steps."""
         steps = [
             StepVotes.from_rounds(step.rounds, step.answer, signers)
             if step.dissents
             else StepVotes(len(step.rounds), step.answer)
             for step in self.steps
         ]
-        return task.window(view, steps)
+        if not feed:
+            return task.window(view, steps)
+        digests = feed.digests[view.step - feed.first_step :][: len(steps)]
+        return task.window(view, steps, digests, last=not steps or view.step + len(steps) == task.terms.steps)
 
     def texts(self) -> list[bytes]:
         """Those of confirmed answers, then those that a person needs in order to judge a split."""
@@ -89,8 +94,7 @@ class WindowBuilder:
 
     def _split_texts(self) -> list[bytes]:
         """As many as there is room for."""
-        last = self.steps[-1]
-        texts = list(last.texts.values()) if last.answer == NO_ANSWER else []
+        texts = [text for last in self.steps[-1:] if last.answer == NO_ANSWER for text in last.texts.values()]
         sizes = accumulate(map(_text_size, texts))
         return [text for text, size in zip(texts, sizes, strict=True) if self.size + size <= MAX_BYTES]
 

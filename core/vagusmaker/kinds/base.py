@@ -112,6 +112,8 @@ class Kind(ABC):
     has_simulated_model: ClassVar[bool] = False
     # The most steps that one reply answers, as it does a row's fields.
     steps_per_reply: int = 1
+    # The independent steps that must all be right for one row to be.
+    steps_per_row: int = 1
     # Which pass of its job this task is, and the tasks that it builds on.
     job_pass: Pass = Pass.ROSTER
     earlier_tasks: Sequence[int] = ()
@@ -148,6 +150,10 @@ class Kind(ABC):
     def whole_prompt(self, question: Question) -> Prompt:
         """`prompt`, with any earlier messages and the reply's schema."""
         return self.prompt(question)
+
+    def prompt_wordings(self, question: Question) -> Sequence[Prompt]:
+        """On an open-ended task: the ways to put the question, which seats and rounds take in turn."""
+        return [self.whole_prompt(question)]
 
     def first_step_of_reply(self, step: int) -> int:
         """Steps for which this is the same have one prompt, and share each model call."""

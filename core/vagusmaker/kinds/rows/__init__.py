@@ -33,7 +33,8 @@ class Rows(TypedKind):
         self._spec, self._store = spec, store
         self.form: Form = spec.form(spec.examples or (), bool(spec.unwrap or not spec.choices))
         self.table_origin = TableOrigin(spec, store, table, notes)
-        self.steps, self.steps_per_reply = self.table_origin.steps, len(self.form.names)
+        self.steps = self.table_origin.steps
+        self.steps_per_reply = self.steps_per_row = len(self.form.names)
         self.independent = not spec.sequential
         self.job_pass, self.earlier_tasks = spec.job_pass or Pass.ROSTER, spec.earlier or ()
         self.seed_salt = seed_salt(self.job_pass, spec.fresh or 0)
