@@ -15,7 +15,7 @@ from vagusmaker.kinds.registry import load_kind, put_spec
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.answers import NO_ANSWER
 
-ROW = "Paid to ACME  Corp. of Köln, and 東京商事です"
+ROW = "12,500 or -7 in __init__. Paid to ACME  Corp. of Köln, and 東京商事です"
 SPAM = ["spam", "Not spam", "C#"]
 INVOICE = "prompt: 'Read {text}'\nfields:\n  vendor: quote\n  total: Number\n  paid: boolean\n"
 
@@ -78,7 +78,11 @@ def parse(kind, reply, step=0):
         ("quote", "ACME  Corp", ["acme corp", "Acme Corp.", '"ACME\nCorp"', "acmecorp"]),
         ("quote", "Köln", ["KO\u0308LN"]),
         ("quote", "東京商事", ["東京商事"]),
-        ("quote", None, ["Acme Ltd", "ACM", "öln", ""]),
+        ("quote", "__init__", ["__init__", "**__init__**"]),
+        ("quote", "12,500", ["12,500."]),
+        ("number", None, ["€1.250", "12.500 €"]),
+        (SPAM, None, ["```spam\nC#\n```"]),
+        ("quote", None, ["500", "12", "7", "Acme Ltd", "ACM", "öln", ""]),
         ("text", '"Hi."', [' "Hi."\n']),
     ],
 )
@@ -200,6 +204,10 @@ def test_a_part_asks_the_same_questions_in_other_steps(make_task, store):
     [
         ("answer: numbr", "line 5: answer: .* did you mean 'number'"),
         ("answer: {a: text}", "use the key `fields`"),
+        (
+            f"answer: [{'x' * 4000}1, {'x' * 4000}2, {'x' * 4000}3, {'x' * 4000}4, {'x' * 4000}5]",
+            "listed in every prompt",
+        ),
         ("answer: [only]", "at least two"),
         ("fields: [a, b]", "line 5: fields: put each field"),
         ("fields:", "put each field"),

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from hashlib import blake2b
 
 from vagusmaker.answers.pattern import Pattern
-from vagusmaker.answers.types import TYPES, AnswerType, Choices, TypeName, Value, type_name, unwrappings
+from vagusmaker.answers.types import TYPES, AnswerType, Choices, Text, TypeName, Value, type_name, unwrappings
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Chat, Discard, Prompt
 from vagusmaker.tables.answers import FIXED_COLUMNS
@@ -23,6 +23,9 @@ AMBIGUOUS = "several different answers"
 MISSING_FIELD = "field missing from the reply"
 MAX_FIELDS = 64
 MAX_EXAMPLES = 100
+MAX_INSTRUCTION = 20_000
+# Those of the output and the review sheet.
+_COLUMNS = (*FIXED_COLUMNS, "row", "candidates", "key")
 
 Example = tuple[str, str]
 
@@ -49,7 +52,12 @@ class Form:
         self._pattern = Pattern(pattern) if pattern else None
         self._instructs = instructs and not pattern
         self._system, self._examples = system, examples
-        self.identity = json.dumps([list(types.items()), pattern, self._earlier, self._instruction]).encode()
+        if len(self._instruction) > MAX_INSTRUCTION:
+            raise ValueError(
+                f"the choices are listed in every prompt, so keep them under {MAX_INSTRUCTION:,} characters"
+            )
+        parts = [list(types.items()), pattern, system, examples, self._instruction]
+        self.identity = blake2b(json.dumps(parts).encode()).digest()
 
     def prompt(self, text: str, rivals: str = "") -> Prompt:
         """All that a model is sent. A second look has `rivals`."""
@@ -127,7 +135,9 @@ class Form:
         )
 
     def _canonical(self, text: str, name: str, source: str) -> bytes:
-        if self.has_fields and text.strip().lower() == "null":
+        # "Null" may be somebody's name.
+        spelling = text.strip() if isinstance(self.types[name], Text) else text.strip().lower()
+        if self.has_fields and spelling == "null":
             return NULL
         return self.types[name].read(text, source)
 
@@ -180,7 +190,7 @@ class Form:
         return json.dumps({"type": "object", "properties": properties, **closed})
 
 
-def field_types(fields: Mapping[str, object]) -> dict[str, TypeName]:
+def field_types(fields: Mapping[str, object], reserved: Sequence[str] = _COLUMNS) -> dict[str, TypeName]:
     """Checks the names and types of fields. Raises `ValueError` with the fix."""
     if not 0 < len(fields) <= MAX_FIELDS:
         raise ValueError(f"name 1 to {MAX_FIELDS} fields, each with its type, as in `total: number`")
@@ -188,7 +198,7 @@ def field_types(fields: Mapping[str, object]) -> dict[str, TypeName]:
     for name, typed in fields.items():
         if not (isinstance(name, str) and _key(name) and len(name) <= 100 and name.isprintable()):
             raise ValueError(f"{quote(name)} cannot name a field; use 1 to 100 printable characters")
-        if column_key(name) in (*FIXED_COLUMNS, "row", "candidates", "key") or _key(name) in map(_key, types):
+        if column_key(name) in reserved or _key(name) in map(_key, types):
             raise ValueError(
                 f"the output or the review sheet would have two columns called {quote(name)}; rename it"
             )

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from functools import lru_cache
 
 import regex
 
@@ -25,14 +26,21 @@ class Pattern:
         if not self._pattern.groups:
             raise ValueError("put parentheses around the answer, as in 'Answer: (.+)'")
         self.names = sorted(self._pattern.groupindex, key=self._pattern.groupindex.__getitem__)
+        # All of a reply's fields share one match, and so one time-out.
+        self._matches = lru_cache(16)(self._match)
 
     def find(self, reply: str, name: str) -> set[str]:
         """All that the group of this name matches, or with no name the first group."""
+        matches = self._matches(reply)
+        if matches is None:
+            raise Discard(TOO_SLOW)
+        return {normalise(match[name or 1] or "") for match in matches} - {""}
+
+    def _match(self, reply: str) -> list[regex.Match[str]] | None:
         try:
-            matches = self._pattern.finditer(normalise(reply), timeout=MATCH_SECONDS)
-            return {normalise(match[name or 1] or "") for match in matches} - {""}
+            return list(self._pattern.finditer(normalise(reply), timeout=MATCH_SECONDS))
         except (TimeoutError, MemoryError):
-            raise Discard(TOO_SLOW) from None
+            return None
 
 
 def _check_cost(pattern: str) -> None:

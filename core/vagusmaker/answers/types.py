@@ -31,7 +31,7 @@ FULL_STOPS = ".\u3002\uff0e\u0964\u06d4\u0589\u1362"
 _WRAPPERS = [
     re.compile(pattern, re.DOTALL | re.IGNORECASE)
     for pattern in (
-        r"```(?:[\w-]*[ \t]*\n)?(?P<inner>.+)```",
+        r"```(?:(?:json|text|txt|plaintext|markdown|md)[ \t]*\r?\n)?(?P<inner>.+)```",
         r"(\*{0,2}|__)(?:(?:final )?answer|label|result|output|category)(?:[:\uff1a]\1|\1[:\uff1a])(?P<inner>.+)",
         rf"(?P<inner>.+)[{FULL_STOPS}]",
         r"""(\*\*|__|[*_`"'])(?P<inner>(?:(?!\1).)+)\1""",
@@ -118,6 +118,9 @@ class Number(AnswerType):
     def canonical(self, text: str) -> str | None:
         found = self._AMOUNT.fullmatch(text.replace("\u2212", "-"))
         if not found or (found[1] and found[2]):
+            return None
+        # Money rarely has three decimals, so €1.250 may well be over a thousand.
+        if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", found[3]) and found[0].lstrip("-+") != found[3]:
             return None
         for spelling, marks in self._SPELLINGS:
             if spelling.fullmatch(found[3]):
@@ -211,21 +214,33 @@ class Text(AnswerType):
 class Quote(Text):
     wanted = "words copied exactly from the text"
 
-    # Scripts without spaces have no edges of words to respect.
-    _WORD = regex.compile(
-        r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}]]{2}", regex.V1
+    # A place within a word or a number. Scripts without spaces have no edges of words to respect.
+    _LETTER = r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}]]"
+    _WITHIN = regex.compile(
+        rf"(?<={_LETTER}){_LETTER}|(?<=[0-9][.,]|(?<!\w)[-\u2212])[0-9]|(?<=[0-9])[.,][0-9]", regex.V1
     )
+    _MOST_PLACES = 1_000
 
     def read(self, text: str, source: str) -> bytes:
-        *_, inner = unwrappings(normalise(text))
-        wanted, (source, folded, places) = _fold(inner)[1], _fold_source(source)
-        at = folded.find(wanted) if wanted else -1
-        while at >= 0:
+        *wrapped, inner = unwrappings(normalise(text))
+        # A row's own underscores or label belong to it. Its other marks do not, since a model may or may not copy them.
+        whole = (each for each in wrapped if re.fullmatch(r"\w(?:.*\w)?", each, re.DOTALL))
+        for each in (*whole, inner):
+            if found := self._find(each, source):
+                return encode_answer(found)
+        raise Discard(INVENTED if inner else Discard.MALFORMED)
+
+    def _find(self, text: str, source: str) -> str | None:
+        wanted = _fold(text)[1] if len(text) <= MAX_ANSWER_BYTES else ""
+        source, folded, places = _fold_source(source)
+        at = -1
+        for _ in range(self._MOST_PLACES):
+            if not wanted or (at := folded.find(wanted, at + 1)) < 0:
+                break
             start, end = places[at], places[at + len(wanted) - 1] + 1
-            if not any(edge and self._WORD.match(source, edge - 1) for edge in (start, end)):
-                return encode_answer(source[start:end])
-            at = folded.find(wanted, at + 1)
-        raise Discard(INVENTED if wanted else Discard.MALFORMED)
+            if not (self._WITHIN.match(source, start) or self._WITHIN.match(source, end)):
+                return source[start:end]
+        return None
 
     def advice(self, text: str) -> str:
         return "copy the words from the row"

@@ -37,16 +37,26 @@ class AnswersCheck:
             raise BadInput(f"task {task.id} is not a table, so it has no output file to check")
         self._kind = kind
         self.tasks: dict[int, bytearray] = {}
-        self.rows = 0
+        self._sponsor = task.sponsor
+        self._rulings: dict[int, dict[int, bytes]] = {}
+        self.rows = self.unanswered = 0
 
     def summary(self, path: Path) -> dict[str, str | int | None]:
-        return {"file": str(path), "fault": self.fault(path), "rows": self.rows}
+        return {
+            "file": str(path),
+            "fault": self.fault(path),
+            "rows": self.rows,
+            "unanswered": self.unanswered,
+        }
 
     def fault(self, path: Path) -> str | None:
         rows, names = read_written(path), answer_columns(self._kind.form.names)
         header = list(map(column_key, next(rows)))
         try:
-            answers, (status, task, step) = _last(header, names), _last(header, ["status", "task", "step"])
+            answers, (status, task, step) = (
+                _last(header, names),
+                _last(header, ["status", "task", "step"], "(_[0-9]+)?"),
+            )
             # An input column is renamed only if one of ours has its name.
             asked = [_input(header[: answers[0]], name) for name in self._kind.table_origin.columns]
         except ValueError:
@@ -57,17 +67,18 @@ class AnswersCheck:
                 found = self._check(
                     [cells[at] for at in asked], [cells[at] for at in answers], cells[task], cells[step]
                 )
-                if cells[status] != found and (found, cells[status]) != ("pending", "skipped"):
+                self.unanswered += found[0] == "pending"
+                if cells[status] not in found:
                     raise WrongAnswers(
-                        f"its status is {quote(cells[status])}, and the chain makes it {found}"
+                        f"its status is {quote(cells[status])}, and the chain makes it {found[0]}"
                     )
             except WrongAnswers as wrong:
                 return f"{path}, row {self.rows:,}: {wrong}"
         return None
 
-    def _check(self, asked: Sequence[str], answers: Sequence[str], tasks: str, steps: str) -> str:
-        """Returns the row's status."""
-        names, statuses = self._kind.form.names, []
+    def _check(self, asked: Sequence[str], answers: Sequence[str], tasks: str, steps: str) -> list[str]:
+        """Returns the row's status, and any other that it may have."""
+        names, statuses, is_ruled = self._kind.form.names, [], False
         places = list(_places(tasks, steps, len(names)))
         for name, cell, place in zip(names, answers, places, strict=True):
             if not place:
@@ -82,7 +93,12 @@ class AnswersCheck:
             if record[_DIGEST:-1] not in map(_digest, self._readings(cell, name)):
                 raise WrongAnswers(f"{quote(cell)} is not the answer that the chain has for {where}")
             statuses.append(record[-1])
-        return STATUSES[min(statuses)]
+            is_ruled |= place[1] in self._rulings[place[0]]
+        status = STATUSES[min(statuses)]
+        if status == "pending":
+            return [status, "skipped"]
+        # A ruling that agrees with its own step's votes may overrule those of a later task.
+        return [status, "resolved"] if is_ruled and status != "undecided" else [status]
 
     def _readings(self, cell: str, name: str) -> Iterator[bytes]:
         """A spreadsheet may have saved a number or a date in its own way."""
@@ -103,9 +119,10 @@ class AnswersCheck:
         except BadInput:
             raise WrongAnswers(f"there is no task {task_id}") from None
         kind = task.kind(self._store)
-        if not (isinstance(kind, Rows) and kind.asks_as(self._kind)):
-            raise WrongAnswers(f"task {task_id} asks other questions than this job does")
+        if not (isinstance(kind, Rows) and kind.asks_as(self._kind) and task.sponsor == self._sponsor):
+            raise WrongAnswers(f"task {task_id} has other questions or another sponsor than this job")
         rulings, origin, records = read_rulings(task, self._deployment), kind.table_origin, bytearray()
+        self._rulings[task_id] = rulings
         for step, answer, status, *_ in results(task):
             shown = "second_look" if answer and kind.job_pass is Pass.SECOND_LOOK else status
             if rulings.get(step, answer) != answer:
@@ -117,13 +134,10 @@ class AnswersCheck:
         return records
 
 
-def _last(header: Sequence[str], names: Sequence[str]) -> list[int]:
-    """Our columns come after the input's, and have a number if the input has their name."""
-    return [
-        max(at for at, column in enumerate(header) if re.fullmatch(pattern, column))
-        for name in names
-        if (pattern := re.escape(column_key(name)) + r"(_[0-9]+)?" * (name in ("task", "step")))
-    ]
+def _last(header: Sequence[str], names: Sequence[str], suffix: str = "") -> list[int]:
+    """Our columns come after the input's."""
+    patterns = (re.escape(column_key(name)) + suffix for name in names)
+    return [max(at for at, column in enumerate(header) if re.fullmatch(each, column)) for each in patterns]
 
 
 def _input(header: Sequence[str], name: str) -> int:

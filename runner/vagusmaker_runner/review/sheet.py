@@ -52,7 +52,7 @@ def write_sheet(
     return write_records(path, header, rows, protect, answers.style._replace(byte_order_mark=True))
 
 
-def read_sheet(path: Path, answers: Answers) -> list[Ruling]:
+def read_sheet(path: Path, answers: Answers, is_table_unchanged: bool) -> list[Ruling]:
     """Every answer that is filled in. If any is at fault, the error names each such row."""
     table = read_table(path, ["row", *answers.answer_columns], iso_dates=True)
     lines = [line for line in _lines(table, answers) if any(line.answers)]
@@ -66,6 +66,10 @@ def read_sheet(path: Path, answers: Answers) -> list[Ruling]:
     faults = []
     for line in lines:
         try:
+            if not (line.key or line.cells or is_table_unchanged):
+                raise BadInput(
+                    "the table has changed since the last run, so the number may mean another row; run it again"
+                )
             entry = _entry_for(line, entries[line.key or line.row])
             for asked, typed in zip(entry.asked, line.answers, strict=True):
                 if typed:
