@@ -3,10 +3,10 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from vagusmaker.kinds.base import Discard, Kind, Question, read_reply, steps_of_reply
+from vagusmaker.kinds.base import Discard, Kind, Question, read_reply
+from vagusmaker.kinds.typed import read_fields
 from vagusmaker.protocol.window import ABSTAINED
 from vagusmaker_agents.models.base import Model, ModelUnavailable, Reply
 from vagusmaker_agents.models.responses import OLLAMA_ADVICE
@@ -74,12 +74,15 @@ def filter_reply(kind: Kind, question: Question, reply: Reply, max_tokens: int) 
 
 
 def filter_whole_reply(kind: Kind, question: Question, reply: Reply, max_tokens: int) -> bytes:
-    """As `filter_reply`, but a reply that answers any of its steps will do."""
-    *others, last = steps_of_reply(kind, question)
-    for each in others:
-        with suppress(Discard):
-            return filter_reply(kind, each, reply, max_tokens)
-    return filter_reply(kind, last, reply, max_tokens)
+    """As `filter_reply`, but a reply that answers any of its fields will do."""
+    try:
+        return filter_reply(kind, question, reply, max_tokens)
+    except Discard as discard:
+        if kind.steps_per_reply > 1 and not reply.discard and discard.reason != Discard.TOO_LONG:
+            for answer in read_fields(kind, question, reply.text).values():
+                if isinstance(answer, bytes):
+                    return answer
+        raise
 
 
 def sample_seed(seat_seed: int, step: int, attempt: int, round_number: int, tries: int) -> int:

@@ -41,6 +41,8 @@ class Outcome(NamedTuple):
     votes_against: int
     # Of a confirmed step: the weights that `confirms` takes, from the heaviest seat's to the missing turns'.
     standing: Sequence[int] = ()
+    # On an open-ended task, the replies that were discarded.
+    discarded: int = 0
     # The rest is of an undecided step. The candidate with most votes comes first.
     candidates: Sequence[Candidate] = ()
     # Set if more turns had no vote than were against the first candidate.
@@ -61,9 +63,11 @@ def outcomes(
 ) -> Iterator[Outcome]:
     """Those of some of a settlement's steps."""
     undecided = {settlement.first_step + i for i in indexes if settlement.steps[i].answer == NO_ANSWER}
-    replies = _Replies(settlement, undecided, store)
+    replies = _Replies(settlement, undecided, store, kind.open_ended)
     for index in indexes:
-        outcome = Outcome(task, *settlement.result(index))
+        outcome = Outcome(
+            task, *settlement.result(index), discarded=replies.discards[settlement.first_step + index]
+        )
         if outcome.status == "undecided":
             yield replies.explain(outcome, index, kind)
         else:
@@ -86,17 +90,20 @@ def _standing(settlement: Settlement, step: StepVotes) -> tuple[int, ...]:
 class _Replies:
     """Each seat's replies on some steps of a settlement."""
 
-    def __init__(self, settlement: Settlement, steps: set[int], store: Store) -> None:
+    def __init__(self, settlement: Settlement, steps: set[int], store: Store, counts_discards: bool) -> None:
         self._settlement = settlement
         self._names = dict(enumerate(voter or "" for voter in settlement.voters))
         # By step, round and seat.
         self._kept: dict[tuple[int, int, int], str] = {}
         self._discarded: defaultdict[int, list[Unusable]] = defaultdict(list)
-        for ballot in settlement.ballots if steps else ():
+        self.discards: Counter[int] = Counter()
+        for ballot in settlement.ballots if steps or counts_discards else ():
             with suppress(EvidenceUnavailable, EvidenceInvalid):  # the audit reports these
                 bundle = get_columns(store, from_digest(ballot.proof))
                 self._names[ballot.seat] = bundle.model
                 for step, number, text, reason in bundle.samples():
+                    if reason and counts_discards:
+                        self.discards[step] += 1
                     if step in steps and reason is None:
                         self._kept[step, number, ballot.seat] = text
                     elif step in steps and reason:

@@ -50,8 +50,7 @@ class TaskFile:
     @property
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
-        source = self.kind.table_origin and self.kind.table_origin.path
-        return [self.path, source] if source else [self.path]
+        return [self.path, *self.kind.source_files]
 
     def plan(self, voters: int) -> Plan:
         """The confirm rule for a roster of this many seats."""

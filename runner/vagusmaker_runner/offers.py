@@ -47,6 +47,8 @@ def make_offer(file: TaskFile, plan: Plan, token: Token, voters: Sequence[str], 
         relay_share=settings.relay_share,
         max_undecided=settings.max_undecided,
         stall_time=settings.stall_time,
+        # A program builds on an answer before it settles, so new weights must not be able to change it.
+        unweighted=file.kind.open_ended,
     )
 
 
@@ -91,13 +93,14 @@ def describe_plan(
     seats = max(offer.planned_seats, len(offer.voters))
     names = [voter.name for voter in voters] or offer.voters
     figures = plan_figures(offer, plan)
+    steps = f"{'at most ' * kind.open_ended}{kind.steps:,} steps"
     at_stake = "that a given row is wrong" if kind.independent else "that any step is wrong"
     servers = dict.fromkeys(parse_url(voter.url).server for voter in voters)
     readers = ", ".join(servers) or "the seats and their models"
     if not voters and offer.relay:
         readers += ", and whoever can reach the relay"
     rows = {
-        "Task": f"{kind.name}, {kind.steps:,} steps, {seats} seats, {'relayed' if offer.relay else 'direct'}",
+        "Task": f"{kind.name}, {steps}, {seats} seats, {'relayed' if offer.relay else 'direct'}",
         "Rule": f"lead {plan.lead:g}, k {plan.k:g}, at most {plan.max_rounds:,} rounds a step",
         "Weights": "" if offer.equal_weights else _describe_weights(deployment, offer.voters, names),
         "Model calls": f"about {figures['expected_calls']:,}, and one more for each discarded reply",

@@ -50,7 +50,9 @@ def send_largest_window(bench, script, seats=MAX_SEATS, disks=None, independent=
     poller = Poller(kind, task.rule, Scripted(script, view.voters), view, Question(0, view.state), 2**32)
     asyncio.run(cut_window(cut, poller, MAX_WINDOW, float("inf")))
 
-    window = cut.to_window(SimpleNamespace(window=lambda _, steps: task.window(steps)), view, task.seats)
+    window = cut.to_window(
+        SimpleNamespace(window=lambda _, steps: task.window(steps)), view, task.seats, None
+    )
     ballots = task.ballots(window)
     # With gas to spare first, so that a failure says how far off the bound is.
     with bench.anvil.undone():

@@ -1,5 +1,6 @@
 """The home that release 0.1.0 wrote opens whole."""
 
+import csv
 import json
 import re
 import tarfile
@@ -110,7 +111,10 @@ def test_its_runs_are_found_and_keep_their_answers(old, upgraded):
                 assert (new["task"], new["audit_ok"]) == (NEW, True)
             models.requests.clear()
         assert old.json("run", "finished.yaml", *models.voters)["task"] == TABLE
-        assert (Path("finished-answers.csv").read_text(), models.requests) == (written, [])
+        old_rows, rows = (
+            csv.reader(text.splitlines(True)) for text in (written, Path("finished-answers.csv").read_text())
+        )
+        assert ([row[:-4] for row in rows], models.requests) == (list(old_rows), [])
 
         resumed = old.json("run", "unfinished.yaml", *models.voters)
         assert (resumed["task"], resumed["contract"]) == (UNFINISHED, old.contract)

@@ -280,3 +280,50 @@ def test_the_api_takes_and_returns_dicts(run, tmp_path):
         (3, "=Ann", Decimal("3.5"), "confirmed"),
         (None, None, None, "skipped"),
     ]
+
+
+def test_another_panel_does_not_inherit_the_answers_of_the_first(run, tmp_path):
+    def script(request):
+        return parity(request, request.body["model"] in {0: "ab", 1: "a"}.get(row_of(request), ""))
+
+    task = write_task(tmp_path, rows=3, panel=2, lead=1, k=1)
+    with ModelServer(script) as server:
+        assert column(run(task, voters(server, "abcde")).out, "answer")[0] == "odd"
+        edit(task, "panel: 2", "panel: 4")
+        assert column(run(task, voters(server, "abcde")).out, "answer")[0] == "even"
+
+        # Nor do the answers from before a fresh start come back when its panel goes.
+        server.script = lambda request: parity(request, wrong=True)
+        run(task, voters(server, "abcde"), fresh=True)
+        edit(task, "panel: 4\n", "")
+        assert column(run(task, voters(server, "abcde")).out, "answer") == ["odd", "even", "odd"]
+
+
+def test_an_unfinished_task_is_left_once_another_has_decided_its_rows(run, session, tmp_path):
+    task = write_task(tmp_path, rows=12, lead=2)
+    with ModelServer(parity) as server:
+        run(task, voters(server), max_calls=6)
+        run(task, voters(server), limit=11)
+        asked(server)
+        done = run(task, voters(server))
+        assert set(asked(server)) == {11}
+
+    # With its rows in another order the job has no task of its own, and still outlasts its index.
+    (tmp_path / "rows.csv").write_text("n,note\n" + "".join(f"{n},-\n" for n in range(11, -1, -1)))
+    assert run(task, voters(server)).rows == done.rows[::-1]
+    for file in session.home.path.glob("questions.sqlite*"):
+        file.unlink()
+    assert run(task, voters(server)).rows == done.rows[::-1]
+
+
+def test_a_field_may_have_the_name_of_a_later_column(run, tmp_path):
+    task = write_task(tmp_path, rows=1, choices=None, fields={"task": "text", "step": "integer"}, lead=2)
+    with ModelServer(lambda _: '{"task": "Null", "step": 9}') as server:
+        result = run(task, voters(server))
+    assert result.outcome == "done"
+    assert [result.rows[0][key] for key in ("task", "step", "task_2", "step_2")] == [
+        "Null",
+        9,
+        result.task,
+        "0 1",
+    ]

@@ -97,6 +97,9 @@ def test_a_sheet_without_keys_must_still_match_its_rows(run, review, tmp_path):
         review.apply(task, sheet)
     save(sheet, [{"Row": "2.0", "Answer": "odd"}])
     assert review.apply(task, sheet)["undecided"] == 1
+    (tmp_path / "rows.csv").write_text("n,note\n" + "".join(f"{n},-\n" for n in range(5, -1, -1)))
+    with pytest.raises(api.BadInput, match="the table has changed"):
+        review.apply(task, sheet)
 
 
 def test_a_sample_measures_accuracy_and_corrects_what_it_finds(run, review, command, tmp_path):
@@ -131,6 +134,9 @@ def test_a_sample_measures_accuracy_and_corrects_what_it_finds(run, review, comm
     )
     [sample] = command("audit", final.task, "--answers", final.out, "--json").json()["samples"]
     assert sample["accuracy"] == 7 / 8
+
+    again = run(task, voters(server), fresh=True)
+    assert (again.outcome, column(again.out, "answer")) == ("done", ["even", "odd"] * 5)
 
 
 def test_a_workbook_goes_out_and_comes_back(run, review, tmp_path):

@@ -1,5 +1,6 @@
+import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.files import kept_note
 from vagusmaker_cli.options import FILE, SessionOptions, gateway_option, on_chain
 from vagusmaker_cli.output import Output
+from vagusmaker_runner import Json
 
 if TYPE_CHECKING:
     from vagusmaker.chain.deployment import Deployment
@@ -23,6 +25,18 @@ if TYPE_CHECKING:
 @click.option(
     "--answers", type=FILE, metavar="FILE", help="Also check this output of the task's job against the chain."
 )
+@click.option(
+    "--program",
+    type=FILE,
+    metavar="TASK.yaml",
+    help="Also run this program on the chain's answers. It runs as your own code.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="ROWS",
+    help="With --program: the --limit that it was run with.",
+)
 @click.option("--export", type=click.Choice(["votes", "payments", "events"]), help="Write these to --out.")
 @click.option("--out", "path", type=FILE, metavar="FILE", help="A .csv or .jsonl file.")
 @click.option("--ipfs", metavar="API", help="A Kubo node to fetch missing evidence from.")
@@ -34,6 +48,8 @@ def command(
     task_id: int,
     step: int | None,
     answers: Path | None,
+    program: Path | None,
+    limit: int | None,
     export: str | None,
     path: Path | None,
 ) -> None:
@@ -46,8 +62,10 @@ def command(
         raise BadInput("--export and --out go together, as in --export votes --out votes.csv")
     if export and step is not None:
         raise BadInput("--step shows one step, and --export writes them all; pass only one of them")
-    if answers and step is not None:
-        raise BadInput("--step shows one step, and --answers checks them all; pass only one of them")
+    if (answers or program) and step is not None:
+        raise BadInput("--step shows one step, while --answers and --program check them all; leave one out")
+    if limit and not program:
+        raise BadInput("--limit is for the rows of a program; pass --program too, or leave it out")
     if options.rpc is None and not (options.home.exists() and any(options.home.iterdir())):
         raise BadInput(
             f"the home {options.home} is empty, so it knows no chain; pass --rpc URL and --contract ADDRESS"
@@ -56,6 +74,7 @@ def command(
     from vagusmaker.audit.evidence import Sources
     from vagusmaker.evidence.remote import GatewayStore, KuboStore
     from vagusmaker.tables.writer import check_output
+    from vagusmaker_runner.program.audit import audit_program
 
     if path:
         check_output(path)
@@ -69,7 +88,9 @@ def command(
     ):
         task = session.task(task_id)
         if step is None:
-            _audit(task, session.deployment, store, out, answers, export, path)
+            with redirect_stdout(sys.stderr):  # a program may print
+                replayed = audit_program(session, task, store, program, limit, answers) if program else None
+            _audit(task, session.deployment, store, out, None if program else answers, replayed, export, path)
         else:
             _show_step(task, session.deployment, store, out, step)
 
@@ -80,6 +101,7 @@ def _audit(
     store: "Store",
     out: Output,
     answers: Path | None,
+    replayed: Json | None,
     export: str | None,
     path: Path | None,
 ) -> None:
@@ -91,6 +113,8 @@ def _audit(
     from vagusmaker_runner.job_summary import audit_job
 
     data = audit_job(task, deployment, store, grader_for(task), answers)
+    if replayed:
+        data |= {"program": replayed, "audit_ok": data["audit_ok"] and not replayed["fault"]}
     text = summary_text(task, data)
     failed = [name for name, check in data["checks"].items() if check["status"] == Verdict.FAILED]
     # Logs that fail the audit are not exported. Bad evidence does not put the logs in doubt.
@@ -107,6 +131,8 @@ def _audit(
         data |= {"export": {"what": export, "file": str(path), "rows": rows}, "kept": kept and str(kept)}
         text += f"\n\nWrote {rows:,} rows of {export} to {path}.{kept_note(kept)}"
     out.result(data, text)
+    if replayed and replayed["fault"]:
+        raise VagusError(f"the audit did not pass: {replayed['fault']}")
     if answers and (fault := data["answers"]["fault"]):
         raise VagusError(
             f"the audit did not pass: {fault}. If there are newer rulings, run the job again first"

@@ -79,8 +79,8 @@ def _applied(data: Json) -> str:
     if data["checked"]:
         low, high = data["accuracy_interval"]
         lines.append(
-            f"Accuracy, measured on a sample of {data['checked']:,}: {data['accuracy']:.1%} of what the voters "
-            f"confirmed is right (95% interval: {low:.1%} to {high:.1%})."
+            f"Accuracy, measured on a sample of {data['checked']:,}: {data['accuracy']:.1%} of the distinct rows "
+            f"that the voters confirmed are right (95% interval: {low:.1%} to {high:.1%})."
         )
     elif data["unanswered"]:
         lines.append(

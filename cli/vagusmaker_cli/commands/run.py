@@ -1,5 +1,6 @@
+import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,8 @@ def command(
         async with simulated.served() if simulated else nullcontext(voters) as roster:
             return await api.arun(voters=roster, out=answers, say=out.say, progress=progress_bar, **options)
 
-    result = run_blocking(run())
+    with redirect_stdout(sys.stderr):  # a program may print
+        result = run_blocking(run())
     out.result(result.data, result.text)
     if result.outcome != "done":
         raise (Paused if result.outcome == "paused" else VagusError)(result.reason)

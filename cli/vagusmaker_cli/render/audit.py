@@ -139,8 +139,8 @@ def _voters(task: Task, data: Json) -> str:
 def _checks(data: Json) -> str:
     findings = {Check(name): Finding(**fields) for name, fields in data["checks"].items()}
     verdicts = {finding.status for finding in findings.values()}
-    answers = data.get("answers", {})
-    if Verdict.FAILED in verdicts or answers.get("fault"):
+    answers, program = data.get("answers", {}), data.get("program", {})
+    if Verdict.FAILED in verdicts or answers.get("fault") or program.get("fault"):
         verdict = "FAILED"
     elif not data["audit_ok"]:
         verdict = "incomplete"
@@ -150,14 +150,33 @@ def _checks(data: Json) -> str:
         )
     width = max(map(len, verdicts))
     lines = [f"  {check:<10} {each.status:<{width}}  {describe(each)}" for check, each in findings.items()]
-    if answers:
-        detail = answers["fault"] or f"all {answers['rows']:,} rows of {answers['file']} match the chain"
-        lines.append(
-            f"  {'answers':<10} {'failed' if answers['fault'] else 'passed':<{width}}  {one_line(detail)}"
-        )
+    for name, found, describe_match in (
+        ("answers", answers, _matching_answers),
+        ("program", program, _matching_program),
+    ):
+        if found:
+            status = "failed" if found["fault"] else "passed"
+            lines.append(
+                f"  {name:<10} {status:<{width}}  {one_line(found['fault'] or describe_match(found))}"
+            )
     if findings[Check.EVIDENCE].status is Verdict.UNAVAILABLE:
         lines.append("To fetch the evidence that this home lacks, pass --gateway URL or --ipfs API.")
     return "\n".join([f"Audit at block {data['block']:,}: {verdict}", *lines])
+
+
+def _matching_answers(answers: Json) -> str:
+    return _figures(
+        f"{answers['rows'] - answers['unanswered']:,} rows of {answers['file']} match the chain",
+        answers["unanswered"] and f"and {answers['unanswered']:,} say that they are pending or skipped",
+    )
+
+
+def _matching_program(program: Json) -> str:
+    rows = ", ".join(f"{count:,} {status}" for status, count in program["rows"].items())
+    result = f"; its result is {program['result']}" if program.get("result") is not None else ""
+    return (
+        f"the job decided all {program['questions']:,} questions of {program['file']} (rows: {rows}){result}"
+    )
 
 
 def describe(finding: Finding) -> str:

@@ -201,6 +201,11 @@ class Kind(ABC):
         """Whether the state is the last answer's word, so that a question may need that answer's text."""
         return not self.independent and self.rules().name == "OpenRules"
 
+    @property
+    def source_files(self) -> list[Path]:
+        """What it was read from besides its task file, if it was loaded from that."""
+        return [self.table_origin.path] if self.table_origin and self.table_origin.path else []
+
     def start(self) -> bytes:
         return NO_ANSWER
 
@@ -212,13 +217,18 @@ class Kind(ABC):
         return steps_done == self.steps
 
 
-def read_reply(kind: Kind, question: Question, reply: str) -> bytes:
-    """The legal answer in a reply. Anything else raises `Discard`. Nodes and the audit both use this."""
+def final_part(reply: str) -> str:
+    """What follows a model's thinking. Raises `Discard` if that has not ended."""
     # Some servers leave the opening tag in the prompt, so the closing one is what counts.
     final = reply.rpartition("</think>")[2]
     if "<think>" in final:
         raise Discard(Discard.MALFORMED)
-    answer = kind.parse(question, final)
+    return final
+
+
+def read_reply(kind: Kind, question: Question, reply: str) -> bytes:
+    """The legal answer in a reply. Anything else raises `Discard`. Nodes and the audit both use this."""
+    answer = kind.parse(question, final_part(reply))
     if not is_votable(answer):
         raise Discard(Discard.MALFORMED)
     if kind.next_state(question.step, question.state, to_word(answer)) is None:

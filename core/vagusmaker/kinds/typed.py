@@ -1,11 +1,17 @@
 """Kinds whose questions have typed answers, and mean the same in any task. A job reuses their outcomes."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import pydantic
 
 from vagusmaker.answers.form import Form
 from vagusmaker.answers.types import Value
-from vagusmaker.kinds.base import Kind, Pass, Prompt, Question
+from vagusmaker.kinds.base import Discard, Kind, Pass, Prompt, Question, final_part, read_reply
+
+MAX_PROMPT = 100_000
+PromptText = Annotated[pydantic.StrictStr, pydantic.Field(min_length=1, max_length=MAX_PROMPT)]
+TaskNumber = Annotated[int, pydantic.Field(strict=True, gt=0, lt=2**63)]
 
 
 class Field(NamedTuple):
@@ -59,6 +65,22 @@ class TypedKind(Kind):
 
     def show(self, answer: bytes) -> str:
         return super().show(answer.rstrip(b"\0"))
+
+
+def read_fields(kind: Kind, question: Question, reply: str) -> dict[str, bytes | Discard]:
+    """What each field takes from a reply, whichever of them the step is."""
+    field = kind.field(question) if isinstance(kind, TypedKind) and kind.steps_per_reply > 1 else None
+    found: dict[str, bytes | Discard] = {}
+    for name in field.form.names if field else [""]:
+        try:
+            found[name] = (
+                field.form.parse(final_part(reply), name, field.source)
+                if field
+                else read_reply(kind, question, reply)
+            )
+        except Discard as discard:
+            found[name] = discard
+    return found
 
 
 def seed_salt(job_pass: Pass, fresh: int) -> int:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from vagusmaker.tables.columns import column_key, unique_names
 
-RowStatus = Literal["confirmed", "second_look", "resolved", "undecided", "pending", "skipped"]
+RowStatus = Literal["confirmed", "second_look", "resolved", "undecided", "pending", "skipped", "failed"]
 # A row has the first of these that any of its questions has.
 STATUSES: tuple[RowStatus, ...] = ("pending", "undecided", "resolved", "second_look", "confirmed")
 

@@ -120,7 +120,11 @@ def _has_row(new: dict[str, str], old: dict[str, str]) -> bool:
     may_change: Sequence[str] = ()
     if old.get("status") == "pending":
         may_change = ["status"]
-    elif old.get("status") == "undecided" and new.get("status") in ("confirmed", "second_look", "resolved"):
+    elif old.get("status") in ("undecided", "failed") and new.get("status") in (
+        "confirmed",
+        "second_look",
+        "resolved",
+    ):
         may_change = VOTE_COLUMNS
     return all(cell in ("", new.get(column)) or column in may_change for column, cell in old.items())
 

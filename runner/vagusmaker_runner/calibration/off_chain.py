@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from hashlib import sha256
 from pathlib import Path
 
-from vagusmaker.errors import Paused
+from vagusmaker.errors import BadInput, Paused
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.urls import parse_url
 from vagusmaker.taskfile import TaskFile, load_task
@@ -26,7 +26,13 @@ from vagusmaker_runner.home import OWNER_ONLY, Home
 def off_chain(path: Path) -> Iterator[TaskFile]:
     """The task, with its rows in a temporary store."""
     with tempfile.TemporaryDirectory() as folder, closing(EmbeddedStore(Path(folder))) as store:
-        yield load_task(path, store)
+        file = load_task(path, store)
+        if file.kind.open_ended:
+            raise BadInput(
+                f"the questions of {path} are known only as it runs; use a `rows` task that asks one of them, "
+                "or test the program with `vagusmaker.testing.StandIn`"
+            )
+        yield file
 
 
 class OffChainVoters:

@@ -16,8 +16,11 @@ from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
 from vagusmaker_agents.network.server import RelayServer
 from vagusmaker_agents.network.transport import SocketTransport
+from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.relay import Relay, Result
 from vagusmaker_agents.scheduler import Finished, Scheduler, waiting_reason
+from vagusmaker_runner import Json
+from vagusmaker_runner.daemons.program import ProgramRequest, RelayedProgram
 from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.session import Session
 
@@ -55,14 +58,20 @@ class RelayService(Scheduler):
     """Create it in the event loop that runs it."""
 
     def __init__(
-        self, task: Task, kind: Kind, sender: Sender, store: Store, interval: float | None = None
+        self,
+        task: Task,
+        kind: Kind,
+        sender: Sender,
+        store: Store,
+        interval: float | None = None,
+        feed: Feed | None = None,
     ) -> None:
         super().__init__(task, interval)
         self.view = task.view()
         self.transport = SocketTransport(task.deadline, kind.steps_per_reply)
         self.transport.set_roster(self.view.voters)
         self.server = RelayServer(task, sender.account, self.transport, store)
-        self.relay = Relay(task, kind, sender, self.transport, store)
+        self.relay = Relay(task, kind, sender, self.transport, store, feed=feed)
         self.windows = 0
 
     async def run(self, host: str, port: int, on_listening: Callable[[int], None] = lambda _: None) -> None:
@@ -108,17 +117,28 @@ class RelayService(Scheduler):
 
 
 async def run_relay(
-    session: Session, task: Task, sender: Sender, host: str, port: int, monitor: Monitor
-) -> TaskView:
-    """Returns the task as it ended."""
+    session: Session,
+    task: Task,
+    sender: Sender,
+    host: str,
+    port: int,
+    monitor: Monitor,
+    request: ProgramRequest | None = None,
+) -> tuple[TaskView, Json]:
+    """Returns the task as it ended, and what its program gave, if it has one."""
     view = task.view()
+    program = request and RelayedProgram(session, task, request)
+    if task.terms.open_ended and not (program or view.status.ended):
+        raise BadInput(
+            f"task {task.id} gets its questions from a program; pass its task file as --program TASK.yaml"
+        )
     if not view.status.ended and view.relay not in (None, sender.address):
         raise BadInput(
             f"the relay of task {task.id} is {view.relay}, not {sender.address}; name its key with --key"
         )
     session.remember_chain()
     if view.status.ended:
-        return view
+        return view, await program.run(session.store, None) if program else {}
 
     with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as blocks:
         try:
@@ -128,10 +148,14 @@ async def run_relay(
                 f"this home lacks the task's spec or data ({error}); "
                 "pass --ipfs or --gateway, or import the sponsor's CAR file with `vagusmaker task import-evidence`"
             ) from None
-        service = RelayService(task, task.kind(blocks), sender, blocks)
-        _measure(service, monitor)
-        await service.run(host, port)
-        return service.view
+
+        async def serve(feed: Feed | None) -> None:
+            service = RelayService(task, task.kind(blocks), sender, blocks, feed=feed)
+            _measure(service, monitor)
+            await service.run(host, port)
+
+        found = await (program.run(blocks, serve) if program else serve(None))
+        return await asyncio.to_thread(task.view), found or {}
 
 
 def _measure(service: RelayService, monitor: Monitor) -> None:

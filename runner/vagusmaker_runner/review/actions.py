@@ -23,14 +23,14 @@ from vagusmaker_runner.review.accuracy import population, voted_places
 from vagusmaker_runner.review.sheet import key_of, read_sheet, write_sheet
 from vagusmaker_runner.rulings import rulings_contract
 from vagusmaker_runner.run.answers import Answers, Entry
-from vagusmaker_runner.run.decisions import LastRun
+from vagusmaker_runner.run.decisions import LastRun, request_cid
 from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.stages import answers_to_review
 from vagusmaker_runner.session import Session
 
 
 class Review:
-    """A task file's answers, as its last run in this home left them."""
+    """A task file's answers, under the voters and the rule of its last run in this home."""
 
     def __init__(self, session: Session, task_file: Path) -> None:
         self._session = session
@@ -67,7 +67,7 @@ class Review:
     def apply(self, sheet: Path) -> Json:
         session = self._session
         with self._answers() as answers:
-            rulings = read_sheet(sheet, answers)
+            rulings = read_sheet(sheet, answers, self._is_unchanged)
             if not rulings:
                 raise BadInput(
                     f"{sheet} has no answers; fill in {', '.join(answers.answer_columns)}, and save it"
@@ -112,7 +112,7 @@ class Review:
         # Only the home's own store, since rows that were added after the run must not be published.
         with closing(EmbeddedStore(session.home.evidence)) as store, closing(QuestionIndex(session)) as index:
             file = load_task(self._task_file, store, last.limit, last.table)
-            self._inputs = file.inputs
+            self._inputs, self._is_unchanged = file.inputs, request_cid(store, file.kind) == last.spec
             yield answers_to_review(file, index, last.standard)
 
     def _latest_sample(self, rows: list[tuple[Place, ...]]) -> Sample | None:

@@ -1,8 +1,7 @@
 """A job's answers row by row, as its output and its review need them, and counts of how they stand."""
 
 import random
-from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from vagusmaker.outcomes import Outcome, Unusable
 from vagusmaker.tables.answers import STATUSES, RowResult, RowStatus
 from vagusmaker.tables.writer import Style
 from vagusmaker_runner.run.decisions import Decision
+from vagusmaker_runner.run.index import QuestionIndex
 
 ROWS_SHOWN = 10
 MOST_CANDIDATES = 5
@@ -52,7 +52,7 @@ class Entry(NamedTuple):
         return any(each.decision.status == "undecided" for each in self.asked)
 
 
-class Answers(ABC):
+class Answers:
     """Reads the index, and asks no model."""
 
     kind: Kind
@@ -63,13 +63,28 @@ class Answers(ABC):
     prompt_columns: Sequence[str] = ()
     answer_columns: Sequence[str] = ("answer",)
 
-    @abstractmethod
-    def rows(self) -> Iterator[Row]: ...
+    # As of the last time that all the rows were read.
+    census: "Census"
+    # Whether the rows can be read.
+    is_ready = True
+
+    def rows(self) -> Iterator[Row]:
+        self.census = Census()
+        for row in self._rows():
+            self.census.add(row)
+            yield row
+
+    def count(self) -> "Census":
+        deque(self.rows(), 0)
+        return self.census
+
+    def _rows(self) -> Iterator[Row]:
+        return iter(())
 
     def entries(self) -> Iterator[Entry]:
         return iter(())
 
-    def keep_gold(self) -> None:  # noqa: B027
+    def keep_gold(self) -> None:
         """Copy the rulings to where `calibrate` and `tune` find them."""
 
 
@@ -148,6 +163,10 @@ class Census:
     @property
     def has_answers(self) -> bool:
         return bool(self.steps["confirmed"])
+
+    def recorded_tasks(self, index: QuestionIndex) -> list[tuple[int, str, bool]]:
+        """As `LastRun` keeps them."""
+        return [(task, index.created_hash(task), task in self.voted_in) for task in sorted(self.tasks)]
 
     def add(self, row: Row) -> None:
         self.rows[row.result.status] += 1

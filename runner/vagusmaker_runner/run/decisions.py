@@ -1,20 +1,24 @@
 """Which of a question's outcomes a job accepts, and which pass must ask it if there is none."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
+from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
-from vagusmaker.kinds.base import Pass
+from vagusmaker.evidence.store import Store
+from vagusmaker.kinds.base import Kind, Pass
+from vagusmaker.kinds.registry import put_spec
 from vagusmaker.outcomes import Outcome
 from vagusmaker.protocol.rule import Rule, confirms
 from vagusmaker.tables.answers import RowStatus
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.run.index import Source
+from vagusmaker_runner.session import Session
 
 
 class Decision(NamedTuple):
@@ -58,6 +62,11 @@ class Standard(BaseModel):
     # With --fresh, the first task that counts.
     since: int = 0
 
+    @property
+    def job(self) -> str:
+        """It marks every task of a job with this whole roster, whatever its pass."""
+        return f"job of {self.rosters.get(Pass.ROSTER)}"
+
     def decide(self, found: Sequence[tuple[Source, Outcome]], preferred: int = 0) -> Decision:
         """The oldest outcome that will do stands, so that asking again cannot wear `k` away.
 
@@ -68,7 +77,7 @@ class Standard(BaseModel):
             for source, outcome in found
             if self.rosters.get(source.job_pass) in source.rosters
         ]
-        since = max([self.since, *(source.since for source, _ in own)])
+        since = max([self.since, *(source.since for source, _ in found if self.job in source.rosters)])
         own = [(source, outcome) for source, outcome in own if source.task >= since]
         good: dict[Pass, Outcome] = {}
         for source, outcome in own:
@@ -110,16 +119,36 @@ class LastRun(BaseModel):
     standard: Standard
     limit: int | None
     table: Path | None
+    # The CID of the whole table's spec.
+    spec: str
+    # What its answers rest on: each task's number, the hash of the block that made it, and whether its votes count.
+    tasks: list[tuple[int, str, bool]]
 
     def save(self, home: Home, task_file: Path) -> None:
         home.write_json(job_name(task_file), self.model_dump(mode="json"))
 
     @classmethod
-    def load(cls, home: Home, task_file: Path) -> Self:
+    def find(cls, home: Home, task_file: Path) -> Self | None:
         saved = home.read_json(job_name(task_file))
-        if saved is None:
+        return saved and cls.model_validate(saved)
+
+    @classmethod
+    def load(cls, home: Home, task_file: Path) -> Self:
+        if not (last := cls.find(home, task_file)):
             raise BadInput(f"this home has no run of {task_file}; run it first, with the same --home")
-        return cls.model_validate(saved)
+        return last
+
+    def tasks_on(self, session: Session) -> Iterator[tuple[Task, bool]]:
+        """Those that this chain has."""
+        count = session.deployment.manager.read("taskCount")
+        for number, created, counts in self.tasks:
+            if number <= count and (task := session.task(number)).created_hash == created:
+                yield task, counts
+
+
+def request_cid(store: Store, kind: Kind) -> str:
+    """That of the spec, but for how replies are read, which is no part of what was asked for."""
+    return put_spec(store, kind, leave_out="unwrap")
 
 
 def job_name(task_file: Path) -> str:

@@ -106,20 +106,25 @@ class QuestionIndex:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._database = Database(session.home)
+        self._created: dict[int, str] = {}
         self._sources: dict[int, Source | None] = {}
         self.close = self._database.close
 
-    def add(self, task: Task, job_pass: Pass, roster: str, max_tokens: Sequence[int], since: int) -> int:
-        """Note that this roster's votes are in the task, and return its number in the index."""
+    def add(
+        self, task: Task, job_pass: Pass, rosters: Iterable[str], max_tokens: Sequence[int], since: int
+    ) -> int:
+        """Note that the task has the votes of these rosters, and return its number in the index."""
         with self._database.writing() as database:
             database.execute(
                 "INSERT OR IGNORE INTO tasks VALUES (NULL, ?1, ?2, ?3, ?4, ?5, 0, ?6, ?2)",
                 (task.id, task.created_hash, job_pass, json.dumps(max_tokens), since, task.created_block),
             )
             number = self.number_of(task)
-            database.execute("INSERT OR IGNORE INTO rosters VALUES (?, ?)", (number, roster))
+            database.executemany(
+                "INSERT OR IGNORE INTO rosters VALUES (?, ?)", [(number, each) for each in rosters]
+            )
         self._sources.pop(number, None)
-        self._source(number)
+        self.source(number)
         return number
 
     def number_of(self, task: Task) -> int:
@@ -127,6 +132,13 @@ class QuestionIndex:
             "SELECT source FROM tasks WHERE task = ? AND created = ?", task.id, task.created_hash
         )
         return found[0][0] if found else 0
+
+    def source_of(self, task: Task) -> Source | None:
+        return self.source(number) if (number := self.number_of(task)) else None
+
+    def created_hash(self, task_id: int) -> str:
+        """Of a task that has given an outcome. This needs no chain."""
+        return self._created[task_id]
 
     def withdraw(self, task: Task) -> None:
         """No roster reuses the task's votes any more. Its rulings stand."""
@@ -141,9 +153,10 @@ class QuestionIndex:
         # Loading a source may replace its outcomes.
         if any(number not in self._sources for number, _ in found):
             for number, _ in found:
-                self._source(number)
+                self.source(number)
             return self.find(question)
-        return [(source, _unpack(packed)) for number, packed in found if (source := self._sources[number])]
+        known = [(source, _unpack(packed)) for number, packed in found if (source := self._sources[number])]
+        return sorted(known, key=lambda each: each[0].task) if len(known) > 1 else known
 
     def outcomes_of(self, number: int) -> Iterator[Outcome]:
         query, step = (
@@ -158,7 +171,7 @@ class QuestionIndex:
         with self._database.writing() as database:
             database.executemany("INSERT OR REPLACE INTO gold VALUES (?, ?)", answers)
 
-    def _source(self, number: int) -> Source | None:
+    def source(self, number: int) -> Source | None:
         """None if this chain does not have the task."""
         if number not in self._sources:
             self._sources[number] = self._load(number)
@@ -175,6 +188,7 @@ class QuestionIndex:
         task = session.task(task_id)
         if task.created_hash != created:
             return None
+        self._created[task_id] = created
         # A devnet that is killed can lose its latest blocks.
         if block > chain.head() or chain.block(block)["hash"] != settled:
             with self._database.writing() as database:
@@ -196,7 +210,7 @@ class Follower:
     """Copies a task's outcomes to the index as they settle, so that there is an output even if the chain dies."""
 
     def __init__(self, session: Session, task: Task, kind: Kind, number: int) -> None:
-        self._task, self._kind, self._store, self._number = task, kind, session.store, number
+        self.task, self.kind, self._store, self._number = task, kind, session.store, number
         self._database = Database(session.home)
         self.history, self._cursor = History(task), task.cursor()
         self._lock = threading.Lock()
@@ -208,7 +222,7 @@ class Follower:
             self._database.close()
 
     def catch_up(self) -> None:
-        task = self._task
+        task = self.task
         with self._lock:
             for settlement, count in decided_steps(task, self._cursor.poll(), self.history):
                 if settlement.first_step + count <= self.steps:
@@ -217,7 +231,7 @@ class Follower:
                 added = [
                     (self._hash(outcome, settlement.question(index)), outcome)
                     for index, outcome in enumerate(
-                        outcomes(task.id, settlement, range(count), self._kind, self._store)
+                        outcomes(task.id, settlement, range(count), self.kind, self._store)
                     )
                 ]
                 block, self.steps = settlement.event.block, settlement.first_step + count
@@ -234,9 +248,9 @@ class Follower:
 
     def _hash(self, outcome: Outcome, digest: bytes) -> bytes | None:
         previous, self._previous = self._previous, outcome.answer
-        if not isinstance(self._kind, TypedKind):
+        if not isinstance(self.kind, TypedKind):
             return None
-        return self._kind.question_hash(Question(outcome.step, to_word(previous), previous, digest))
+        return self.kind.question_hash(Question(outcome.step, to_word(previous), previous, digest))
 
 
 def _unpack(packed: bytes) -> Outcome:
@@ -265,6 +279,9 @@ class Seen:
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.execute("CREATE TABLE seen (question BLOB PRIMARY KEY) WITHOUT ROWID")
         self.close = self._database.close
+
+    def __contains__(self, question: bytes) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM seen WHERE question = ?", (question,)).fetchone())
 
     def is_new(self, question: bytes) -> bool:
         return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (question,)).rowcount > 0

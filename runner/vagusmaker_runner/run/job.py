@@ -7,19 +7,20 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vagusmaker.chain.events import SeatFilled
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.task import Status, Task
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, Pass, Question
-from vagusmaker.kinds.registry import put_spec
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.taskfile import LONGEST_STALL
 from vagusmaker_agents.models.base import ModelUnavailable
 from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.offers import make_offer
-from vagusmaker_runner.run.decisions import Standard
+from vagusmaker_runner.run.decisions import LastRun, Standard, job_name, request_cid
 from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.plan import describe_job
 from vagusmaker_runner.run.request import RunRequest
@@ -80,6 +81,9 @@ class Job:
         # The voters that have been tried, by name, each with the time-out that suits it.
         self.tried: dict[str, VoterSettings] = {}
 
+        # One for each voter, whatever number of tasks it sits on, so that its `concurrency` holds.
+        self.models: dict[str, EndpointModel] = {}
+
         offer = make_offer(file, plan, session.token(), [], session.account("relay").address)
         if "stall_time" not in settings.model_fields_set:
             # Here a dead voter shows in its own failed request, so a stall clock could only stop a slow one.
@@ -87,9 +91,10 @@ class Job:
         self._offer = offer
 
         terms = [offer.bounty, offer.error_rate, offer.relay_share, offer.max_undecided, offer.stall_time]
-        # How replies are read is no part of what was asked for.
-        spec = put_spec(session.store, file.kind, leave_out="unwrap")
-        asked = [spec, file.kind.rules().runtime.hex(), bool(request.ipfs)]
+        self.spec = request_cid(session.store, file.kind)
+        asked = [self.spec, file.kind.rules().runtime.hex(), bool(request.ipfs)]
+        # A program's spec says little, since it may be edited while its task goes on.
+        asked += [job_name(request.task_file)] * file.kind.open_ended
         identity = ["run", asked, offer.rule[:3], terms, list(map(_answer_settings, self.roster))]
         self.passes: dict[Pass, Seating] = {}
         if settings.panel:
@@ -117,8 +122,14 @@ class Job:
         # The tasks that this command has put to voters, and those that it may yet go on with.
         self.worked_on: set[int] = set()
         self.unfinished: dict[Pass, Task] = {}
+        self._restore_index()
         for name in self.passes:
             self._find_tasks(name)
+
+    def model_of(self, voter: VoterSettings) -> EndpointModel:
+        if voter.name not in self.models:
+            self.models[voter.name] = EndpointModel(voter, self.budget)
+        return self.models[voter.name]
 
     def finished_task(self) -> Task | None:
         """The whole roster's task, if the same request finished it."""
@@ -133,8 +144,10 @@ class Job:
         self._begin(counts_afresh=False)
         return task
 
-    async def new_task(self, kind: Kind, first: Question, is_proven: bool = False, by_panel: int = 0) -> Task:
-        """Before the first task, show the plan and try each voter on `first`.
+    async def new_task(
+        self, kind: Kind, first: Question | None, is_proven: bool = False, by_panel: int = 0
+    ) -> Task:
+        """Before the first task, show the plan and try each voter on `first`, if it has any question.
 
         `is_proven` says that the voters have given answers of this form before, and `by_panel` on how many steps
         the panel spared this pass.
@@ -142,6 +155,8 @@ class Job:
         run, seating = self.worker.run, self.passes[kind.job_pass]
         await run(self.session.deploy_if_needed)
         offer = self._offer_for(kind, await run(self._seats_for, seating), by_panel)
+        if not first:
+            return await run(self._fund, offer)
         if self.tried:
             self.say(f"Next pass, the {kind.job_pass}.")
         else:
@@ -167,7 +182,8 @@ class Job:
 
     def index_task(self, name: Pass, task: Task) -> int:
         standard = self.standard
-        return self.index.add(task, name, standard.rosters[name], standard.max_tokens[name], standard.since)
+        rosters = [standard.rosters[name], standard.job]
+        return self.index.add(task, name, rosters, standard.max_tokens[name], standard.since)
 
     def _seating(self, request: object, voters: list[VoterSettings], plan: Plan) -> Seating:
         notes = (
@@ -183,7 +199,7 @@ class Job:
         return min(since or following, following)
 
     def _find_tasks(self, name: Pass) -> None:
-        """Make sure that the index has the tasks of the same request, and those that they build on."""
+        """Make sure that the index has the tasks of the same request."""
         seating = self.passes[name]
         if noted := seating.at_any_url.noted():
             with suppress(FileNotFoundError):  # where release 0.1.0 kept the count
@@ -197,10 +213,40 @@ class Job:
             return
         if unfinished:
             self.unfinished[name] = task
-        for earlier in map(self.session.task, task.kind(self.session.store).earlier_tasks):
-            if (earlier_pass := earlier.kind(self.session.store).job_pass) in self.passes:
-                self.index_task(earlier_pass, earlier)
+            self._follow_move(task)
         self.index_task(name, task)
+
+    def _follow_move(self, task: Task) -> None:
+        """If an unfinished task's voters are now at other URLs, so are those of the tasks that it builds on."""
+        if not (own := self.index.source_of(task)):
+            return
+        for earlier in map(self.session.task, task.kind(self.session.store).earlier_tasks):
+            source = self.index.source_of(earlier)
+            is_same_job = source and source.job_pass in self.passes and source.rosters & own.rosters
+            if (
+                source
+                and is_same_job
+                and (source.job_pass is not Pass.PANEL or self._had_this_panel(earlier))
+            ):
+                self.index_task(source.job_pass, earlier)
+
+    def _had_this_panel(self, task: Task) -> bool:
+        """The whole roster's request is the same under any panel, so the panel before it may have been another."""
+        seating = self.passes[Pass.PANEL]
+        if (noted := seating.at_any_url.noted()) and noted.created == task.created_hash:
+            return True
+        seated = {event.voter for event in task.events_of(SeatFilled, last=task.created_block)}
+        return seated == set(addresses_for(self.session.home, seating.voters))
+
+    def _restore_index(self) -> None:
+        """If the index was lost, add the tasks that the task file's last run rested on."""
+        if not (last := LastRun.find(self.session.home, self.request.task_file)):
+            return
+        for task, counts in last.tasks_on(self.session):
+            if not self.index.number_of(task):
+                name, old = task.kind(self.session.store).job_pass, last.standard
+                rosters = [old.rosters[name], old.job] if counts else []
+                self.index.add(task, name, rosters, old.max_tokens.get(name, []), old.since)
 
     def _begin(self, counts_afresh: bool) -> None:
         home, since = self.session.home, self.standard.since
@@ -246,7 +292,7 @@ class Job:
             voters=addresses,
             bounty=max(bounty, kind.steps),
             max_undecided=min(whole.max_undecided * harder, 1) if kind.job_pass is Pass.ROSTER else 1,
-            unweighted=kind.job_pass is Pass.PANEL or kind.open_ended,
+            unweighted=kind.job_pass is Pass.PANEL or whole.unweighted,
         )
 
     def _fund(self, offer: Offer) -> Task:

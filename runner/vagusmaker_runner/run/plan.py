@@ -22,7 +22,11 @@ def describe_job(
 ) -> str:
     kind, (plan, roster) = offer.kind, passes[Pass.ROSTER]
     own_plan, voters = passes[kind.job_pass]
-    steps = range(0, kind.steps, -(-kind.steps // SAMPLE_PROMPTS)) if kind.independent else [first.step]
+    steps = (
+        range(0, kind.steps, -(-kind.steps // SAMPLE_PROMPTS))
+        if kind.table_origin and kind.independent
+        else [first.step]
+    )
     prompts = [kind.whole_prompt(first._replace(step=step)) for step in steps]
     calls = expected_calls(kind, own_plan)
     lines = [describe_plan(deployment, offer, own_plan, ipfs, voters)]
@@ -44,6 +48,8 @@ def describe_job(
             "Undecided questions then get a second look, which takes more calls, and which no bound covers."
         )
     lines.append(estimate_cost(roster, prompts, calls))
+    if kind.open_ended:
+        lines.append("Those figures are for all of max_questions, if they are like the first.")
     lines += [
         f"At temperature 0, {voter.name} gives the same answer in every round, "
         "so the real risk is higher than the plan says."

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.embedded import EmbeddedStore
+from vagusmaker.kinds.program import Program
 from vagusmaker.tables.dicts import write_dicts
 from vagusmaker.tables.writer import check_output
 from vagusmaker.taskfile import TaskFile, load_task
@@ -17,6 +18,7 @@ from vagusmaker_agents.models.costs import require_prices
 from vagusmaker_agents.models.voters import VoterSettings, read_roster
 from vagusmaker_runner.home import OWNER_ONLY, Home
 from vagusmaker_runner.offers import require_publish
+from vagusmaker_runner.program.code import loaded
 from vagusmaker_runner.progress import Progress, Say
 from vagusmaker_runner.session import Session, connect
 
@@ -55,8 +57,12 @@ class RunRequest:
             )
         if self.max_cost is not None:
             require_prices(roster)
-        origin = file.kind.table_origin
-        check_output(self.out, [*file.inputs, self.voters_file], origin.file if origin else ())
+        origin, table = file.kind.table_origin, None
+        if isinstance(file.kind, Program):
+            table = file.kind.table
+            with loaded(file.kind.path):
+                pass
+        check_output(self.out, [*file.inputs, self.voters_file], origin.file if origin else table or ())
 
         session = resources.enter_context(
             connect(home.path, self.rpc, chain=self.chain, ipfs=self.ipfs, say=self.say)

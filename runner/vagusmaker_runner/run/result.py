@@ -1,6 +1,6 @@
 """How a run ended, why it stopped or left steps undecided, and what a person can do about it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +21,13 @@ from vagusmaker_agents.sampler import SERVER_ADVICE
 from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
 from vagusmaker_runner.job_summary import job_summary
+from vagusmaker_runner.program.replay import Replay
+from vagusmaker_runner.program.report import program_data, program_notes, result_lines
 from vagusmaker_runner.review.accuracy import measured_accuracy
 from vagusmaker_runner.run.answers import ROWS_SHOWN, Answers, Census
 from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.run.output import Output
-from vagusmaker_runner.run.work import Work
+from vagusmaker_runner.run.work import Work, Worked
 from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.safety.status import find_cause
 from vagusmaker_runner.summary import Grade, summarize
@@ -44,8 +46,8 @@ class Front(NamedTuple):
 
 @dataclass(frozen=True)
 class RunResult:
-    # The job's latest task.
-    task: int
+    # The job's latest task. A program that asks nothing has none.
+    task: int | None
     outcome: RunOutcome
     # Why it is not done, and the commands that must come before running it again.
     reason: str | None
@@ -64,39 +66,33 @@ class RunResult:
         return self._output.dicts()
 
 
-def report(
-    job: Job, answers: Answers, output: Output, stopped: Work | None, reused: int, front: Front
-) -> RunResult:
-    session, request, kind, census = job.session, job.request, answers.kind, output.census
+def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Front) -> RunResult:
+    session, request, kind, census = job.session, job.request, answers.kind, answers.census
+    stopped, reused, failure = worked
     # Other commands need these flags in order to find the task's evidence.
     flags = ["--ipfs", request.ipfs] if request.ipfs else []
     tasks = [session.task(number) for number in sorted(census.tasks | job.worked_on)]
-    task = stopped.task if stopped else tasks[-1]
-    decided = census.steps.total() - census.steps["pending"]
-    undecided = census.steps["undecided"]
-    summary = job_summary(
-        [
-            summarize(each, session.store, front.grader_for(each), deployment=session.deployment)
-            for each in tasks
-        ],
-        task.id,
+    task = stopped.task if stopped else tasks[-1] if tasks else None
+    summary = (
+        _audited(job, answers, tasks, task, front) if task else {"task": None, "tasks": [], "samples": []}
     )
-    summary |= {"steps": decided, "undecided": undecided, "resolved": census.steps["resolved"]}
-    if isinstance(kind, Rows):
-        summary["answers"] = AnswersCheck(task, session.store, session.deployment).summary(request.out)
-    fault = summary.get("answers", {}).get("fault")
-    summary["audit_ok"] &= not fault
 
     outcome, reason, commands = _why_it_stopped(stopped, flags) if stopped else ("done", None, [])
+    # A program may expect some of its questions to be undecided, so there only its rows count.
+    counts = census.rows if isinstance(answers, Replay) else census.steps
+    decided, undecided = counts.total() - counts["pending"] - counts["skipped"], counts["undecided"]
     allowed, excess = job.file.settings.max_undecided, None
     if undecided > allowed * decided:
-        what = "fields" if kind.steps_per_reply > 1 else "rows"
+        what = "fields" if counts is census.steps and kind.steps_per_reply > 1 else "rows"
         excess = f"{undecided / decided:.1%} of the {what} are undecided, and max_undecided is {allowed:.1%}"
-    if outcome == "done" and excess and _beyond_chance(decided, undecided, allowed):
+    if outcome == "done" and task and excess and _beyond_chance(decided, undecided, allowed):
         outcome = "failed"
-        reason = f"{excess}; reword the prompt, change the voters, or lower `k` and pass --fresh"
+        reason = f"{excess}; review them, reword the prompt, change the voters, or lower `k` and pass --fresh"
         commands = [session.command("task", "report", task.id, *flags)]
-    if not summary["audit_ok"]:
+    if failure:
+        outcome, reason, commands = "failed", failure, []
+    if task and not summary["audit_ok"]:
+        fault = summary.get("answers", {}).get("fault")
         outcome, reason = "failed", f"the audit failed{f': {fault}' if fault else ''}"
         commands = [session.command("audit", task.id, *["--answers", request.out] * bool(fault), *flags)]
     if stopped:
@@ -104,7 +100,11 @@ def report(
 
     accuracy = measured_accuracy(answers, summary["samples"])
     calls, usage = job.budget.used, job.budget.usage()
-    lines = [front.summary_text(task, summary | {"job_steps": kind.steps}), "", *_undecided_notes(census)]
+    lines = [front.summary_text(task, summary | {"job_steps": kind.steps}), ""] if task else []
+    if isinstance(answers, Replay):
+        summary |= program_data(answers)
+        lines += program_notes(answers, summary)
+    lines += _undecided_notes(census)
     if skipped := census.rows["skipped"]:
         lines.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
     lines += [f"{excess}."] * bool(excess)
@@ -117,6 +117,8 @@ def report(
     elif commands:
         lines += ["", "To see why:"]
     lines += [f"  {command}" for command in commands]
+    if isinstance(answers, Replay):
+        lines += result_lines(answers, summary)
 
     costs = [each.cost for each in usage.values() if each.cost is not None]
     data = summary | {
@@ -145,7 +147,36 @@ def report(
             for each in census.unusable.values()
         ],
     }
-    return RunResult(task.id, outcome, reason, commands, request.out, calls, data, "\n".join(lines), output)
+    return RunResult(
+        task.id if task else None,
+        outcome,
+        reason,
+        commands,
+        request.out,
+        calls,
+        data,
+        "\n".join(lines),
+        output,
+    )
+
+
+def _audited(job: Job, answers: Answers, tasks: Sequence[Task], main: Task, front: Front) -> Json:
+    """The summary of all the job's tasks, in which a step that several passes asked counts once."""
+    session, steps = job.session, answers.census.steps
+    each_task = [
+        summarize(each, session.store, front.grader_for(each), deployment=session.deployment)
+        for each in tasks
+    ]
+    summary = job_summary(each_task, main.id)
+    summary |= {
+        "steps": steps.total() - steps["pending"],
+        "undecided": steps["undecided"],
+        "resolved": steps["resolved"],
+    }
+    if isinstance(answers.kind, Rows):
+        summary["answers"] = AnswersCheck(main, session.store, session.deployment).summary(job.request.out)
+        summary["audit_ok"] &= not summary["answers"]["fault"]
+    return summary
 
 
 def _why_it_stopped(work: Work, flags: list[str]) -> Ending:
@@ -212,13 +243,13 @@ def _review_notes(job: Job, census: Census, reused: int, accuracy: Json | None) 
     )
     yield f"Rows: {counts}." + f" {reused:,} of them were decided earlier." * bool(reused)
     review = ("review", task_file, "--out", f"{task_file.stem}-review.xlsx")
-    if census.steps["undecided"]:
+    if census.rows["undecided"]:
         yield f"To decide the undecided rows yourself:\n  {job.session.command(*review)}"
     if accuracy:
         low, high = accuracy["accuracy_interval"]
         yield (
-            f"Accuracy, measured on a sample of {accuracy['size']:,}: {accuracy['accuracy']:.1%} of what the "
-            f"voters confirmed is right (95% interval: {low:.1%} to {high:.1%})."
+            f"Accuracy, measured on a sample of {accuracy['size']:,}: {accuracy['accuracy']:.1%} of the distinct rows "
+            f"that the voters confirmed are right (95% interval: {low:.1%} to {high:.1%})."
         )
     elif census.steps["confirmed"] + census.steps["second_look"]:
         yield (

@@ -7,7 +7,7 @@ from vagusmaker.tables.answers import output_header
 from vagusmaker_runner.run.answers import Answers, Asked, Row, row_result
 from vagusmaker_runner.run.decisions import Decision
 from vagusmaker_runner.run.job import Job
-from vagusmaker_runner.run.work import Work
+from vagusmaker_runner.run.work import Work, Worked
 
 
 class StepAnswers(Answers):
@@ -16,15 +16,14 @@ class StepAnswers(Answers):
         self.header = output_header(["step"], ["answer"])
         self.work: Work | None = None
 
-    def rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[Row]:
         for outcome in self._job.index.outcomes_of(self.work.number) if self.work else ():
             asked = [Asked(None, b"", Decision(outcome, tasks=[outcome.task]))]
             answer = self.kind.show(outcome.answer) if outcome.answer else None
             yield Row(outcome.step + 1, [outcome.step], [answer], row_result(self.kind, asked), asked)
 
 
-async def work_on_steps(job: Job, answers: StepAnswers) -> tuple[Work | None, int]:
-    """As `work_on_table`."""
+async def work_on_steps(job: Job, answers: StepAnswers) -> Worked:
     run, kind = job.worker.run, job.file.kind
     if task := await run(job.finished_task):
         job.say(f"Task {task.id} has finished already, so no model is asked.")
@@ -34,4 +33,4 @@ async def work_on_steps(job: Job, answers: StepAnswers) -> tuple[Work | None, in
         task = await job.new_task(kind, Question(0, kind.start()))
     answers.work = await run(Work, job, Pass.ROSTER, task)
     reused = answers.work.follower.steps
-    return None if await answers.work.run() else answers.work, reused
+    return Worked(None if await answers.work.run() else answers.work, reused)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 
+from vagusmaker.chain.task import Task
+from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Pass, Question
 from vagusmaker.kinds.rows import Rows
 from vagusmaker.protocol.answers import to_word
@@ -11,7 +13,7 @@ from vagusmaker_runner.run.answers import Answers, Asked, Census, Entry, Row, ri
 from vagusmaker_runner.run.decisions import Decision, Standard
 from vagusmaker_runner.run.index import QuestionIndex, Seen
 from vagusmaker_runner.run.job import Job
-from vagusmaker_runner.run.work import Work
+from vagusmaker_runner.run.work import Work, Worked
 
 
 class TableAnswers(Answers):
@@ -23,7 +25,7 @@ class TableAnswers(Answers):
         self.prompt_columns, self.answer_columns = origin.columns, answer_columns(kind.form.names)
         self.header, self.style = output_header(origin.file.columns, self.answer_columns), origin.file.style
 
-    def rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[Row]:
         fields, asked = len(self.kind.form.names), self._asked()
         for number, (step, cells) in enumerate(self.kind.table_origin.rows(), 1):
             if step is None:
@@ -38,7 +40,7 @@ class TableAnswers(Answers):
 
     def entries(self) -> Iterator[Entry]:
         positions = list(map(self.kind.table_origin.file.position, self.prompt_columns))
-        for row in self.rows():
+        for row in self._rows():
             if row.asked:
                 yield Entry(row.number, [str(row.cells[at]) for at in positions], row.asked)
 
@@ -50,12 +52,6 @@ class TableAnswers(Answers):
         self._index.keep_gold(
             (bare.question_hash(Question(step, bare.start())), answer) for step, answer in ruled
         )
-
-    def census(self) -> Census:
-        census = Census()
-        for row in self.rows():
-            census.add(row)
-        return census
 
     def open_part(self, job_pass: Pass, census: Census) -> Rows:
         """The task that asks, once each, the questions that need this pass."""
@@ -72,6 +68,18 @@ class TableAnswers(Answers):
                     initial = kind.show(each.decision.answer) if each.decision.answer else initial
                 steps = ((step, "") for step in range(kind.steps - census.steps["pending"], kind.steps))
             return kind.part(steps, job_pass, census.voted_in, self._standard.since, initial)
+
+    def needs_rest_of(self, task: Task, store: Store) -> bool:
+        """Whether all that an unfinished task has yet to ask is still open. Another run may have decided some."""
+        kind, view = task.kind(store), task.view()
+        assert isinstance(kind, Rows)
+        first = task.question(kind, view.step, view.state)
+        with closing(Seen()) as needed:
+            for each in self._asked():
+                if each.decision.needs:
+                    needed.is_new(each.hash)
+            steps = range(view.step, kind.steps) if kind.independent else [view.step]
+            return all(kind.question_hash(first._replace(step=step)) in needed for step in steps)
 
     def _asked(self) -> Iterator[Asked]:
         """Each step. In a sequence, those after the first that is open are not known yet."""
@@ -91,10 +99,9 @@ class TableAnswers(Answers):
             yield Asked(field, key, decision)
 
 
-async def work_on_table(job: Job, answers: TableAnswers) -> tuple[Work | None, int]:
-    """Returns the work that stopped short, if any did, and the rows that were decided before it began."""
+async def work_on_table(job: Job, answers: TableAnswers) -> Worked:
     run = job.worker.run
-    census = await run(answers.census)
+    census = await run(answers.count)
     reused = census.settled_rows
     if not census.needs:
         job.say("Every row has been decided already, so no model is asked. To ask again, pass --fresh.")
@@ -102,6 +109,11 @@ async def work_on_table(job: Job, answers: TableAnswers) -> tuple[Work | None, i
         job.say(f"Rows that were decided earlier, and are not asked again: {reused:,}.")
     while census.needs:
         job_pass = next((name for name in job.passes if name in job.unfinished), None)
+        if job_pass and not await run(answers.needs_rest_of, job.unfinished[job_pass], job.session.store):
+            job.say(
+                f"Task {job.unfinished.pop(job_pass).id} is left unfinished, since some of its questions are decided."
+            )
+            continue
         if job_pass:
             task = await run(job.go_on_with, job_pass)
         else:
@@ -110,6 +122,6 @@ async def work_on_table(job: Job, answers: TableAnswers) -> tuple[Work | None, i
             task = await job.new_task(part, Question(0, part.start()), census.has_answers, census.by_panel)
         work = await run(Work, job, job_pass, task)
         if not await work.run():
-            return work, reused
-        census = await run(answers.census)
-    return None, reused
+            return Worked(work, reused)
+        census = await run(answers.count)
+    return Worked(None, reused)

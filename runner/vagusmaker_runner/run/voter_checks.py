@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.urls import parse_url
-from vagusmaker.kinds.base import Discard, Kind, Question, field_of, read_reply, row_number, steps_of_reply
+from vagusmaker.kinds.base import Discard, Kind, Question, row_number
+from vagusmaker.kinds.typed import read_fields
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.budget import CallBudget
@@ -67,28 +68,27 @@ async def try_voters(
             and trial.reply is not None
             and (taken := _taken(kind, trial.question, trial.reply))
         ):
-            row = row_number(kind, trial.question.step)
-            say(
-                one_line(
-                    f"{voter.name} replied {_short(trial.reply)} to row {row:,}, which was read as {taken}."
-                )
-            )
+            row = step_name(kind, trial.question.step)
+            say(one_line(f"{voter.name} replied {_short(trial.reply)} to {row}, which was read as {taken}."))
     failures = [trial.failure for trial in trials if trial.failure]
     if failures and not may_spare(len(failures)):
         raise failures[0]
     return _with_timeouts(roster, [trial.seconds or 0 for trial in trials])
 
 
+def step_name(kind: Kind, step: int) -> str:
+    return "a question" if kind.open_ended else f"row {row_number(kind, step):,}"
+
+
 def _taken(kind: Kind, question: Question, reply: str) -> str:
-    """What each step of a reply takes from it. Empty if none takes anything."""
-    parts, has_answer = [], False
-    for each in steps_of_reply(kind, question):
-        try:
-            part, has_answer = _short(kind.show(read_reply(kind, each, reply))), True
-        except Discard as discard:
-            part = f"nothing ({discard.reason})"
-        parts.append(f"{name}: {part}" if (name := field_of(kind, each.step)) else part)
-    return ", ".join(parts) if has_answer else ""
+    """What each field takes from a reply. Empty if none takes anything."""
+    found = read_fields(kind, question, reply)
+    parts = (
+        f"{name}: " * bool(name)
+        + (_short(kind.show(each)) if isinstance(each, bytes) else f"nothing ({each.reason})")
+        for name, each in found.items()
+    )
+    return ", ".join(parts) if any(isinstance(each, bytes) for each in found.values()) else ""
 
 
 def _short(text: str) -> str:
@@ -96,12 +96,17 @@ def _short(text: str) -> str:
     return repr(text if len(text) <= SHOWN_CHARACTERS else f"...{text[-SHOWN_CHARACTERS:]}")
 
 
+def patient(voter: VoterSettings) -> VoterSettings:
+    """For as long as nothing is known of its speed."""
+    return (
+        voter if "timeout" in voter.model_fields_set else voter.model_copy(update={"timeout": TRIAL_SECONDS})
+    )
+
+
 async def _try(
     voter: VoterSettings, kind: Kind, question: Question, budget: CallBudget, need_answer: bool
 ) -> ModelTrial:
-    if "timeout" not in voter.model_fields_set:
-        voter = voter.model_copy(update={"timeout": TRIAL_SECONDS})
-    model = EndpointModel(voter, budget, BACKOFF_SECONDS)
+    model = EndpointModel(patient(voter), budget, BACKOFF_SECONDS)
     seeds = [random.getrandbits(31) for _ in range(MOST_REPLIES)]
     try:
         return await try_model(model, kind, question, voter.max_tokens, seeds, need_answer)
@@ -162,7 +167,7 @@ class DiscardWatch:
             return None
         return (
             f"nearly every reply of {', '.join(sorted(failing))} is being discarded. For example, {voter.name} "
-            f"replied {quote(reply.text)} to row {row_number(self._kind, question.step):,}, which was discarded as "
+            f"replied {quote(reply.text)} to {step_name(self._kind, question.step)}, which was discarded as "
             f'"{reason}". To fix that, {discard_advice(reason, self._kind, voter.max_tokens)}'
         )
 

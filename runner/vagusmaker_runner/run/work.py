@@ -2,24 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Collection, Coroutine, Mapping
+from contextlib import closing, nullcontext
 from functools import cache, partial
+from typing import NamedTuple
 
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Status, Task
 from vagusmaker.kinds.base import Pass, Prompt, Question
 from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls, Reply
-from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.local_network import LocalNetwork, Seat, Stop
+from vagusmaker_runner.program.desk import Desk
 from vagusmaker_runner.progress import OnPulse, Pulse, Say
 from vagusmaker_runner.run.index import Follower
 from vagusmaker_runner.run.job import Job, as_stored
 from vagusmaker_runner.run.roster import can_decide, first_senders, restore_roster
-from vagusmaker_runner.run.voter_checks import DiscardWatch, try_voters
+from vagusmaker_runner.run.voter_checks import DiscardWatch, patient, try_voters
 
 OnReply = Callable[[VoterSettings, Question, Reply], None]
 
@@ -27,7 +28,7 @@ OnReply = Callable[[VoterSettings, Question, Reply], None]
 RETRY_SECONDS = 5
 
 
-class _Stoppable(EndpointModel):
+class _Stoppable:
     """Once one request has used up its retries, all the others fail at once and do not repeat them.
 
     The voter is then away, and one request at a time tries it again. After `stop`, none does.
@@ -35,9 +36,9 @@ class _Stoppable(EndpointModel):
     """
 
     def __init__(
-        self, voter: VoterSettings, address: str, budget: CallBudget, replies: ReplyStore, on_reply: OnReply
+        self, voter: VoterSettings, model: EndpointModel, address: str, replies: ReplyStore, on_reply: OnReply
     ) -> None:
-        super().__init__(voter, budget)
+        self._voter, self._model, self.name = voter, model, model.name
         self.failure: str | None = None
         self.is_stopped = False
         self._retry_at = 0.0
@@ -45,6 +46,14 @@ class _Stoppable(EndpointModel):
         self._replies = replies
         self._on_reply = on_reply
         self._requests: set[asyncio.Timeout] = set()
+
+    @property
+    def settings(self) -> Mapping[str, str | int | float]:
+        return self._model.settings
+
+    @property
+    def concurrency(self) -> int:
+        return self._model.concurrency
 
     async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         if kept := self._replies.get(self._stored, prompt, seed):
@@ -62,7 +71,7 @@ class _Stoppable(EndpointModel):
                 async with asyncio.timeout(None) as request:
                     self._requests.add(request)
                     try:
-                        reply = await super().sample(question, prompt, seed)
+                        reply = await self._model.sample(question, prompt, seed)
                     finally:
                         self._requests.discard(request)
                 self.failure = self.failure if self.is_stopped else None
@@ -111,6 +120,15 @@ class _Attendance:
             self._named = away
 
 
+class Worked(NamedTuple):
+    # The work that stopped short, if any did.
+    stopped: "Work | None"
+    # The rows that were decided before this command.
+    reused: int
+    # What a program itself got wrong.
+    failure: str | None = None
+
+
 class Work:
     """One pass's task. Its constructor blocks, so it runs in the worker."""
 
@@ -131,9 +149,9 @@ class Work:
         self.outages: list[str] = []
         self.too_few_seats = False
 
-    async def run(self) -> bool:
-        """Returns whether the task is complete."""
-        run = self.job.worker.run
+    async def run(self, desk: Desk | None = None, on_pulse: OnPulse | None = None) -> bool:
+        """Returns whether the task is complete. An open-ended one has a `desk`, and shares its job's progress."""
+        run, self._desk, self._on_pulse = self.job.worker.run, desk, on_pulse
         if (await run(self.task.view)).takes_votes and await run(self._restore_roster):
             with closing(ReplyStore(self.job.passes[self._pass].replies_file)) as replies:
                 await self._try_and_vote(replies)
@@ -149,7 +167,10 @@ class Work:
         job, kind = self.job, self.kind
         view = await job.worker.run(self.task.view)
         seated = {sender: voter for sender, voter in self._seats.items() if sender.address in view.voters}
-        if untried := [voter for voter in seated.values() if voter.name not in job.tried]:
+        untried = [voter for voter in seated.values() if voter.name not in job.tried]
+        if kind.open_ended:  # its next question has most likely been paid for
+            job.tried |= {voter.name: patient(voter) for voter in untried}
+        elif untried:
             question = await job.worker.run(self.task.question, kind, view.step, view.state)
             may_spare = partial(can_decide, self.task, len(seated))
             try:
@@ -158,7 +179,11 @@ class Work:
                 self.outages = [str(error)]
                 return
             job.tried |= {voter.name: voter for voter in tried}
-        with job.request.progress(view.step, kind.steps) as on_pulse:
+        with (
+            nullcontext(self._on_pulse)
+            if self._on_pulse
+            else job.request.progress(view.step, kind.steps) as on_pulse
+        ):
             await self._vote(
                 {sender: job.tried[voter.name] for sender, voter in seated.items()}, on_pulse, replies
             )
@@ -175,7 +200,7 @@ class Work:
                     model.stop(reason)
 
         models = {
-            sender: _Stoppable(voter, sender.address, self.job.budget, replies, on_reply)
+            sender: _Stoppable(voter, self.job.model_of(voter), sender.address, replies, on_reply)
             for sender, voter in voters.items()
         }
         seats = [Seat(sender, models[sender], voter.max_tokens) for sender, voter in voters.items()]
@@ -187,37 +212,38 @@ class Work:
 
         def report(pulse: Pulse) -> None:
             attendance.report()
-            loads = [model.load for model in models.values()]
+            loads = [model.load for model in self.job.models.values()]
             on_pulse(pulse._replace(voters=loads, unit=unit))
 
-        try:
-            with closing(
-                await run(LocalNetwork, self.job.session, task, kind, seats, attendance.may_spare)
-            ) as network:
-                watch.begun = {step for node in network.nodes for step, _, _ in node.journal.entries}
-                while True:
-                    roster = (await run(task.view)).voters
-                    attendance.seats = sum(map(bool, roster))
-                    stop = await _settle_if_cancelled(
-                        network.run(report, self.follower.catch_up), models.values()
-                    )
-                    if stop.stalled and stop.view.voters == roster:
-                        failures = [model.failure for model in models.values() if model.failure]
-                        self.outages = list(dict.fromkeys(failures or stop.absent.values()))
-                        return
-                    if not (stop.stalled and await asyncio.to_thread(self._restore_roster)):
-                        return
-        finally:
-            await asyncio.gather(*(model.close() for model in models.values()))
+        def interrupt() -> None:
+            for model in models.values():
+                model.stop("it was interrupted")
+            if feed:
+                feed.interrupt()
+
+        feed, catch_up = self._desk.feed if self._desk else None, (self._desk or self.follower).catch_up
+        with closing(
+            await run(LocalNetwork, self.job.session, task, kind, seats, attendance.may_spare, feed)
+        ) as network:
+            watch.begun = {step for node in network.nodes for step, _, _ in node.journal.entries}
+            while True:
+                roster = (await run(task.view)).voters
+                attendance.seats = sum(map(bool, roster))
+                stop = await _settle_if_cancelled(network.run(report, catch_up), interrupt)
+                if stop.stalled and stop.view.voters == roster:
+                    failures = [model.failure for model in models.values() if model.failure]
+                    self.outages = list(dict.fromkeys(failures or stop.absent.values()))
+                    return
+                if not (stop.stalled and await asyncio.to_thread(self._restore_roster)):
+                    return
 
 
-async def _settle_if_cancelled(run: Coroutine[None, None, Stop], models: Iterable[_Stoppable]) -> Stop:
+async def _settle_if_cancelled(run: Coroutine[None, None, Stop], interrupt: Callable[[], None]) -> Stop:
     """Ctrl-C stops the models and not the relay, which then settles the steps that are already decided."""
     running = asyncio.create_task(run)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
-        for model in models:
-            model.stop("it was interrupted")
+        interrupt()
         await running
         raise

@@ -7,11 +7,13 @@ from pathlib import Path
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import from_digest
-from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.base import Kind, Pass
+from vagusmaker.kinds.program import Program
 from vagusmaker.taskfile import load_task
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import deploy_rules, known_rules
 from vagusmaker_runner.offers import describe_plan, make_offer, plan_figures, require_publish
+from vagusmaker_runner.run.decisions import LastRun
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.details import overview
 from vagusmaker_runner.transactions import UnsignedCalls, explain, follow_up
@@ -59,6 +61,12 @@ def create_task(session: Session, request: TaskRequest) -> Json:
     plan = file.plan(seats)
 
     deployment = session.deploy_if_needed()
+    if isinstance(file.kind, Program):
+        if request.direct or request.seats_may_go_direct:
+            raise BadInput("a program's questions come from its relay, so its task cannot take direct votes")
+        last = LastRun.find(session.home, request.file)
+        earlier = [task.id for task, _ in last.tasks_on(session)] if last else []
+        file = replace(file, kind=file.kind.part(Pass.ROSTER, earlier, 0))
     offer = replace(
         make_offer(file, plan, named_token or session.token(), voters, relay),
         planned_seats=seats,

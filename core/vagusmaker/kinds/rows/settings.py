@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, InstanceOf, StrictBool, StrictStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    InstanceOf,
+    StrictBool,
+    StrictStr,
+    field_validator,
+    model_validator,
+)
 
 from vagusmaker.answers.form import MAX_EXAMPLES, MAX_FIELDS, WHOLE, Form, field_types
 from vagusmaker.answers.pattern import Pattern
@@ -11,12 +20,12 @@ from vagusmaker.answers.types import Choices, TypeName, type_name
 from vagusmaker.evidence.documents import Link
 from vagusmaker.kinds.base import Pass
 from vagusmaker.kinds.rows.questions import PREVIOUS, braced_names
+from vagusmaker.kinds.typed import PromptText, TaskNumber
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES
 from vagusmaker.tables.delimited import Quotes
 from vagusmaker.tables.lines import MAX_COLUMNS, MAX_ROWS
 
 MAX_LESSONS = 100
-PromptText = Annotated[StrictStr, Field(min_length=1, max_length=100_000)]
 LessonText = Annotated[StrictStr, Field(min_length=1, max_length=1_000)]
 # A page or a chunk: how many rows lie under it, and where it is.
 Part = tuple[Annotated[int, Field(strict=True, gt=0)], InstanceOf[Link]]
@@ -117,6 +126,7 @@ class Asking(BaseModel, extra="forbid", frozen=True):
             raise ValueError("say what the answer is with `answer`, `fields`, `choices` or `pattern`")
         if self.fields and self.pattern and set(Pattern(self.pattern).names) != set(dict(self.fields)):
             raise ValueError("`pattern` needs one named group for each of `fields`, as in (?P<total>.+)")
+        self.form()
         if self.fields and self.sequential:
             raise ValueError("{previous} stands for one answer, so it cannot go with several fields")
         if self.sequential and self.initial is None:
@@ -126,13 +136,27 @@ class Asking(BaseModel, extra="forbid", frozen=True):
         return self
 
 
-class Settings(Asking, frozen=True):
-    input: Annotated[str, Field(min_length=1)]
+def _check_file_name(name: str) -> str:
+    if any(character < " " for character in name):
+        raise ValueError("a file name holds a control character; use 'single quotes' around backslashes")
+    return name
+
+
+FileName = Annotated[str, Field(min_length=1), AfterValidator(_check_file_name)]
+
+
+class TableSettings(BaseModel, extra="forbid", frozen=True):
+    """How to read the input."""
+
     sheet: str | None = None
     encoding: str | None = None
+    quotes: Quotes | None = None
+
+
+class Settings(Asking, TableSettings, frozen=True):
+    input: FileName
     examples: Annotated[list[Example], Field(max_length=MAX_EXAMPLES)] = []
     lessons: Annotated[list[Lesson], Field(max_length=MAX_LESSONS)] = []
-    quotes: Quotes | None = None
     totals_and_units: Literal["skip", "ask"] | None = None
 
     @model_validator(mode="before")
@@ -151,13 +175,6 @@ class Settings(Asking, frozen=True):
         fields = dict.fromkeys(names, keys.get("choices", "text")) | typed
         return {key: value for key, value in keys.items() if key != "choices"} | {"fields": fields}
 
-    @field_validator("input")
-    @classmethod
-    def _check_input(cls, name: str) -> str:
-        if any(character < " " for character in name):
-            raise ValueError("a file name holds a control character; use 'single quotes' around backslashes")
-        return name
-
 
 class Spec(Asking, frozen=True):
     columns: Annotated[list[StrictStr], Field(max_length=MAX_COLUMNS)]
@@ -175,9 +192,9 @@ class Spec(Asking, frozen=True):
     ) = None
     # In a second look, each stored row has one more cell, which shows the rival answers.
     job_pass: Pass | None = None
-    earlier: list[Annotated[int, Field(strict=True, gt=0)]] | None = None
+    earlier: list[TaskNumber] | None = None
     # After --fresh, the number of the job's first task.
-    fresh: Annotated[int, Field(strict=True, gt=0, lt=2**63)] | None = None
+    fresh: TaskNumber | None = None
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

@@ -10,7 +10,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import BadSetting
 from vagusmaker.kinds.rows.origin import Skips, mark
 from vagusmaker.kinds.rows.questions import PREVIOUS, braced_names, miswritten, must_be_column
-from vagusmaker.kinds.rows.settings import Settings
+from vagusmaker.kinds.rows.settings import Settings, TableSettings
 from vagusmaker.tables.columns import UnknownColumn
 from vagusmaker.tables.delimited import AmbiguousQuotes
 from vagusmaker.tables.lines import NotUtf8
@@ -42,28 +42,29 @@ def input_path(folder: Path, name: str) -> Path:
     return folder / os.path.expanduser(name)  # noqa: PTH111
 
 
-def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Table, list[str]]:
-    """The input, and those of its columns that the prompt uses."""
-    names = braced_names(settings.prompt)
+def open_table(source: Path, needed: Sequence[str], limit: int | None, settings: TableSettings) -> Table:
+    """As `read_table`, with errors that name the task file's keys."""
     try:
-        table = read_table(
-            source,
-            list(filter(must_be_column, names)),
-            limit,
-            settings.quotes,
-            sheet=settings.sheet,
-            encoding=settings.encoding,
+        return read_table(
+            source, needed, limit, settings.quotes, sheet=settings.sheet, encoding=settings.encoding
         )
     except NotUtf8 as error:
         raise BadInput(error.with_key) from None
-    except UnknownColumn as error:
-        hint = "(to keep braces as text, double them)"
-        raise BadSetting("prompt", f"{error} {hint}", containing="{" + error.name) from None
     except AmbiguousQuotes as error:
         raise BadInput(
             f"{error.fault}; add `quotes: text` to the task file if every quotation mark is part of the text, "
             "or `quotes: csv` if they enclose cells, as a spreadsheet writes them"
         ) from None
+
+
+def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Table, list[str]]:
+    """The input, and those of its columns that the prompt uses."""
+    names = braced_names(settings.prompt)
+    try:
+        table = open_table(source, list(filter(must_be_column, names)), limit, settings)
+    except UnknownColumn as error:
+        hint = "(to keep braces as text, double them)"
+        raise BadSetting("prompt", f"{error} {hint}", containing="{" + error.name) from None
     if settings.sequential and table.has(PREVIOUS):
         raise BadSetting(
             "prompt", f"{{previous}} means the last answer, but {source} has such a column; rename it"

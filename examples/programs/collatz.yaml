@@ -1,0 +1,4 @@
+kind: program
+program: collatz.py
+max_questions: 100
+bounty: 25

@@ -1,0 +1,10 @@
+kind: program
+program: multiply.py
+input: pairs.csv
+max_questions: 10000
+questions_per_row: 400
+error_rate: 0.03
+lead: 3
+max_rounds: 4
+max_tokens: 8
+bounty: 25
