@@ -388,8 +388,7 @@ class _SharedTurn(_Turn):
         first, prompt = question._replace(step=node.kind.first_step_of_reply(step)), self.prompt
         number = first.step
         if question.digest:
-            wordings = node.kind.prompt_wordings(question)
-            prompt = wordings[(node.seat + self.number - 1) % len(wordings)]
+            prompt = node.kind.prompt_wording(question, node.seat + self.number - 1)
             # Such a question may be put in any step, and so may each of its fields.
             number = crc32(repr(prompt).encode())
         seed = sample_seed(node._seed, number, attempt, self.number, tries)

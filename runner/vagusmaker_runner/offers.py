@@ -45,7 +45,8 @@ def make_offer(file: TaskFile, plan: Plan, token: Token, voters: Sequence[str], 
         voters=voters,
         error_rate=settings.error_rate,
         relay_share=settings.relay_share,
-        max_undecided=settings.max_undecided,
+        # The oracle counts questions, and a program may catch the undecided ones and ask them smaller.
+        max_undecided=max(settings.max_undecided, 0.5) if file.kind.open_ended else settings.max_undecided,
         stall_time=settings.stall_time,
         # A program builds on an answer before it settles, so new weights must not be able to change it.
         unweighted=file.kind.open_ended,

@@ -1,6 +1,7 @@
 """Programs through `run`: plain Python that asks as it goes, and is resumed and audited by replay."""
 
 import csv
+import gc
 import json
 import re
 import shutil
@@ -369,3 +370,106 @@ def test_multiplication_cuts_an_undecided_question_smaller(run, tmp_path):
     ) as server:
         result = run(copy_example(tmp_path, "multiply"), voters(server))
     assert (column(result.out, "answer"), result.data["undecided"]) == ([str(47 * 38), str(9081 * 726)], 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*(never awaited|coroutine object)")
+def test_awkward_code_gives_the_same_rows_live_and_in_replay(run, command, tmp_path):
+    source = """
+    import dataclasses
+
+    async def chain(ask, n):
+        return await chain(ask, await ask(f"{n} + 1 =", int)) if n < 24 else n
+
+    async def deeper(ask):
+        return await ask("1 + 1 =", int) + await deeper(ask)
+
+    async def main(ask, row):
+        match row["n"]:
+            case "group":
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(chain(ask, 20))
+                    group.create_task(ask("7 + 7 =", int))
+            case "both":
+                try:
+                    await asyncio.gather(ask("8 + 8 =", int), ask("7 + 7 =", int))
+                except Undecided as split:
+                    return await ask(f"{min(split.candidates)} + 0 =", int)
+            case "bare":
+                while True:
+                    try:
+                        return await ask("7 + 7 =", int)
+                    except:
+                        pass
+            case "forgot":
+                return ask("1 + 1 =", int)
+            case "set":
+                return [{1, 2}]
+            case "deep":
+                return await deeper(ask)
+            case "record":
+                return dataclasses.make_dataclass("Sum", ["answer"])(await ask("1 + 1 =", int))
+    """
+    rows = ["group", "both", "bare", "forgot", "set", "deep", "record"]
+    task = write_program(tmp_path, source, rows=rows, max_questions=300)
+    with ModelServer(
+        lambda request: arithmetic(request, is_c(request) and sum_of(request) in ("7 + 7", "8 + 8"))
+    ) as server:
+        result = run(task, voters(server))
+    assert [(row["answer"], row["status"]) for row in result.rows] == [
+        *[(None, "undecided"), (16, "confirmed"), *[(None, "failed")] * 4, (2, "confirmed")]
+    ]
+    reasons = [row["reason"] for row in result.rows[2:6]]
+    assert all(map(re.match, ["Runaway", ".*write `await`", ".*a set cannot", "RecursionError"], reasons))
+    assert len(result.data["tasks"]) == 1
+    gc.collect()  # the row that catches everything must not spin when it is collected
+    assert command("audit", result.task, "--program", task).returncode == 0
+
+
+def test_an_ask_that_is_cancelled_funds_one_task(run, session, tmp_path):
+    source = """
+    async def main(ask, row):
+        for _ in range(5):
+            asking = asyncio.create_task(ask("1 + 1 =", int))
+            for _ in range(20):
+                await asyncio.sleep(0)
+            asking.cancel()
+        return await ask("1 + 1 =", int)
+    """
+    before = session.deployment.manager.read("taskCount")
+    with ModelServer(arithmetic) as server:
+        result = run(write_program(tmp_path, source), voters(server))
+    assert (result.data["result"], result.task, result.calls) == (2, before + 1, 6)
+
+
+def test_max_questions_holds_for_all_rows_and_runs(run, tmp_path):
+    source = (
+        "async def main(ask, row):\n n = int(row['n'])\n while True:\n  n = await ask(f'{n} + 1 =', int)\n"
+    )
+    task = write_program(tmp_path, source, rows=[100, 200, 300, 400], max_questions=12)
+    with ModelServer(arithmetic) as server:
+        first, second = (run(task, voters(server)) for _ in range(2))
+    assert (second.data["tasks"], second.data["steps"], len(server.requests)) == (
+        [first.task],
+        12,
+        12 * 3 + 3,
+    )
+
+
+def test_a_job_is_audited_from_one_export_after_a_fresh_start_on_part_of_it(
+    run, cli, command, session, anvil_url, tmp_path
+):
+    task = write_program(
+        tmp_path, "async def main(ask, row): return await ask(row['n'] + ' + 1 =', int)", rows=[1, 5]
+    )
+    with ModelServer(arithmetic) as server:
+        run(task, voters(server))
+        server.script = lambda request: arithmetic(request, wrong=True)
+        run(task, voters(server), fresh=True, limit=1)
+        result = run(task, voters(server))
+    assert column(result.out, "answer") == ["3", "6"]
+    command("task", "export-evidence", result.task, tmp_path / "job.car")
+    chain = "--rpc", anvil_url, "--contract", session.deployment.manager.address
+    assert cli("task", "import-evidence", tmp_path / "job.car").returncode == 0
+    assert cli("audit", result.task, "--program", task, "--answers", result.out, *chain).returncode == 0
+    (tmp_path / "job.py").write_text("async def main(ask, row): 1 / 0")
+    assert "asks none of the job's" in command("audit", result.task, "--program", task).stderr

@@ -175,7 +175,8 @@ def _matching_program(program: Json) -> str:
     rows = ", ".join(f"{count:,} {status}" for status, count in program["rows"].items())
     result = f"; its result is {program['result']}" if program.get("result") is not None else ""
     return (
-        f"the job decided all {program['questions']:,} questions of {program['file']} (rows: {rows}){result}"
+        f"the job's {program['steps']:,} steps decide all {program['questions']:,} questions of {program['file']} "
+        f"(rows: {rows}){result}"
     )
 
 

@@ -117,6 +117,8 @@ class Kind(ABC):
     # Which pass of its job this task is, and the tasks that it builds on.
     job_pass: Pass = Pass.ROSTER
     earlier_tasks: Sequence[int] = ()
+    # After --fresh, the first task of its job that counts.
+    fresh_since: int = 0
     # Tasks that differ in this get different seeds for the same step.
     seed_salt: int = 0
 
@@ -151,9 +153,9 @@ class Kind(ABC):
         """`prompt`, with any earlier messages and the reply's schema."""
         return self.prompt(question)
 
-    def prompt_wordings(self, question: Question) -> Sequence[Prompt]:
-        """On an open-ended task: the ways to put the question, which seats and rounds take in turn."""
-        return [self.whole_prompt(question)]
+    def prompt_wording(self, question: Question, turn: int) -> Prompt:
+        """On an open-ended task: one way to put the question. `turn` is one more for each seat and round."""
+        return self.whole_prompt(question)
 
     def first_step_of_reply(self, step: int) -> int:
         """Steps for which this is the same have one prompt, and share each model call."""

@@ -56,7 +56,10 @@ class RelayedProgram:
         kind = task.kind(session.store)
         with closing(QuestionIndex(session)) as index:
             for each in (*map(session.task, kind.earlier_tasks), task):
-                number = index.add(each, each.kind(session.store).job_pass, [task.created_hash], [], 0)
+                its = each.kind(session.store)
+                number = index.add(
+                    each, its.job_pass, [task.created_hash, self._standard.job], [], its.fresh_since
+                )
             with closing(Follower(session, task, kind, number)) as follower:
                 await asyncio.to_thread(follower.catch_up)
                 if serve:
@@ -95,7 +98,7 @@ class RelayedProgram:
     async def _run_live(
         self, index: QuestionIndex, desk: Desk, serve: Callable[[Feed], Awaitable[object]]
     ) -> Site | None:
-        live = LiveRun(self._program, index, self._standard, None)
+        live = LiveRun(self._program, index, self._standard, None, set())
         live.add_desk(Pass.ROSTER, desk)
 
         async def ask() -> None:

@@ -56,15 +56,18 @@ def audit_program(
                 # The chain does not say whether a question that has no second look was to get one.
                 return decision._replace(needs=None) if decision.outcome else decision
 
+            steps = sum(each.view().step for each in tasks)
             replay = Replay(program, decide)
             run_blocking(replay.run())
     fault = None
     if replay.missing:
         fault = f"row {replay.missing[0]:,} asks {quote(replay.missing[1])}, which this job has not decided"
+    elif steps and not replay.census.steps:
+        fault = f"it asks none of the job's {steps:,} questions"
     elif answers:
         fault = _difference(replay, answers)
     found = {"file": str(task_file), "fault": fault, "rows": dict(replay.census.rows)}
-    return found | {"questions": replay.census.steps.total()} | program_data(replay)
+    return found | {"questions": len(replay.decided), "steps": steps} | program_data(replay)
 
 
 def _index_tasks(index: QuestionIndex, tasks: Sequence[Task], store: Store) -> Standard:
@@ -74,7 +77,7 @@ def _index_tasks(index: QuestionIndex, tasks: Sequence[Task], store: Store) -> S
     )
     for task in tasks:
         kind = task.kind(store)
-        index.add(task, kind.job_pass, [_ROSTER], [], 0)
+        index.add(task, kind.job_pass, [_ROSTER, standard.job], [], kind.fresh_since)
         if kind.job_pass is not Pass.PANEL:
             standard.lead, standard.k = task.rule.lead, task.rule.k
     return standard

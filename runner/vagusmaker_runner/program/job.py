@@ -18,7 +18,7 @@ from vagusmaker_runner.progress import OnPulse
 from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.run.work import Work, Worked
 
-# A row is pending after a live run if an answer changed before it settled, which is rare, or its task was full.
+# A row is pending after a live run only in the rare cases of `LiveRun.may_get_further`.
 MOST_LIVE_RUNS = 3
 
 
@@ -30,9 +30,16 @@ class ProgramJob:
         self._opened = asyncio.Event()
 
     async def work(self) -> Worked:
-        reused = None
+        job, answers = self._job, self.answers
+        stopped = over_limit_at = reused = None
         try:
-            for _ in range(MOST_LIVE_RUNS):
+            # An unfinished task goes on at once, since its own steps limit what it can ask.
+            if not job.unfinished:
+                await answers.run()
+                reused = answers.census.rows.total() - sum(
+                    map(answers.census.rows.__getitem__, ("pending", "skipped"))
+                )
+            for _ in range(MOST_LIVE_RUNS if job.unfinished or answers.missing else 0):
                 stopped = await self._run_live()
                 reused = self._live.rows_reused if reused is None else reused
                 over_limit_at, may_get_further = (
@@ -40,8 +47,8 @@ class ProgramJob:
                     self._live.may_get_further or self._was_cut_short,
                 )
                 del self._live
-                await self.answers.run()
-                if stopped or over_limit_at or not (self.answers.missing and may_get_further):
+                await answers.run()
+                if stopped or over_limit_at or not (answers.missing and may_get_further):
                     break
         except BaseException:
             if self._job.worked_on:
@@ -55,7 +62,9 @@ class ProgramJob:
     async def _run_live(self) -> Work | None:
         """Returns the work that stopped short, if any did."""
         job, table = self._job, self._program.table
-        live = self._live = LiveRun(self._program, job.index, job.standard, self._open_desk)
+        live = self._live = LiveRun(
+            self._program, job.index, job.standard, self._open_desk, self.answers.decided
+        )
         rows = min(table.size, self._program.limit or table.size) if table else 1
         with job.request.progress(0, rows if rows > 1 else self._program.steps) as on_pulse:
             self._on_pulse: OnPulse = lambda pulse: on_pulse(

@@ -19,7 +19,10 @@ MOST_ROWS = 4_096
 
 
 class LiveRun:
-    """`open_desk` is called when a pass first has a question to ask, unless its desk was added."""
+    """`open_desk` is called when a pass first has a question to ask, unless its desk was added.
+
+    `seen` has the short hashes of the questions that already count toward `max_questions`.
+    """
 
     def __init__(
         self,
@@ -27,24 +30,30 @@ class LiveRun:
         index: QuestionIndex,
         standard: Standard,
         open_desk: Callable[[Pass, ProgramQuestion], Awaitable[Desk]] | None,
+        seen: set[int],
     ) -> None:
         self._program, self._index, self._standard, self._open_desk = program, index, standard, open_desk
         self.desks: dict[Pass, Desk] = {}
-        self._opening = asyncio.Lock()
+        # These are the run's own tasks, so that a program which cancels an `ask` does not fund a second one.
+        self._openings: dict[Pass, asyncio.Task[None]] = {}
         self._moved = asyncio.Event()
         # The tasks whose outcomes it has used.
         self.tasks: set[int] = set()
         self.rows_done = self.rows_reused = 0
-        # Its distinct questions, by short hashes, and the line that wanted one more than `max_questions`.
-        self._seen: set[int] = set()
+        self._seen = seen
+        # The line that wanted more than `max_questions`.
         self.over_limit_at: Site | None = None
         # Whether a task ran out of steps, as one that an earlier form of the program used can.
         self._is_task_full = False
+        # Whether a row has met an undecided question. Which of its branches meets one first may differ in a replay.
+        self._has_undecided = False
 
     @property
     def may_get_further(self) -> bool:
         """Whether there is a reason, other than in the program, why a replay could come to a new question."""
-        return self._is_task_full or any(desk.has_changed for desk in self.desks.values())
+        return (
+            self._is_task_full or self._has_undecided or any(desk.has_changed for desk in self.desks.values())
+        )
 
     def add_desk(self, job_pass: Pass, desk: Desk) -> None:
         self.desks[job_pass], desk.on_change = desk, self._moved.set
@@ -64,11 +73,19 @@ class LiveRun:
                             await self._moved.wait()
                         rows.create_task(self._run_row(main, row))
                         await asyncio.sleep(0)
+            await asyncio.gather(*self._openings.values())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        finally:
+            for opening in self._openings.values():
+                opening.cancel()
+            await asyncio.gather(*self._openings.values(), return_exceptions=True)
 
     def _is_busy(self) -> bool:
-        return self._opening.locked() or sum(desk.backlog for desk in self.desks.values()) >= BACKLOG
+        return (
+            not all(each.done() for each in self._openings.values())
+            or sum(desk.backlog for desk in self.desks.values()) >= BACKLOG
+        )
 
     async def _run_row(self, main: Main, row: dict[str, str] | None) -> None:
         is_reused = row is not None
@@ -82,6 +99,7 @@ class LiveRun:
                     return None
                 fields = [each._replace(decision=self._decide(each.hash)) for each in fields]
             self._seen.update(hash(each.hash) for each in fields)
+            self._has_undecided |= not all(each.decision.answer for each in fields)
             is_reused = is_reused and not any(map(self._is_new, fields))
             return fields
 
@@ -111,6 +129,16 @@ class LiveRun:
         self.tasks.update(decision.tasks)
         return decision
 
+    async def _open(
+        self, job_pass: Pass, question: ProgramQuestion, earlier: list[asyncio.Task[None]]
+    ) -> None:
+        assert self._open_desk
+        try:
+            await asyncio.gather(*earlier)
+            self.add_desk(job_pass, await self._open_desk(job_pass, question))
+        finally:
+            self._moved.set()
+
     async def _put(self, question: ProgramQuestion, fields: Sequence[Asked]) -> bool:
         """Wait until the fields have come a step nearer to their answers. False if they cannot."""
         waits = []
@@ -126,10 +154,11 @@ class LiveRun:
                 await roster.until_settled(each.hash)
                 return True
             if needs not in self.desks:
-                async with self._opening:
-                    if needs not in self.desks and self._open_desk:
-                        self.add_desk(needs, await self._open_desk(needs, question))
-                self._moved.set()
+                if needs not in self._openings:
+                    self._openings[needs] = asyncio.create_task(
+                        self._open(needs, question, [*self._openings.values()])
+                    )
+                await asyncio.shield(self._openings[needs])
                 return True
             shown = rivals(self._program, each) if needs is Pass.SECOND_LOOK else ""
             if not (outcome := self.desks[needs].put(question, each.name, each.hash, shown)):

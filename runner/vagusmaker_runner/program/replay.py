@@ -1,6 +1,7 @@
 """A program's answers, found by running it again on what has settled."""
 
 import asyncio
+import inspect
 import json
 import pickle
 import tempfile
@@ -8,7 +9,7 @@ import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -52,6 +53,8 @@ class _RowTrace:
     status: RowStatus = "confirmed"
     # The question that the voters were closest on.
     closest: Asked | None = None
+    # Its first question that has no outcome.
+    missing: str = ""
     entries: list[Entry] = field(default_factory=list)
 
     def add(self, asked: Asked) -> None:
@@ -74,6 +77,8 @@ class Replay(Answers):
         self.kind, self._decide = program, decide
         self.style = program.table.style if program.table else Style()
         self.is_ready = False
+        # Short hashes of the questions that it asked and that have an outcome.
+        self.decided: set[int] = set()
         self._entries: list[Entry] | None = None
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
@@ -84,10 +89,10 @@ class Replay(Answers):
         # Each different error: its traceback, its first row, and how many rows raised it.
         self.errors: dict[object, tuple[str, int]] = {}
         self.error_rows: Counter[object] = Counter()
-        # The first question that has no outcome, and its row.
+        # The first row that is pending, and the question that it waits for.
         self.missing: tuple[int, str] | None = None
         self._columns: dict[str, None] = {}
-        self._seen: set[int] = set()
+        self.decided = set()
         self._spool.seek(0)
         with loaded(self.kind.path) as main:
             for number, (cells, row) in enumerate(input_rows(self.kind), 1):
@@ -97,7 +102,6 @@ class Replay(Answers):
                 self._columns |= dict.fromkeys(values)
                 self.census.rows[result.status] += 1
                 pickle.dump((cells, values, tuple(result)), self._spool)
-        self._seen = set()
         self._columns = self._columns or {"answer": None}
         self.header = output_header(self.kind.table.columns if self.kind.table else (), list(self._columns))
         self.is_ready = True
@@ -130,6 +134,7 @@ class Replay(Answers):
                 result = row_result(self.kind, [trace.closest]) if trace.closest else RowResult(trace.status)
                 return values, result._replace(status=trace.status)
         if (error := _cause(ending.error)) is None:
+            self.missing = self.missing or (number, trace.missing)
             return {}, RowResult("pending")
         if isinstance(error, Undecided):
             return {}, self._undecided(trace, error, running.undecided.get(error, ()))
@@ -157,15 +162,15 @@ class Replay(Answers):
         counts.asks += 1
         for each in fields:
             trace.add(each)
-            is_new = (short := hash(each.hash)) not in self._seen
+            is_new = (short := hash(each.hash)) not in self.decided and not each.decision.needs
             if is_new:
-                self._seen.add(short)
+                self.decided.add(short)
                 self._count(counts, trace.number, each.decision)
             if self._entries is not None and (is_new or not each.decision.answer):
                 entry = Entry(trace.number, [question.prompts[0], each.name], [each])
                 (self._entries if each.decision.answer else trace.entries).append(entry)
         if any(each.decision.needs for each in fields):
-            self.missing = self.missing or (trace.number, question.prompts[0])
+            trace.missing = trace.missing or question.prompts[0]
             return None
         return fields
 
@@ -187,6 +192,8 @@ def _cause(error: BaseException | None) -> BaseException | None:
 
 
 def _columns(returned: object) -> dict[str, Value]:
+    if is_dataclass(returned) and not isinstance(returned, type):
+        returned = asdict(returned)
     if not isinstance(returned, Mapping):
         return {"answer": _cell(returned)}
     names = map(_writable, map(str, returned))
@@ -204,8 +211,19 @@ def _cell(value: Any) -> Value:
             else Decimal(value if isinstance(value, int) else str(value))
         )
     if isinstance(value, list | tuple | dict):
-        value = json.dumps(value, default=cell_text, ensure_ascii=False)
-    return _writable(str(value))
+        value = json.dumps(value, default=_json_value, ensure_ascii=False)
+    return _writable(str.__str__(value) if isinstance(value, str) else _json_value(value))
+
+
+def _json_value(value: object) -> str:
+    if inspect.iscoroutine(value):
+        value.close()
+        raise TypeError("the result holds a call that was never awaited; write `await` before it")
+    if not isinstance(value, Decimal | date):
+        raise TypeError(
+            f"a {type(value).__name__} cannot be written; return text, numbers, dates, or lists and dicts of those"
+        )
+    return cell_text(value)
 
 
 def _writable(text: str) -> str:

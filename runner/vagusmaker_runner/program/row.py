@@ -15,8 +15,6 @@ from vagusmaker_runner.run.answers import Asked
 
 # A row may ask this many times `max_questions` in all, since a question that is repeated costs nothing.
 REPEATS = 10
-# Answers that are known come at once, so a row lets others run after this many.
-ASKS_PER_TURN = 256
 # The turns of the event loop without a question, after which no branch of a row can still be on its way to one.
 QUIET_TURNS = 200
 
@@ -52,12 +50,14 @@ def input_rows(program: Program) -> Iterator[tuple[list[str], dict[str, str] | N
 class RowRun:
     def __init__(self, program: Program, resolve: Resolver) -> None:
         self._program, self._resolve = program, resolve
-        self._asks = self._open = 0
+        self._asks = 0
+        # The numbers of the asks that wait for their answers, in order.
+        self._open: dict[int, None] = {}
         self._answered = asyncio.Event()
         # Set when a branch has to stop. The branches that have stopped wait for `_never`.
         self._stopped: asyncio.Future[Ending] = asyncio.Future()
         self._never: asyncio.Future[NoReturn] = asyncio.Future()
-        self._is_alone = False
+        self._is_alone = self._is_collected = False
         # The fields behind each `Undecided` that `ask` has raised.
         self.undecided: dict[BaseException, Sequence[Asked]] = {}
 
@@ -88,24 +88,28 @@ class RowRun:
 
     async def _answer(self, question: ProgramQuestion, site: Site) -> Any:
         self._asks += 1
+        if self._never.done():
+            await self._abandon()
         if self._asks > (most := REPEATS * self._program.steps):
             message = (
                 f"the row has called `ask` {most:,} times, which is {REPEATS} times max_questions, last at "
                 f"{site[0]}, line {site[1]}; end that loop, or raise max_questions"
             )
             await self._stop(Ending(error=Runaway(message)))
-        if not self._asks % ASKS_PER_TURN:
-            await asyncio.sleep(0)
-        self._open += 1
+        number, fields = self._asks, None
+        self._open[number] = None
         try:
-            fields = None if self._never.done() else await self._resolve(question, site)
-        except Exception as error:
-            # It is no fault of the program's, so the program must not catch it.
-            if not self._stopped.done():
-                self._stopped.set_exception(error)
-            fields = None
+            # In a task of its own, so that a program's deep recursion cannot break off our work halfway.
+            fields = await asyncio.create_task(self._resolved(question, site))
+            # Of several questions that are undecided, the first to be asked raises first, as it does in a replay.
+            while (
+                fields
+                and next(iter(self._open)) < number
+                and not all(each.decision.answer for each in fields)
+            ):
+                await self._until_answered()
         finally:
-            self._open -= 1
+            del self._open[number]
             self._answered.set()
         if fields is None:
             await self._stop(Ending())
@@ -117,20 +121,45 @@ class RowRun:
                 raise undecided
         return question.value([each.decision.answer for each in fields])
 
+    async def _resolved(self, question: ProgramQuestion, site: Site) -> Sequence[Asked] | None:
+        try:
+            return await self._resolve(question, site)
+        except Exception as error:
+            # It is no fault of the program's, so the program must not catch it.
+            if not self._stopped.done():
+                self._stopped.set_exception(error)
+            return None
+
+    async def _until_answered(self) -> None:
+        self._answered.clear()
+        await self._answered.wait()
+
     async def _stop(self, ending: Ending) -> NoReturn:
         """An exception could be caught, and the row would then go on without its answer."""
         if not self._stopped.done():
             self._is_alone = asyncio.current_task() is self._main
             self._stopped.set_result(ending)
-        await (asyncio.Future() if self._never.done() else asyncio.shield(self._never))
+        await asyncio.shield(self._never)
         raise AssertionError
+
+    async def _abandon(self) -> None:
+        """For a branch that outlives its row, perhaps by a bare `except`. It waits for ever, and holds up nothing."""
+        loop = self._never.get_loop()
+        if not self._is_collected and (branch := asyncio.current_task(loop)):
+            asyncio._unregister_task(branch)
+            branch._log_destroy_pending = False  # type: ignore[attr-defined]
+        try:
+            await loop.create_future()
+        except GeneratorExit:
+            # The garbage collector is closing it, outside its task. If it catches that too, it must wait again.
+            self._is_collected = True
+            raise
 
     async def _let_branches_finish(self) -> None:
         """So that how far a row gets does not depend on the order in which its answers came."""
         quiet, asks = 0, self._asks
         while quiet < QUIET_TURNS:
             if self._open:
-                self._answered.clear()
-                await self._answered.wait()
+                await self._until_answered()
             await asyncio.sleep(0)
             quiet, asks = 0 if self._open or asks != self._asks else quiet + 1, self._asks

@@ -107,6 +107,12 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
     lines += _undecided_notes(census)
     if skipped := census.rows["skipped"]:
         lines.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
+    for each in () if stopped else tasks:
+        if not (view := each.view()).status.ended and not view.closes_at:
+            cancel = session.command("task", "cancel", each.id)
+            lines.append(
+                f"Task {each.id} was left unfinished. To get the rest of its bounty back:\n  {cancel}"
+            )
     lines += [f"{excess}."] * bool(excess)
     if isinstance(kind, TypedKind) and kind.independent:
         lines += _review_notes(job, census, reused, accuracy)

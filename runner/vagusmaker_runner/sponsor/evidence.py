@@ -16,15 +16,22 @@ from vagusmaker_runner import Json
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.offers import require_publish
 from vagusmaker_runner.session import Session, open_store
-from vagusmaker_runner.sponsor.answers import logs_incomplete
+from vagusmaker_runner.sponsor.answers import best_kind, logs_incomplete
 
 
 def export_evidence(session: Session, task: Task, file: Path, force: bool) -> Json:
-    """`missing` lists the blocks that no store had. The file is written without them."""
+    """With that of the tasks that it builds on. `missing` lists the blocks that no store had, which the file lacks."""
     require_writable(file, force)
-    samples = read_record(task, session.deployment).announcements
+    kind, _ = best_kind(task, session.store)
+    tasks = [
+        task,
+        *(session.task(number) for number in (kind.earlier_tasks if kind else ()) if number < task.id),
+    ]
+    samples = (sample for each in tasks for sample in read_record(each, session.deployment).announcements)
     populations = (from_digest(sample.population) for sample in samples)
-    roots = list(dict.fromkeys([*gather_roots(task, session.store), *populations]))
+    roots = list(
+        dict.fromkeys([*(root for each in tasks for root in gather_roots(each, session.store)), *populations])
+    )
     with output_file(file) as output:
         missing = export_car(session.store, roots, output.draft)
     written = {"file": str(file), "bytes": file.stat().st_size, "kept": output.kept and str(output.kept)}

@@ -1,6 +1,8 @@
 """The `program` kind: questions that the sponsor's Python code asks as it goes. Nothing here runs that code."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -17,8 +19,12 @@ from vagusmaker.kinds.rows.source import input_path, open_table
 from vagusmaker.kinds.typed import Field, PromptText, TaskNumber, TypedKind, seed_salt
 from vagusmaker.tables.reader import Table
 
-# A question is needed from when it is asked until its window has settled.
-CACHED_QUESTIONS = 4_096
+# A question is needed from when it is asked until its window has settled. The relay chooses how large it is.
+CACHED_CHARACTERS = 8_000_000
+CACHED_FORMS = 64
+# What a question is charged beyond its text, which also limits their number.
+_OVERHEAD = 1_000
+MAX_DOCUMENT_BYTES = 2 << 20
 Budget = Annotated[int, Limits(ge=1, le=10**9)]
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -57,8 +63,9 @@ class Program(TypedKind):
         self.steps, self.job_pass, self.earlier_tasks = spec.steps, spec.job_pass, spec.earlier
         self.fresh_since = spec.fresh or 0
         self.seed_salt = seed_salt(spec.job_pass, self.fresh_since)
-        self._question = lru_cache(CACHED_QUESTIONS)(self._load)
-        self._form = lru_cache(256)(lambda cid: self._read(cid, StoredForm))
+        self._questions: OrderedDict[bytes, StoredQuestion] = OrderedDict()
+        self._cached, self._caching = 0, threading.Lock()
+        self._form = lru_cache(CACHED_FORMS)(lambda cid: self._read(cid, StoredForm))
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], folder: Path, store: Store) -> Self:
@@ -102,13 +109,17 @@ class Program(TypedKind):
         return type(self)(self._spec.model_copy(update=changes), self._store)
 
     def field(self, question: Question) -> Field:
-        return self._question(question.digest)[0]
+        stored = self._stored(question.digest)
+        return ProgramQuestion(tuple(stored.prompts), self._form(stored.form.cid)).field(stored.field)
 
-    def prompt_wordings(self, question: Question) -> Sequence[Prompt]:
-        return self._question(question.digest)[1]
+    def prompt_wording(self, question: Question, turn: int) -> Prompt:
+        stored = self._stored(question.digest)
+        return self._form(stored.form.cid).form.prompt(
+            stored.prompts[turn % len(stored.prompts)], stored.rivals
+        )
 
     def whole_prompt(self, question: Question) -> Prompt:
-        return self.prompt_wordings(question)[0]
+        return self.prompt_wording(question, 0)
 
     def describe(self, question: Question) -> str:
         name = self.field(question).name
@@ -117,18 +128,24 @@ class Program(TypedKind):
     def explorer_title(self) -> str:
         return f"Program {self._spec.program}"
 
-    def _load(self, digest: bytes) -> tuple[Field, list[Prompt]]:
+    def _stored(self, digest: bytes) -> StoredQuestion:
+        if stored := self._questions.get(digest):
+            return stored
         stored = self._read(cid := from_digest(digest), StoredQuestion)
-        question = ProgramQuestion(tuple(stored.prompts), self._form(stored.form.cid))
-        form = question.stored_form.form
-        if stored.field not in form.names:
+        names = self._form(stored.form.cid).form.names
+        if stored.field not in names:
             raise EvidenceInvalid(f"the question {cid} asks for a field that its form does not have")
-        self.steps_per_reply = max(self.steps_per_reply, len(form.names))
-        return question.field(stored.field), [form.prompt(each, stored.rivals) for each in stored.prompts]
+        self.steps_per_reply = max(self.steps_per_reply, len(names))
+        with self._caching:
+            self._cached += (stored.size + _OVERHEAD) * (digest not in self._questions)
+            self._questions[digest] = stored
+            while self._cached > CACHED_CHARACTERS:
+                self._cached -= self._questions.popitem(last=False)[1].size + _OVERHEAD
+        return stored
 
     def _read(self, cid: str, shape: type[Document]) -> Document:
         """The relay wrote it, so it is checked."""
         try:
-            return shape.model_validate(get_document(self._store, cid))
+            return shape.model_validate(get_document(self._store, cid, MAX_DOCUMENT_BYTES))
         except ValidationError:
             raise EvidenceInvalid(f"document {cid} is not a program's question, or the form of one") from None

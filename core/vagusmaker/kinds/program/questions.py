@@ -19,7 +19,8 @@ from vagusmaker.tables.cells import cell_text
 from vagusmaker.textfiles import quote
 
 MAX_WORDINGS = 32
-MAX_CHAT_CHARACTERS = 1_000_000
+# The most in a question's wordings together, in what a second look adds, and in a form.
+MAX_CHARACTERS = 200_000
 _PYTHON_TYPES: dict[type, str] = {
     int: "integer",
     Decimal: "number",
@@ -64,7 +65,11 @@ class StoredQuestion(BaseModel, extra="forbid", frozen=True):
     prompts: Annotated[list[PromptText], Limits(min_length=1, max_length=MAX_WORDINGS)]
     field: StrictStr
     # What a second look shows.
-    rivals: StrictStr = ""
+    rivals: Annotated[StrictStr, Limits(max_length=MAX_CHARACTERS)] = ""
+
+    @property
+    def size(self) -> int:
+        return len(self.rivals) + sum(map(len, self.prompts))
 
 
 class ProgramQuestion(NamedTuple):
@@ -88,6 +93,8 @@ class ProgramQuestion(NamedTuple):
             if not each.strip() or len(each) > MAX_PROMPT or "\0" in each:
                 raise ValueError(f"a prompt has 1 to {MAX_PROMPT:,} characters, and no zero byte")
             each.encode()  # a lone surrogate would be stored as another character
+        if sum(map(len, prompts)) > MAX_CHARACTERS:
+            raise ValueError(f"the wordings of a question have at most {MAX_CHARACTERS:,} characters in all")
         # As JSON, the form is a key for the cache, and no longer shares any list that the program may change.
         types = (
             {name: _named(each) for name, each in answer.items()}
@@ -148,8 +155,11 @@ def _stored_form(arguments: str) -> StoredForm:
     are_pairs = isinstance(examples, list) and all(
         isinstance(each, list) and len(each) == 2 for each in examples
     )
-    if not are_pairs or len(examples) > MAX_EXAMPLES or len(arguments) > MAX_CHAT_CHARACTERS:
-        raise ValueError(f"`examples` is a list of up to {MAX_EXAMPLES} pairs of a question and its reply")
+    if not are_pairs or len(examples) > MAX_EXAMPLES or len(arguments) > MAX_CHARACTERS:
+        raise ValueError(
+            f"`examples` is a list of up to {MAX_EXAMPLES} pairs of a question and its reply, "
+            f"within {MAX_CHARACTERS:,} characters"
+        )
     form, shown = Form(types), []
     for number, (question, reply) in enumerate(examples, 1):
         try:

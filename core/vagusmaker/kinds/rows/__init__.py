@@ -37,7 +37,8 @@ class Rows(TypedKind):
         self.steps_per_reply = self.steps_per_row = len(self.form.names)
         self.independent = not spec.sequential
         self.job_pass, self.earlier_tasks = spec.job_pass or Pass.ROSTER, spec.earlier or ()
-        self.seed_salt = seed_salt(self.job_pass, spec.fresh or 0)
+        self.fresh_since = spec.fresh or 0
+        self.seed_salt = seed_salt(self.job_pass, self.fresh_since)
         self.malformed_reply_advice = (
             "show the form of the answer in the prompt, or use another model"
             if spec.pattern
