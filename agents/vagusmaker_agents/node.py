@@ -396,7 +396,8 @@ class _SharedTurn(_Turn):
         async def call() -> _SharedReply:
             return _SharedReply(await node.model.sample(first, prompt, seed))
 
-        shared = self.shared = await node._shared_calls.get(prompt, seed, call)
+        is_shared = node.kind.steps_per_reply > 1
+        shared = self.shared = await (node._shared_calls.get(prompt, seed, call) if is_shared else call())
         self.is_repeat, shared.is_counted = shared.is_counted, True
         return shared.reply
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from vagusmaker.evidence.documents import Link
 from vagusmaker.evidence.store import Block, Store, to_digest
 from vagusmaker.files import draft_of
 from vagusmaker.kinds.base import Question
@@ -47,7 +48,8 @@ class Desk:
         self._hashes: dict[int, bytes] = {}
         self._unstored: list[Block] = []
         self._unfed: list[bytes] = []
-        self._stored_forms: set[str] = set()
+        self._stored_forms: set[Link] = set()
+        self._new_forms: set[Link] = set()
         self._stirred, self._settled = asyncio.Event(), asyncio.Event()
         self._is_closing = False
         self._saved_step = -1
@@ -79,12 +81,16 @@ class Desk:
         if key not in self._outcomes:
             if self._next_step == self._kind.steps:
                 return None
-            form, blocks = question.stored_form.blocks, question.blocks(field, rivals)
-            if form[-1][0] not in self._stored_forms:
-                self._stored_forms.add(form[-1][0])
-                self._unstored += form
+            form, stored = question.stored_form, question.stored(field, rivals)
+            blocks = stored.blocks()
+            digest = to_digest(blocks[-1][0])
+            if form.link in self._stored_forms:
+                self._kind.keep(digest, stored)
+            elif form.link not in self._new_forms:
+                self._new_forms.add(form.link)
+                self._unstored += form.blocks
             self._unstored += blocks
-            self._queue(key, to_digest(blocks[-1][0]))
+            self._queue(key, digest)
         return self._outcomes[key]
 
     async def until_settled(self, key: bytes) -> None:
@@ -124,9 +130,10 @@ class Desk:
                 await self._stirred.wait()
                 continue
             blocks, digests, self._unstored, self._unfed = self._unstored, self._unfed, [], []
-            feed = self.feed
+            feed, forms, self._new_forms = self.feed, self._new_forms, set()
             earlier = None if feed.first_step == self._saved_step else feed.digests.copy()
             await asyncio.to_thread(self._save, blocks, feed.first_step, earlier, digests)
+            self._stored_forms |= forms
             feed.add(digests)
         self.feed.close()
         await asyncio.Future()

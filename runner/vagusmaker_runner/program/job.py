@@ -112,7 +112,7 @@ class ProgramJob:
         else:
             assert first
             kind = self._program.part(name, self._live.tasks | job.worked_on, job.standard.since)
-            blocks = first.blocks(first.fields[0].name, "")
+            blocks = first.stored(first.fields[0].name).blocks()
             await job.worker.run(job.session.store.put, first.stored_form.blocks + blocks)
             task = await job.new_task(
                 kind, Question(0, NO_ANSWER, digest=to_digest(blocks[-1][0])), is_proven=True

@@ -131,10 +131,15 @@ class Program(TypedKind):
     def _stored(self, digest: bytes) -> StoredQuestion:
         if stored := self._questions.get(digest):
             return stored
-        stored = self._read(cid := from_digest(digest), StoredQuestion)
+        return self.keep(digest, self._read(from_digest(digest), StoredQuestion))
+
+    def keep(self, digest: bytes, stored: StoredQuestion) -> StoredQuestion:
+        """Whoever has just written a question can spare this process from reading it back."""
         names = self._form(stored.form.cid).form.names
         if stored.field not in names:
-            raise EvidenceInvalid(f"the question {cid} asks for a field that its form does not have")
+            raise EvidenceInvalid(
+                f"the question {from_digest(digest)} asks for a field that its form does not have"
+            )
         self.steps_per_reply = max(self.steps_per_reply, len(names))
         with self._caching:
             self._cached += (stored.size + _OVERHEAD) * (digest not in self._questions)

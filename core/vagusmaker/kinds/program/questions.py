@@ -57,6 +57,10 @@ class StoredForm(BaseModel, extra="forbid", frozen=True):
     def blocks(self) -> list[Block]:
         return document_blocks(self.model_dump(mode="json"))
 
+    @cached_property
+    def link(self) -> Link:
+        return Link(self.blocks[-1][0])
+
 
 class StoredQuestion(BaseModel, extra="forbid", frozen=True):
     """One field of a question. A step names it by the digest of its CID."""
@@ -70,6 +74,10 @@ class StoredQuestion(BaseModel, extra="forbid", frozen=True):
     @property
     def size(self) -> int:
         return len(self.rivals) + sum(map(len, self.prompts))
+
+    def blocks(self) -> list[Block]:
+        """Its root comes last. The form's blocks are apart."""
+        return document_blocks({key: value for key, value in vars(self).items() if value or key != "rivals"})
 
 
 class ProgramQuestion(NamedTuple):
@@ -117,10 +125,10 @@ class ProgramQuestion(NamedTuple):
         values = {name: form.value(answer, name) for name, answer in zip(form.names, answers, strict=True)}
         return values if form.has_fields else values[WHOLE]
 
-    def blocks(self, name: str, rivals: str) -> list[Block]:
-        """Those of one field's document, its root last. The form's are apart."""
-        document = {"form": Link(self.stored_form.blocks[-1][0]), "prompts": self.prompts, "field": name}
-        return document_blocks(document | ({"rivals": rivals} if rivals else {}))
+    def stored(self, name: str, rivals: str = "") -> StoredQuestion:
+        return StoredQuestion(
+            form=self.stored_form.link, prompts=list(self.prompts), field=name, rivals=rivals
+        )
 
 
 def reply_text(reply: object) -> str:
