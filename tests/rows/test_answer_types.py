@@ -140,7 +140,7 @@ def test_what_a_model_is_told_never_changes(make_task, store):
         '"a": words copied exactly from the text\n"b": a whole number\n"c": a number\n"d": a date, as YYYY-MM-DD\n'
         '"e": true or false\n"f": the answer as plain text\n"g": one of: x, y'
     )
-    reply = '{"a": "Acme", "b": 1000, "c": null, "d": "2026-05-04", "e": false, "f": "007", "g": "x"}'
+    reply = '{"a":"Acme","b":1000,"c":null,"d":"2026-05-04","e":false,"f":"007","g":"x"}'
     chat = kind.whole_prompt(Question(0, NO_ANSWER))
     earlier = (("system", "Be exact."), ("user", f"Read From Acme{told}"), ("assistant", reply))
     assert chat == Chat(f"Read good{told}", earlier, chat.schema)

@@ -117,16 +117,17 @@ class Form:
                 raise ValueError(
                     f"{where}its reply {quote(text)} would be discarded ({discard.reason})"
                 ) from None
-        return text if isinstance(reply, str) else self.to_json(answers)
+        # A small model copies spaces badly, and where a schema forbids them it writes null or nonsense instead.
+        return text if isinstance(reply, str) else self.to_json(answers, space="")
 
-    def to_json(self, answers: Sequence[bytes]) -> str:
+    def to_json(self, answers: Sequence[bytes], space: str = " ") -> str:
         """An answer for each field, as one object. An empty one is left out."""
         members = (
-            f"{json.dumps(name, ensure_ascii=False)}: {self._json(answer, name)}"
+            f"{json.dumps(name, ensure_ascii=False)}:{space}{self._json(answer, name)}"
             for name, answer in zip(self.names, answers, strict=True)
             if answer
         )
-        return "{" + ", ".join(members) + "}"
+        return "{" + f",{space}".join(members) + "}"
 
     def _json(self, answer: bytes, name: str) -> str:
         value = self.value(answer, name)
