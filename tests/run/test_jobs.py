@@ -327,3 +327,15 @@ def test_a_field_may_have_the_name_of_a_later_column(run, tmp_path):
         result.task,
         "0 1",
     ]
+
+
+def test_a_limit_on_calls_that_falls_between_two_passes_is_a_pause(run, tmp_path):
+    task = write_task(tmp_path, rows=2, panel=2, lead=1, k=1)
+    with ModelServer(
+        lambda request: parity(request, row_of(request) == 1 and is_from(request, "a"))
+    ) as server:
+        assert run(task, voters(server), max_calls=3).outcome == "paused"
+        # Enough to try the panel's voters again, and to finish their task.
+        between = run(task, voters(server), max_calls=3 + 2 + 4)
+        assert (between.outcome, column(between.out, "status")) == ("paused", ["confirmed", "pending"])
+        assert run(task, voters(server)).outcome == "done"

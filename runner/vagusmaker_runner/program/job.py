@@ -28,6 +28,7 @@ class ProgramJob:
         self.answers = Replay(program, lambda key: job.standard.decide(job.index.find(key)))
         self._works: dict[asyncio.Task[bool], tuple[Work, Desk]] = {}
         self._opened = asyncio.Event()
+        self._was_cut_short = False
 
     async def work(self) -> Worked:
         job, answers = self._job, self.answers
@@ -36,17 +37,14 @@ class ProgramJob:
             # An unfinished task goes on at once, since its own steps limit what it can ask.
             if not job.unfinished:
                 await answers.run()
-                reused = answers.census.rows.total() - sum(
-                    map(answers.census.rows.__getitem__, ("pending", "skipped"))
-                )
+                rows = answers.census.rows
+                reused = rows.total() - rows["pending"] - rows["skipped"]
             for _ in range(MOST_LIVE_RUNS if job.unfinished or answers.missing else 0):
                 stopped = await self._run_live()
                 reused = self._live.rows_reused if reused is None else reused
-                over_limit_at, may_get_further = (
-                    self._live.over_limit_at,
-                    self._live.may_get_further or self._was_cut_short,
-                )
-                del self._live
+                over_limit_at = self._live.over_limit_at
+                may_get_further = self._live.may_get_further or self._was_cut_short
+                del self._live  # the replay needs its memory
                 await answers.run()
                 if stopped or over_limit_at or not (answers.missing and may_get_further):
                     break
@@ -114,9 +112,10 @@ class ProgramJob:
             kind = self._program.part(name, self._live.tasks | job.worked_on, job.standard.since)
             blocks = first.stored(first.fields[0].name).blocks()
             await job.worker.run(job.session.store.put, first.stored_form.blocks + blocks)
-            task = await job.new_task(
-                kind, Question(0, NO_ANSWER, digest=to_digest(blocks[-1][0])), is_proven=True
-            )
+            question = Question(0, NO_ANSWER, digest=to_digest(blocks[-1][0]))
+            # A program may catch an undecided first question, so no reply to it is a reason to fund nothing.
+            by_panel = kind.steps * (Pass.PANEL in job.passes)
+            task = await job.new_task(kind, question, needs_answer=False, by_panel=by_panel)
         return await self._serve(name, task)
 
     async def _serve(self, name: Pass, task: Task) -> Desk:

@@ -160,10 +160,6 @@ class Census:
         self.turns: Counter[str] = Counter()
         self.apart: Counter[str] = Counter()
 
-    @property
-    def has_answers(self) -> bool:
-        return bool(self.steps["confirmed"])
-
     def recorded_tasks(self, index: QuestionIndex) -> list[tuple[int, str, bool]]:
         """As `LastRun` keeps them."""
         return [(task, index.created_hash(task), task in self.voted_in) for task in sorted(self.tasks)]

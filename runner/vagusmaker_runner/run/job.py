@@ -145,30 +145,26 @@ class Job:
         return task
 
     async def new_task(
-        self, kind: Kind, first: Question | None, is_proven: bool = False, by_panel: int = 0
+        self, kind: Kind, first: Question | None, needs_answer: bool = True, by_panel: int = 0
     ) -> Task:
         """Before the first task, show the plan and try each voter on `first`, if it has any question.
 
-        `is_proven` says that the voters have given answers of this form before, and `by_panel` on how many steps
-        the panel spared this pass.
+        With `needs_answer`, each must give one. `by_panel` is the number of steps that the panel spared this pass.
         """
         run, seating = self.worker.run, self.passes[kind.job_pass]
         await run(self.session.deploy_if_needed)
         offer = self._offer_for(kind, await run(self._seats_for, seating), by_panel)
-        if not first:
-            return await run(self._fund, offer)
-        if self.tried:
+        if first and self.worked_on:
             self.say(f"Next pass, the {kind.job_pass}.")
-        else:
+        elif first:
             plans = {name: (each.plan, each.voters) for name, each in self.passes.items()}
             self.say(await run(describe_job, self.session.deployment, offer, plans, first, self.request.ipfs))
-        if untried := [voter for voter in self.roster if voter.name not in self.tried]:
             self.say("Trying each voter.")
             try:
-                tried = await try_voters(untried, kind, first, self.budget, self.say, not is_proven)
+                tried = await try_voters(self.roster, kind, first, self.budget, self.say, needs_answer)
             except ModelUnavailable as error:
                 raise BadInput(f"{error} (nothing was funded)") from None
-            self.tried |= {voter.name: voter for voter in tried}
+            self.tried = {voter.name: voter for voter in tried}
         return await run(self._fund, offer)
 
     def note_if_ended(self, name: Pass, task: Task) -> None:
@@ -222,12 +218,9 @@ class Job:
             return
         for earlier in map(self.session.task, task.kind(self.session.store).earlier_tasks):
             source = self.index.source_of(earlier)
-            is_same_job = source and source.job_pass in self.passes and source.rosters & own.rosters
-            if (
-                source
-                and is_same_job
-                and (source.job_pass is not Pass.PANEL or self._had_this_panel(earlier))
-            ):
+            if not (source and source.job_pass in self.passes and source.rosters & own.rosters):
+                continue
+            if source.job_pass is not Pass.PANEL or self._had_this_panel(earlier):
                 self.index_task(source.job_pass, earlier)
 
     def _had_this_panel(self, task: Task) -> bool:
@@ -257,11 +250,8 @@ class Job:
 
     def _seats_for(self, seating: Seating) -> list[str]:
         """Those of an unfinished task that the devnet has lost, whose replies go with them, or else the voters' own."""
-        lost, here, ended = (
-            seating.at_any_url.noted(),
-            seating.at_these_urls.noted(),
-            seating.at_any_url.latest(),
-        )
+        lost, here = seating.at_any_url.noted(), seating.at_these_urls.noted()
+        ended = seating.at_any_url.latest()
         is_lost = lost and not ended and (lost.voters or (here and here.created == lost.created))
         if lost and is_lost and lost.task >= self.standard.since:
             self.say(

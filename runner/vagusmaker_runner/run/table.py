@@ -119,7 +119,9 @@ async def work_on_table(job: Job, answers: TableAnswers) -> Worked:
         else:
             job_pass = next(name for name in job.passes if name in census.needs)
             part = await run(answers.open_part, job_pass, census)
-            task = await job.new_task(part, Question(0, part.start()), census.has_answers, census.by_panel)
+            # If these voters have answered other rows, a few that they cannot answer are just undecided.
+            needs_answer = not census.steps["confirmed"]
+            task = await job.new_task(part, Question(0, part.start()), needs_answer, census.by_panel)
         work = await run(Work, job, job_pass, task)
         if not await work.run():
             return Worked(work, reused)
