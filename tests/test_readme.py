@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = "examples/reviews/reviews.yaml"
+EXAMPLE = "examples/invoices/invoices.yaml"
 
 
 def blocks(language):
@@ -26,7 +26,6 @@ def test_the_model_that_is_pulled_is_the_one_that_votes():
 
 
 def test_the_rows_that_are_shown_are_the_first_of_the_example():
-    given, answered = (list(csv.reader(block.splitlines())) for block in blocks("csv"))
+    [given] = (list(csv.reader(block.splitlines())) for block in blocks("csv"))
     table = list(csv.reader((ROOT / EXAMPLE).with_suffix(".csv").read_text("utf-8").splitlines()))
     assert len(given) > 1 and given == table[: len(given)]
-    assert [row[: len(table[0])] for row in answered] == given

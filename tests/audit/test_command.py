@@ -14,7 +14,7 @@ from tests.support.kubo import run_kubo
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.remote import KuboStore
 from vagusmaker.evidence.store import from_digest
-from vagusmaker_runner import summary
+from vagusmaker_runner import job_summary
 from vagusmaker_runner.session import connect
 
 DESIGN_KEYS = (
@@ -58,14 +58,14 @@ def test_a_failed_audit_exits_1_and_exports_nothing(tasks, audit, proxy, tmp_pat
 
 @pytest.mark.parametrize("what", ["votes", "payments", "events"])
 def test_logs_that_change_after_the_audit_are_not_exported(tasks, audit, proxy, tmp_path, monkeypatch, what):
-    summarize = summary.summarize
+    summarize = job_summary.summarize
 
-    def then_lie(*arguments):
-        audited = summarize(*arguments)
+    def then_lie(*arguments, **named):
+        audited = summarize(*arguments, **named)
         alter(proxy, find(tasks.split, "Paid"), amount=1)
         return audited
 
-    monkeypatch.setattr(summary, "summarize", then_lie)
+    monkeypatch.setattr(job_summary, "summarize", then_lie)
     code, _, err = audit(tasks.split.id, "--export", what, "--out", tmp_path / "a.csv", rpc=proxy.url)
     assert (code, (tmp_path / "a.csv").exists()) == (1, False)
     assert "changed after the audit" in err

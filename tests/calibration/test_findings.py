@@ -56,6 +56,7 @@ def findings(voters, independent=True, prices=None, **options):
     kind = SimpleNamespace(
         table_origin=None,
         steps=1000,
+        steps_per_row=1,
         independent=independent,
         steps_per_reply=1,
         whole_prompt=lambda _: "x" * 384,

@@ -45,7 +45,7 @@ BAD_FILES = [
     ("bounty: 1\nknid: rows\n", "line 2: unknown key 'knid'; did you mean 'kind'"),
     ("kind: rows\nbuonty: 1\n", "line 2: unknown key 'buonty'; did you mean 'bounty'"),
     ("kind: rows\n", "'bounty' is missing"),
-    ("bounty: 1\nkind: row\n", "line 2: the kind 'row' is not installed.*hanoi, rows"),
+    ("bounty: 1\nkind: row\n", "line 2: the kind 'row' is not installed.*hanoi, program, rows"),
     ("kind: rows\nbounty: nan\n", "line 2: bounty is 'nan'"),
     ("kind: rows\nbounty: 1e-999999\n", "line 2: bounty is"),
 ]
