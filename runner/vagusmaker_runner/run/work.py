@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Status, Task
 from vagusmaker.kinds.base import Pass, Prompt, Question
-from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls, Reply
+from vagusmaker_agents.models.base import Load, ModelUnavailable, OutOfCalls, Reply
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.reply_store import ReplyStore, TimedReply
 from vagusmaker_agents.models.voters import VoterSettings
@@ -179,6 +179,8 @@ class Work:
                 self.outages = [str(error)]
                 return
             job.tried |= {voter.name: voter for voter in tried}
+        for model in () if self._on_pulse else job.models.values():  # a new progress bar counts from zero
+            model.load = Load(model.name)
         with (
             nullcontext(self._on_pulse)
             if self._on_pulse
