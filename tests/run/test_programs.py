@@ -58,7 +58,7 @@ def copy_example(folder, name):
 
 
 def sum_of(request):
-    return request.prompt.splitlines()[0].removesuffix("=").strip()
+    return request.prompt.split("\n\n")[-2].removesuffix("=").strip()
 
 
 def arithmetic(request, wrong=False):

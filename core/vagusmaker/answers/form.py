@@ -62,9 +62,10 @@ class Form:
     def prompt(self, text: str, rivals: str = "") -> Prompt:
         """All that a model is sent. A second look has `rivals`."""
         if rivals:
+            # The prompt stays last, since its ending is what makes a small model answer and not explain.
             text = (
-                f"{text.rstrip()}\n\nEarlier replies to this question disagreed. Any of them may be wrong.\n\n"
-                f"{rivals}\n\nCheck them against the question, and give your own answer."
+                "Earlier replies to the question at the end disagreed, and any of them may be wrong:\n"
+                f"{rivals}\n\nGive your own answer.\n\n{text}"
             )
         if self._earlier or self._schema:
             return Chat(self._instructed(text), self._earlier, self._schema)
