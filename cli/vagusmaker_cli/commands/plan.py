@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from vagusmaker.errors import BadInput
+from vagusmaker.protocol.capture import pool_risk, show_chance
 from vagusmaker.protocol.planning import ROW_CONFIDENCE, TASK_CONFIDENCE, Plan, plan
 from vagusmaker_cli.options import common, k_option
 from vagusmaker_cli.output import Output
@@ -38,11 +40,38 @@ from vagusmaker_runner.text import aligned
 )
 @click.option("--dishonest", default=0, metavar="N", help="Seats that always lie.")
 @click.option("--absent", default=0, metavar="N", help="Seats that never answer.")
+@click.option(
+    "--hostile-stake",
+    type=float,
+    metavar="SHARE",
+    help="For seats drawn from a pool: show what someone with this share of its stake can do, as in 0.1.",
+)
+@click.option(
+    "--stakers",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="With --hostile-stake: how many others hold the rest, in equal parts.  [default: very many]",
+)
+@click.option("--equal-weights", is_flag=True, help="With --hostile-stake: the task ignores reputation.")
 @common
-def command(home: Path, out: Output, **request: Any) -> None:
+def command(
+    home: Path,
+    out: Output,
+    hostile_stake: float | None,
+    stakers: int | None,
+    equal_weights: bool,
+    **request: Any,
+) -> None:
     """Work out the lead, rounds, votes and risk for a task."""
+    if hostile_stake is None and (stakers or equal_weights):
+        raise BadInput("--stakers and --equal-weights are for a pool; pass --hostile-stake SHARE too")
     planned = plan(**request)
-    out.result(request | asdict(planned), _describe(planned, request["steps"], request["independent"]))
+    data = request | asdict(planned) | {"pool": None}
+    text = _describe(planned, request["steps"], request["independent"])
+    if hostile_stake is not None:
+        risk = pool_risk(planned.rule, request["voters"], equal_weights, hostile_stake, [1] * (stakers or 0))
+        data["pool"], text = asdict(risk), f"{text}\n\n{risk.describe()}"
+    out.result(data, text)
 
 
 def _describe(planned: Plan, steps: int, independent: bool) -> str:
@@ -56,10 +85,10 @@ def _describe(planned: Plan, steps: int, independent: bool) -> str:
         "votes per step": f"{planned.votes_per_step:,.2f}",
         "votes in all": f"{planned.votes_per_step * steps:,.0f}",
         wrong: (
-            f"at most {_chance(planned.failure_probability)} "
-            f"({_chance(planned.exact_failure_probability)} at equal weights)"
+            f"at most {show_chance(planned.failure_probability)} "
+            f"({show_chance(planned.exact_failure_probability)} at equal weights)"
         ),
-        split: _chance(planned.split_probability),
+        split: show_chance(planned.split_probability),
     }
     lines = [
         aligned(figures),
@@ -71,7 +100,7 @@ def _describe(planned: Plan, steps: int, independent: bool) -> str:
     else:
         lines.append(
             "The task does not survive one lying seat as planned: the chances of a wrong and of a split step become "
-            f"{_chance(planned.liar_failure_probability)} and {_chance(planned.liar_split_probability)}.\n"
+            f"{show_chance(planned.liar_failure_probability)} and {show_chance(planned.liar_split_probability)}.\n"
             "To plan for one, pass --dishonest 1 and leave the lead and max_rounds to the planner."
         )
     if not planned.survives_one_absent:
@@ -79,7 +108,3 @@ def _describe(planned: Plan, steps: int, independent: bool) -> str:
     if not planned.keeps_seats:
         lines.append("At this error rate, honest voters may lose their reputation, and with it their seats.")
     return "\n".join(lines)
-
-
-def _chance(chance: float) -> str:
-    return f"{100 * chance:.3g}%" if chance >= 1e-4 else f"{chance:.2g}"
