@@ -57,7 +57,7 @@ def pool_risk(
 ) -> PoolRisk:
     """`stakes` are those of the other stakers, in any unit. Without them, each is taken to be tiny.
 
-    Hostile seats have the highest reputation and the rest the lowest, since anyone can farm the one and lower the other.
+    Hostile seats have the highest reputation and the rest the lowest: anyone can farm the one and lower the other.
     """
     if not 0 < share < 1:
         raise BadInput(
