@@ -1,6 +1,6 @@
 """The multiplication example on a real model: 50 random pairs of 10-digit numbers, and one pair of 100-digit numbers.
 
-VOTER is MODEL@URL, and takes both seats, so that each round has both wordings. Beside the audited run are two
+VOTER is MODEL@URL, and takes all three seats, so that each round has every wording. Beside the audited run are two
 baselines with the same model. One asks for each whole product. The other is the same program with no vote: each
 question gets the first seat's first reply to it, from the run's own evidence, or one new call if the run never
 asked it.
@@ -70,10 +70,10 @@ def read_votes(session: Session, tasks: list[int]) -> tuple[dict[bytes, str], li
                 field = kind.field(Question(result.step, NO_ANSWER, digest=settlement.question(index)))
                 for _, _, text, _ in bundle.samples(result.step)[:1]:
                     replies[field.hash] = text
-                first, sign, *rest = (sum_ := field.text.partition(" =")[0]).split()
-                right = int(first) * int(rest[0]) if sign == "*" else int(first) + sum(map(int, rest[::2]))
+                first, sign, second, _ = field.text.partition("\0")[0].split()
+                right = int(first) * int(second) if sign == "*" else int(first) + int(second)
                 if result.answer and int(result.answer) != right:
-                    wrong.append(f"{sum_} = {result.answer.decode()}")
+                    wrong.append(f"{first} {sign} {second} = {result.answer.decode()}")
     return replies, wrong
 
 
@@ -109,7 +109,7 @@ def main(voter: str, seed: int, home: Path | None) -> None:
         connect(home or Path(scratch), None, chain="anvil") as session,
     ):
         rows = [{"a": str(a), "b": str(b)} for a, b in pairs]
-        run = api.run(TASK, [voter] * 2, rows=rows, home=session.home.path, say=print)
+        run = api.run(TASK, [voter] * 3, rows=rows, home=session.home.path, say=print)
         print(run.text)
         replies, wrong = read_votes(session, run.data["tasks"])
     is_right = [row["answer"] == str(a * b) for row, (a, b) in zip(run.rows, pairs, strict=True)]

@@ -4,7 +4,17 @@ import asyncio
 
 from vagusmaker import Ask, Undecided
 
-EXAMPLES = [("13 + 8 =", 21), ("12 * 3 =", 36), ("2 + 11 + 1 =", 14), ("5 + 67 =", 72)]
+PARTS = 4
+EXAMPLES = [("13 + 8 =", 21), ("Multiply 12 by 3.", 36), ("Calculate 2+11.", 13), ("Add 5 and 67.", 72)]
+# A model repeats its own mistakes, but makes other ones when a question is put in other words.
+WORDINGS = {
+    "+": ["{0} + {1} =", "Calculate {0}+{1}.", "Add {1} and {0}."],
+    "*": ["{0} * {1} =", "Calculate {0}*{1}.", "Multiply {1} by {0}."],
+}
+SPARE_WORDINGS = {
+    "+": ["{1} + {0} =", "What is {0} plus {1}?", "What is {1}+{0}?"],
+    "*": ["{1} * {0} =", "What is {0} times {1}?", "What is {1}*{0}?"],
+}
 
 
 async def main(ask: Ask, row: dict[str, str]) -> str:
@@ -13,9 +23,11 @@ async def main(ask: Ask, row: dict[str, str]) -> str:
 
 async def multiply(ask: Ask, a: str, b: str) -> str:
     if len(b) > 1:
-        high, low = b[: len(b) // 2], b[len(b) // 2 :]
-        upper, lower = await asyncio.gather(multiply(ask, a, high), multiply(ask, a, low))
-        return await add(ask, upper + "0" * len(low), lower)
+        size = -(-len(b) // PARTS)
+        starts = range(0, len(b), size)
+        products = await asyncio.gather(*(multiply(ask, a, b[at : at + size]) for at in starts))
+        shifted = (each + "0" * len(b[at + size :]) for each, at in zip(products, starts, strict=True))
+        return await add(ask, *shifted)
     digits, carry = "", "0"
     for product in await asyncio.gather(*(fact(ask, "*", digit, b) for digit in reversed(a))):
         column = await fact(ask, "+", product, carry)
@@ -23,23 +35,21 @@ async def multiply(ask: Ask, a: str, b: str) -> str:
     return carry + digits
 
 
-async def add(ask: Ask, a: str, b: str) -> str:
-    width, digits, carry = max(len(a), len(b)), "", ""
-    for x, y in zip(reversed(a.zfill(width)), reversed(b.zfill(width)), strict=True):
-        column = await fact(ask, "+", x, y, *carry)
+async def add(ask: Ask, *numbers: str) -> str:
+    digits, carry = "", ""
+    for place in range(1, max(map(len, numbers)) + 1):
+        column, *rest = [*carry, *(number[-place] for number in numbers if len(number) >= place)]
+        for digit in rest:
+            column = await fact(ask, "+", column, digit)
         digits, carry = column[-1] + digits, column[:-1]
     return carry + digits
 
 
-async def fact(ask: Ask, sign: str, *numbers: str) -> str:
-    """A model repeats its own mistakes, so this asks in both orders. An undecided sum is cut smaller."""
-    wordings = [f" {sign} ".join(order) + " =" for order in (numbers, numbers[::-1])]
+async def fact(ask: Ask, sign: str, x: str, y: str) -> str:
+    """An undecided question is cut into sums of single digits, or if it has only those, put in new words."""
     try:
-        return str(await ask(wordings, int, examples=EXAMPLES))
+        return str(await ask([each.format(x, y) for each in WORDINGS[sign]], int, examples=EXAMPLES))
     except Undecided:
-        first, second, *rest = numbers
-        if rest:
-            return await fact(ask, sign, await fact(ask, sign, first, second), *rest)
-        if sign == "+" and len(first) > 1:
-            return await add(ask, first, second)
-        raise
+        if len(x) > 1:
+            return await add(ask, x, y)
+        return str(await ask([each.format(x, y) for each in SPARE_WORDINGS[sign]], int, examples=EXAMPLES))

@@ -4,7 +4,7 @@ input: pairs.csv
 max_questions: 10000
 questions_per_row: 400
 error_rate: 0.03
-lead: 2
+lead: 3
 max_rounds: 4
 max_tokens: 8
 bounty: 25

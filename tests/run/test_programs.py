@@ -64,7 +64,9 @@ def sum_of(request):
 def arithmetic(request, wrong=False):
     """A simulated model."""
     terms = [int(each) for each in re.findall(r"\d+", sum_of(request))]
-    return str((terms[0] * terms[1] if "*" in sum_of(request) else sum(terms)) + wrong)
+    return str(
+        (terms[0] * terms[1] if re.search(r"\*|Multiply|times", sum_of(request)) else sum(terms)) + wrong
+    )
 
 
 def is_c(request):
@@ -364,12 +366,11 @@ def test_the_pipeline_waits_for_a_ruling_on_its_first_stage(run, command, tmp_pa
     assert command("review", task, "--out", sheet, "--sample", 3, "--json").json()["sampled"] == 3
 
 
-def test_multiplication_cuts_an_undecided_question_smaller(run, tmp_path):
-    with ModelServer(
-        lambda request: arithmetic(request, is_c(request) and sum_of(request) in ("32 + 5", "5 + 32"))
-    ) as server:
+def test_multiplication_cuts_an_undecided_question_smaller_or_rewords_it(run, tmp_path):
+    hard = ("Add 5 and 32.", "Multiply 3 by 7.")
+    with ModelServer(lambda request: arithmetic(request, sum_of(request) in hard)) as server:
         result = run(copy_example(tmp_path, "multiply"), voters(server))
-    assert (column(result.out, "answer"), result.data["undecided"]) == ([str(47 * 38), str(9081 * 726)], 1)
+    assert (column(result.out, "answer"), result.data["undecided"]) == ([str(47 * 38), str(9081 * 726)], 2)
 
 
 @pytest.mark.filterwarnings("ignore:.*(never awaited|coroutine object)")
