@@ -1,25 +1,26 @@
-"""The questions that an open-ended task has settled. The contracts do not keep them, so nodes and the audit do."""
+"""A compact set of questions. The contracts do not keep those that have settled, so nodes and the audit do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-# Half of each digest tells them apart, and a million then take 16 MB.
-_PREFIX = np.dtype("S16")
+# The first half of a digest tells it apart: two bytes choose its bucket, and the bucket keeps the rest.
+_BUCKET, _KEPT = slice(2), slice(2, 16)
 
 
 class QuestionSet:
+    """A million take about 25 MB. One thread may add to it while others read."""
+
     def __init__(self) -> None:
-        self._sorted = np.empty(0, _PREFIX)
+        self._buckets: dict[bytes, bytes] = {}
+        self.size = 0
 
     def __contains__(self, digest: bytes) -> bool:
-        # Another thread may replace the array.
-        known, prefix = self._sorted, np.array(digest, _PREFIX)
-        return bool(known.searchsorted(prefix, "left") != known.searchsorted(prefix, "right"))
+        return digest[_KEPT] in self._buckets.get(digest[_BUCKET], b"")
 
-    def add(self, digests: Sequence[bytes]) -> None:
-        prefixes = np.sort(np.array(digests, _PREFIX))
-        self._sorted = np.insert(self._sorted, self._sorted.searchsorted(prefixes), prefixes)
+    def add(self, digests: Iterable[bytes]) -> None:
+        for digest in digests:
+            if digest not in self:
+                self._buckets[digest[_BUCKET]] = self._buckets.get(digest[_BUCKET], b"") + digest[_KEPT]
+                self.size += 1
 
     def first_repeat(self, digests: Sequence[bytes]) -> int | None:
         """The index of the first that is in this set, or that comes earlier in the list."""

@@ -67,7 +67,7 @@ def audit_program(
     elif answers:
         fault = _difference(replay, answers)
     found = {"file": str(task_file), "fault": fault, "rows": dict(replay.census.rows)}
-    return found | {"questions": len(replay.decided), "steps": steps} | program_data(replay)
+    return found | {"questions": replay.decided.size, "steps": steps} | program_data(replay)
 
 
 def _index_tasks(index: QuestionIndex, tasks: Sequence[Task], store: Store) -> Standard:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from vagusmaker.kinds.base import Pass
 from vagusmaker.kinds.program import Program
 from vagusmaker.kinds.program.questions import ProgramQuestion
+from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker_runner.program.code import Main, loaded
 from vagusmaker_runner.program.desk import Desk
 from vagusmaker_runner.program.row import RowRun, Site, input_rows
@@ -21,7 +22,7 @@ MOST_ROWS = 4_096
 class LiveRun:
     """`open_desk` is called when a pass first has a question to ask, unless its desk was added.
 
-    `seen` has the short hashes of the questions that already count toward `max_questions`.
+    `seen` has the questions that already count toward `max_questions`.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class LiveRun:
         index: QuestionIndex,
         standard: Standard,
         open_desk: Callable[[Pass, ProgramQuestion], Awaitable[Desk]] | None,
-        seen: set[int],
+        seen: QuestionSet,
     ) -> None:
         self._program, self._index, self._standard, self._open_desk = program, index, standard, open_desk
         self.desks: dict[Pass, Desk] = {}
@@ -60,7 +61,7 @@ class LiveRun:
 
     @property
     def questions(self) -> int:
-        return len(self._seen)
+        return self._seen.size
 
     async def run(self) -> None:
         """Until every row has ended, or can go no further."""
@@ -98,7 +99,7 @@ class LiveRun:
                 if not (self._counts(fields, site) and await self._put(question, fields)):
                     return None
                 fields = [each._replace(decision=self._decide(each.hash)) for each in fields]
-            self._seen.update(hash(each.hash) for each in fields)
+            self._seen.add(each.hash for each in fields)
             self._has_undecided |= not all(each.decision.answer for each in fields)
             is_reused = is_reused and not any(map(self._is_new, fields))
             return fields
@@ -116,11 +117,11 @@ class LiveRun:
 
     def _counts(self, fields: Sequence[Asked], site: Site) -> bool:
         """Whether the question is within `max_questions`."""
-        new = {hash(each.hash) for each in fields} - self._seen
-        if new and len(self._seen) + len(new) > self._program.steps:
+        new = {each.hash for each in fields if each.hash not in self._seen}
+        if new and self._seen.size + len(new) > self._program.steps:
             self.over_limit_at = self.over_limit_at or site
             return False
-        self._seen |= new
+        self._seen.add(new)
         return True
 
     def _decide(self, key: bytes) -> Decision:

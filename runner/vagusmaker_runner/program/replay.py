@@ -19,6 +19,7 @@ from vagusmaker.answers.types import Value
 from vagusmaker.ask import Undecided
 from vagusmaker.kinds.program import Program
 from vagusmaker.kinds.program.questions import ProgramQuestion
+from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker.tables.answers import FIXED_COLUMNS, STATUSES, RowResult, RowStatus, output_header
 from vagusmaker.tables.cells import cell_text
 from vagusmaker.tables.columns import column_key
@@ -77,8 +78,8 @@ class Replay(Answers):
         self.kind, self._decide = program, decide
         self.style = program.table.style if program.table else Style()
         self.is_ready = False
-        # Short hashes of the questions that it asked and that have an outcome.
-        self.decided: set[int] = set()
+        # The questions that it asked and that have an outcome.
+        self.decided = QuestionSet()
         self._entries: list[Entry] | None = None
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
@@ -92,7 +93,7 @@ class Replay(Answers):
         # The first row that is pending, and the question that it waits for.
         self.missing: tuple[int, str] | None = None
         self._columns: dict[str, None] = {}
-        self.decided = set()
+        self.decided = QuestionSet()
         self._spool.seek(0)
         with loaded(self.kind.path) as main:
             for number, (cells, row) in enumerate(input_rows(self.kind), 1):
@@ -162,9 +163,9 @@ class Replay(Answers):
         counts.asks += 1
         for each in fields:
             trace.add(each)
-            is_new = (short := hash(each.hash)) not in self.decided and not each.decision.needs
+            is_new = each.hash not in self.decided and not each.decision.needs
             if is_new:
-                self.decided.add(short)
+                self.decided.add([each.hash])
                 self._count(counts, trace.number, each.decision)
             if self._entries is not None and (is_new or not each.decision.answer):
                 entry = Entry(trace.number, [question.prompts[0], each.name], [each])
