@@ -12,6 +12,7 @@ from tests.support.chains import private_chain
 # These need Brownie's pytest plugin; tools/test_brownie.py runs them through `brownie test`.
 collect_ignore = ["brownie"]
 pytest_plugins = [
+    "tests.support.browser",
     "tests.support.hardhat",
     "tests.support.kubo",
     "tests.support.ollama",

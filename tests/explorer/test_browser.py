@@ -6,55 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.explorer.world import LONG_WORD, MARKUP, create_reviews, exploring, label
-from tests.support.needs import need
+from tests.support.browser import allow_status
 from tests.support.proxy import FaultyProxy
 from vagusmaker.chain.events import WindowSubmitted
 from vagusmaker_cli.main import vagusmaker
-
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-PATIENCE_MS = 120_000
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = need("chromium")
-    expect.set_options(timeout=PATIENCE_MS)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser,
-    ):
-        yield browser
-
-
-@pytest.fixture
-def errors():
-    """The page's console errors. A test that expects some takes them out."""
-    found = []
-    yield found
-    assert found == []
-
-
-@pytest.fixture
-def page(browser, errors):
-    requests = []
-    with browser.new_context() as context:
-        context.set_default_timeout(PATIENCE_MS)
-        page = context.new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("dialog", lambda dialog: errors.append(dialog.message) or dialog.dismiss())
-        yield page
-    assert {url.split("/")[2].partition(":")[0] for url in requests} == {"127.0.0.1"}
 
 
 def expect_step(page, step):
@@ -66,10 +24,6 @@ def unfold(page):
         closed.first.evaluate(
             "summary => new Promise(done => { summary.parentNode.addEventListener('toggle', done); summary.click() })"
         )
-
-
-def allow_status(errors, status):
-    errors[:] = [error for error in errors if f"status of {status}" not in error]
 
 
 def test_the_list_says_which_tasks_had_simulated_voters(world, page):
