@@ -48,25 +48,29 @@ def serve_explorer(pages: Pages, port: int) -> Iterator[str]:
 
 def _respond(pages: Pages, request: web.BaseRequest) -> web.Response:
     if request.method != "GET":
-        return _error(HTTPStatus.NOT_IMPLEMENTED, "the explorer answers only GET requests")
+        return error_response(HTTPStatus.NOT_IMPLEMENTED, "the explorer answers only GET requests")
     if not OWN_HOST.fullmatch(request.headers.get("Host", "")):
-        return _error(HTTPStatus.FORBIDDEN, f"open the explorer at {HOST} or localhost")
+        return error_response(HTTPStatus.FORBIDDEN, f"open the explorer at {HOST} or localhost")
     path = request.rel_url.raw_path
     if file := FILES.get(path):
-        return web.Response(
-            body=file.read_bytes(), content_type=TYPES[file.suffix], charset="utf-8", headers=HEADERS
-        )
+        return file_response(file)
     try:
         for route, page in ROUTES.items():
             if found := route.fullmatch(path):
                 return web.json_response(page(pages, *map(int, found.groups())), headers=HEADERS)
     except ChainUnavailable:
-        return _error(HTTPStatus.SERVICE_UNAVAILABLE, "the chain is not answering")
+        return error_response(HTTPStatus.SERVICE_UNAVAILABLE, "the chain is not answering")
     except VagusError as error:
         status = HTTPStatus.NOT_FOUND if isinstance(error, BadInput) else HTTPStatus.BAD_GATEWAY
-        return _error(status, pages.words(error))
-    return _error(HTTPStatus.NOT_FOUND, "there is no such page")
+        return error_response(status, pages.words(error))
+    return error_response(HTTPStatus.NOT_FOUND, "there is no such page")
 
 
-def _error(status: HTTPStatus, message: str) -> web.Response:
+def file_response(file: Path) -> web.Response:
+    return web.Response(
+        body=file.read_bytes(), content_type=TYPES[file.suffix], charset="utf-8", headers=HEADERS
+    )
+
+
+def error_response(status: HTTPStatus, message: str) -> web.Response:
     return web.json_response({"error": message}, status=status, headers=HEADERS)

@@ -31,7 +31,10 @@ export function live(element, draw) {
 }
 
 export const card = (title, ...children) => el("section.card", { "aria-label": title }, el("h2", title), children);
-export const badge = (tone, text) => el(`span.badge.${tone}`, text);
+export const badge = (tone, words) => el(`span.badge.${tone}`, words);
+/** Someone else's text: in full, in a box that scrolls, or else its first two lines. */
+export const text = (words) => el("div.text", { dir: "auto", tabindex: 0 }, words);
+export const clip = (words) => el("span.clip", { dir: "auto" }, words);
 export const facts = (...pairs) =>
   el("dl.facts", pairs.filter(Boolean).map(([name, ...value]) => el("div", el("dt", name), el("dd", value))));
 
