@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.history import Settlement, StepStatus
@@ -41,7 +43,7 @@ class Outcome(NamedTuple):
     votes_against: int
     # Of a confirmed step: the weights that `confirms` takes, from the heaviest seat's to the missing turns'.
     standing: Sequence[int] = ()
-    # On an open-ended task, the replies that were discarded.
+    # The replies that were discarded.
     discarded: int = 0
     # The rest is of an undecided step. The candidate with most votes comes first.
     candidates: Sequence[Candidate] = ()
@@ -63,7 +65,7 @@ def outcomes(
 ) -> Iterator[Outcome]:
     """Those of some of a settlement's steps."""
     undecided = {settlement.first_step + i for i in indexes if settlement.steps[i].answer == NO_ANSWER}
-    replies = _Replies(settlement, undecided, store, kind.open_ended)
+    replies = _Replies(settlement, undecided, store)
     for index in indexes:
         outcome = Outcome(
             task, *settlement.result(index), discarded=replies.discards[settlement.first_step + index]
@@ -72,6 +74,11 @@ def outcomes(
             yield replies.explain(outcome, index, kind)
         else:
             yield outcome._replace(standing=_standing(settlement, settlement.steps[index]))
+
+
+def long_answers(settlement: Settlement, question: Question, kind: Kind, store: Store) -> dict[bytes, bytes]:
+    """The chain has only the hash of a long answer that did not confirm. This reads each from a reply, by its word."""
+    return _Replies(settlement, {question.step}, store).texts(question, kind)
 
 
 def _standing(settlement: Settlement, step: StepVotes) -> tuple[int, ...]:
@@ -90,26 +97,38 @@ def _standing(settlement: Settlement, step: StepVotes) -> tuple[int, ...]:
 class _Replies:
     """Each seat's replies on some steps of a settlement."""
 
-    def __init__(self, settlement: Settlement, steps: set[int], store: Store, counts_discards: bool) -> None:
+    def __init__(self, settlement: Settlement, steps: set[int], store: Store) -> None:
         self._settlement = settlement
         self._names = dict(enumerate(voter or "" for voter in settlement.voters))
         # By step, round and seat.
         self._kept: dict[tuple[int, int, int], str] = {}
         self._discarded: defaultdict[int, list[Unusable]] = defaultdict(list)
         self.discards: Counter[int] = Counter()
-        for ballot in settlement.ballots if steps or counts_discards else ():
+        proofs = [(each.seat, each.proof) for each in settlement.ballots]
+        for seat, proof in proofs + [(each.seat, each.proof) for each in settlement.votes]:
             with suppress(EvidenceUnavailable, EvidenceInvalid):  # the audit reports these
-                bundle = get_columns(store, from_digest(ballot.proof))
-                self._names[ballot.seat] = bundle.model
-                for step, number, text, reason in bundle.samples():
-                    if reason and counts_discards:
-                        self.discards[step] += 1
+                bundle = get_columns(store, from_digest(proof))
+                self._names[seat] = bundle.model
+                is_discarded = np.array([each is not None for each in bundle.reason_table], bool)
+                self.discards.update(bundle.steps[is_discarded[bundle.reasons]].tolist())
+                for step, number, text, reason in bundle.samples() if steps else ():
                     if step in steps and reason is None:
-                        self._kept[step, number, ballot.seat] = text
+                        self._kept[step, number, seat] = text
                     elif step in steps and reason:
                         self._discarded[step].append(
                             Unusable(reason, bundle.model, text[:EXAMPLE_CHARACTERS])
                         )
+
+    def texts(self, question: Question, kind: Kind) -> dict[bytes, bytes]:
+        found: dict[bytes, bytes] = {}
+        for number, seat, word in self._settlement.steps[
+            question.step - self._settlement.first_step
+        ].dissents:
+            if word and word not in found and is_hashed(word):
+                with suppress(Discard, EvidenceUnavailable, EvidenceInvalid):
+                    text = read_reply(kind, question, self._kept.get((question.step, number, seat), ""))
+                    found |= {word: text} if to_word(text) == word else {}
+        return found
 
     def explain(self, outcome: Outcome, index: int, kind: Kind) -> Outcome:
         settlement, step = self._settlement, self._settlement.steps[index]
@@ -117,13 +136,10 @@ class _Replies:
         supporting = {
             turn: self._kept.get((outcome.step, number, seat), "") for number, seat, turn in step.dissents
         }
-        candidates = []
+        question = Question(outcome.step, settlement.state, digest=settlement.question(index))
+        texts, candidates = self.texts(question, kind) if kind.independent else {}, []
         for word, count in votes:
-            answer, reply = settlement.text(word), supporting[word]
-            if answer == word and is_hashed(word) and kind.independent:
-                with suppress(Discard):
-                    question = Question(outcome.step, settlement.state, digest=settlement.question(index))
-                    answer = text if to_word(text := read_reply(kind, question, reply)) == word else word
+            answer, reply = texts.get(word) or settlement.text(word), supporting[word]
             # The end of a long reply is where its answer is.
             candidates.append(
                 Candidate(answer, count, reply.rpartition("</think>")[2].strip()[-REPLY_CHARACTERS:])

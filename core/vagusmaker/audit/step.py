@@ -22,6 +22,7 @@ from vagusmaker.evidence.bundles import get_columns
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.kinds.shipped import chain_kind
+from vagusmaker.outcomes import long_answers
 from vagusmaker.protocol.answers import NO_ANSWER, is_hashed, to_word
 from vagusmaker.protocol.merkle import BRANCH_SIZE, Decision, prove
 
@@ -93,12 +94,21 @@ def _explain(
     found = _polls_between(task, kind, small, own, own + BRANCH_SIZE, block)
     holding = [poll for poll in found if 0 <= step - poll.first_step < len(poll.steps)]
     texts = {word: text for poll in found for word, text in poll.settlement.texts.items()}
+    if holding:
+        state = holding[0].state(step - holding[0].first_step)
+    question = None
+    digest = holding[-1].settlement.question(step - holding[-1].first_step) if holding else b""
+    if kind and (digest or not kind.open_ended):
+        with suppress(EvidenceInvalid, EvidenceUnavailable):
+            known = state in texts and is_hashed(state)
+            asked = Question(step, state, texts[state]) if known else task.question(kind, step, state)
+            question = kind.describe(asked := asked._replace(digest=digest))
+            for poll in holding:
+                texts |= long_answers(poll.settlement, asked, kind, store)
     show = partial(show_answer, kind, texts)
     shown = [_show_poll(task, store, poll, step, show) for poll in holding]
     status: Ending = "open"
     reason, answer, proof = "The step waits for votes.", None, None
-    if holding:
-        state = holding[0].state(step - holding[0].first_step)
     if step < size or (holding and holding[-1].settlement.attempt == progress.attempt):
         status, reason = shown[-1]["outcome"], shown[-1]["why"]
     if step < size:
@@ -113,13 +123,6 @@ def _explain(
         siblings = prove(step, leaves, branches, last_leaves)
         claim = (_DECIDED[status], settlement.question(index) or NO_ANSWER, settlement.text(word))
         proof = _checked_proof(task, step, claim, leaves[step - own], siblings, block)
-    question = None
-    digest = holding[-1].settlement.question(step - holding[-1].first_step) if holding else b""
-    if kind and (digest or not kind.open_ended):
-        with suppress(EvidenceInvalid, EvidenceUnavailable):
-            known = state in texts and is_hashed(state)
-            asked = Question(step, state, texts[state]) if known else task.question(kind, step, state)
-            question = kind.describe(asked._replace(digest=digest))
     name = kind.name if kind and question is not None else None
     return StepDetail(
         task.id, step, status, reason, name, question, f"0x{state.hex()}", answer, shown, proof, rulings
