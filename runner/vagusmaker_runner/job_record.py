@@ -1,0 +1,194 @@
+"""What the home keeps of a job for the explorer: its name, its tasks, its cost, how it ended, and its rows.
+
+The chain has none of that but the tasks. Nothing else reads these files, so they are safe to delete.
+"""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Self
+
+import psutil
+from pydantic import BaseModel, ValidationError
+
+from vagusmaker.answers.types import Value
+from vagusmaker.chain.task import Task
+from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.files import draft_of
+from vagusmaker.kinds.base import Kind
+from vagusmaker.kinds.program import Program
+from vagusmaker.kinds.rows import Rows
+from vagusmaker.tables.answers import RowResult, answer_columns
+from vagusmaker.tables.cells import cell_text
+from vagusmaker.tables.columns import column_key
+from vagusmaker_agents.models.budget import CallBudget
+from vagusmaker_runner.ask_log import AskLog
+from vagusmaker_runner.home import Home
+from vagusmaker_runner.progress import Say
+from vagusmaker_runner.row_table import Layout, RowTable
+from vagusmaker_runner.run.decisions import job_name
+
+_NOTE, _ROWS = "-note.json", "-rows.sqlite"
+# It may hold an API key.
+_URL = re.compile(r"\b(https?|wss?)://\S*[^\s.,;:)]")
+
+
+class VoterCost(BaseModel):
+    calls: int
+    tokens: int
+    dollars: Decimal | None
+
+
+class JobNote(BaseModel):
+    file: str
+    # Every task that it has had, by the hash of the block that made it.
+    tasks: dict[str, int] = {}
+    # The id and the start time of the process that runs it, until that notes an outcome.
+    process: tuple[int, float] | None = None
+    outcome: str | None = None
+    reason: str | None = None
+    # By voter's name.
+    usage: dict[str, VoterCost] = {}
+
+    @property
+    def is_running(self) -> bool:
+        with suppress(psutil.Error):
+            return (
+                self.process is not None and psutil.Process(self.process[0]).create_time() == self.process[1]
+            )
+        return False
+
+
+def job_notes(home: Home) -> dict[str, JobNote]:
+    """By each job's key. A damaged note is left out, and the job's next run replaces it."""
+    names = (file.name.removesuffix(_NOTE) for file in sorted((home.path / "jobs").glob(f"*{_NOTE}")))
+    return {key: note for key in names if (note := _read_note(home, f"jobs/{key}{_NOTE}"))}
+
+
+def rows_file(home: Home, key: str) -> Path:
+    return home.path / "jobs" / f"{key}{_ROWS}"
+
+
+def name_task(home: Home, task_file: Path, task: Task) -> None:
+    """For a task that no run works on."""
+    with _changed_note(home, task_file) as note:
+        note.tasks[task.created_hash] = task.id
+        note.process = note.outcome = note.reason = None
+
+
+def _read_note(home: Home, name: str) -> JobNote | None:
+    with suppress(BadInput, ValidationError):
+        return JobNote.model_validate(home.read_json(name))
+    return None
+
+
+@contextmanager
+def _changed_note(home: Home, task_file: Path) -> Iterator[JobNote]:
+    name = job_name(task_file) + _NOTE
+    with home.lock("job-notes"):
+        file = os.fsencode(task_file.resolve()).decode(errors="replace")
+        note = _read_note(home, name) or JobNote(file=file)
+        yield note
+        home.write_json(name, note.model_dump(mode="json"))
+
+
+class JobRecord:
+    """Of one run. Leaving it notes how the run ended, if it got as far as a task or an output."""
+
+    def __init__(self, home: Home, task_file: Path, budget: CallBudget, say: Say) -> None:
+        self._home, self._task_file, self._budget, self._say = home, task_file, budget, say
+        self._has_begun = False
+        self._ending: tuple[str, str | None] = ("paused", "it was interrupted, or it met an error")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._has_begun:
+            # A full disk must not hide the run's own result.
+            with suppress(OSError, VagusError), _changed_note(self._home, self._task_file) as note:
+                note.process, (note.outcome, note.reason) = None, self._ending
+                note.usage = {
+                    name: VoterCost(calls=each.calls, tokens=each.prompt + each.reply, dollars=each.cost)
+                    for name, each in self._budget.usage().items()
+                }
+
+    def begin(self, task: Task | None = None) -> None:
+        self._has_begun = True
+        with _changed_note(self._home, self._task_file) as note:
+            note.tasks |= {task.created_hash: task.id} if task else {}
+            note.process = os.getpid(), psutil.Process().create_time()
+            note.outcome = note.reason = None
+
+    def end(self, outcome: str, reason: str | None) -> None:
+        self._ending = outcome, reason and _URL.sub("its URL", reason.encode(errors="replace").decode())
+
+    def keep_rows(
+        self,
+        kind: Kind,
+        header: Sequence[str],
+        records: Iterable[Sequence[Value]],
+        asks: AskLog,
+        tasks: Sequence[tuple[int, str, bool]],
+    ) -> None:
+        """The output's header and records. `tasks` are as `LastRun` keeps them."""
+        self.begin()
+        path = self._home.path / f"{job_name(self._task_file)}{_ROWS}"
+        if not isinstance(kind, Rows | Program):
+            return path.unlink(missing_ok=True)
+        try:
+            with draft_of(path) as draft:
+                draft.touch(0o600)
+                _write_rows(draft, kind, header, records, asks, [each[:2] for each in tasks])
+        except (OSError, sqlite3.Error) as error:
+            path.unlink(missing_ok=True)
+            self._say(f"The explorer will lack this job's rows, since {path} could not be written: {error}.")
+
+
+def _write_rows(
+    path: Path,
+    kind: Rows | Program,
+    header: Sequence[str],
+    records: Iterable[Sequence[Value]],
+    asks: AskLog,
+    tasks: Sequence[tuple[int, str]],
+) -> None:
+    """Of a table's other columns only `id` is kept, since the explorer has no login."""
+    file = kind.table_origin.file if isinstance(kind, Rows) else kind.table
+    columns, ours = file.columns if file else [], -len(RowResult._fields)
+    at_id = next((at for at, name in enumerate(columns) if column_key(name) == "id"), None)
+    used = (
+        map(kind.table_origin.file.position, kind.table_origin.columns)
+        if isinstance(kind, Rows)
+        else range(len(columns))
+    )
+    shown = [at for at in used if at != at_id]
+    answers = answer_columns(kind.form.names) if isinstance(kind, Rows) else header[len(columns) : ours]
+    layout = Layout("row", [columns[at] for at in shown], answers, isinstance(kind, Program), tasks)
+    by_row = groupby(asks, itemgetter(0))
+    asker, group = next(by_row, (0, iter(())))
+    with closing(RowTable.create(layout, path)) as table:
+        for number, record in enumerate(records, 1):
+            id, cells = (
+                "" if at_id is None else cell_text(record[at_id]).strip(),
+                [cell_text(record[at]) for at in shown],
+            )
+            questions = map(itemgetter(1), group if asker == number else ())
+            if layout.is_computed:
+                result = RowResult._make(record[ours:])
+                values, note = (
+                    map(cell_text, record[len(columns) : ours]),
+                    filter(None, [result.candidates, result.reason]),
+                )
+                table.put(number, id, cells, list(values), result.status, "; ".join(note), questions)
+            else:
+                table.put_asked(number, id, cells, list(questions))
+            if asker == number:
+                asker, group = next(by_row, (0, iter(())))
+        table.commit()
