@@ -10,8 +10,7 @@ from vagusmaker_agents.models.base import Reply, TimedReply
 from vagusmaker_agents.models.reply_store import ReplyStore
 from vagusmaker_agents.models.voters import parse_voter
 from vagusmaker_runner.home import Home
-from vagusmaker_runner.run.job import as_stored
-from vagusmaker_runner.run.roster import addresses_for
+from vagusmaker_runner.run.roster import addresses_for, as_stored
 
 pytestmark = pytest.mark.slow
 

@@ -288,9 +288,8 @@ async def test_fuzzed_requests_never_stop_a_node(network, monkeypatch):
     responses = []
 
     async def misbehave(connection):
-        _, channel = await greet_node(
-            connection, task, network.session.account("relay"), [network.address(0)]
-        )
+        hello = wire.decode(await connection.recv(), wire.Hello)
+        channel = await greet_node(connection, hello, network.session.account("relay"))
         with suppress(ConnectionClosed):
             await connection.send(channel.seal(Welcome()))
             while requests:

@@ -8,7 +8,7 @@ from tests.run.support import column, parity, row_of, voters, write_task
 from tests.support.model_server import ModelServer, failure
 from tests.support.waits import PATIENCE, wait_for
 from vagusmaker_runner import local_network
-from vagusmaker_runner.run import work
+from vagusmaker_runner.run import local_work
 
 NAMED = "Going on without e until it answers again: voter e at"
 
@@ -19,7 +19,7 @@ def was_said(run, words):
 
 @pytest.mark.parametrize("returns", [True, False])
 def test_the_others_go_on_and_a_row_that_needs_it_waits(run, tmp_path, monkeypatch, returns):
-    monkeypatch.setattr(work, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(local_work, "RETRY_SECONDS", 0)
     monkeypatch.setattr(local_network, "AWAY_SECONDS", PATIENCE if returns else 0)
 
     def script(request):

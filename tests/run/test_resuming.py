@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from tests.run.support import column, parity, row_of, voters, write_task
-from tests.support.command import command_line
+from tests.support.command import command_line, follow
 from tests.support.model_server import ModelServer, failure
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.run import voter_checks
@@ -115,8 +115,12 @@ def test_a_sequential_split_pauses_with_commands_that_work(run, cli, session, tm
         assert column(paused.out, "status") == ["confirmed", "pending", "pending"]
 
         session.chain.skip(60)
-        for line in paused.commands[1:]:
-            done = cli(*shlex.split(line.replace("ANSWER", "odd"))[1:], home=None)
+        show, *others = paused.commands
+        [resolve] = (
+            line for line in follow(show).stdout.splitlines() if "task resolve" in line and " odd " in line
+        )
+        for line in (resolve, *others):
+            done = cli(*shlex.split(line)[1:], home=None)
             assert done.returncode == 0, done.stderr
         result = run(task, voters(server))
 

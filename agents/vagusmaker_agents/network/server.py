@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
+from math import inf
+from typing import NamedTuple
 
 from eth_account.signers.local import LocalAccount
 from websockets.asyncio.server import ServerConnection, serve
@@ -17,7 +20,7 @@ from websockets.http11 import Response as HttpResponse
 
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.store import Store
+from vagusmaker.evidence.store import EvidenceUnavailable, Store
 from vagusmaker.log import log
 from vagusmaker_agents.network import wire
 from vagusmaker_agents.network.transport import SocketTransport
@@ -25,6 +28,8 @@ from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, RESPONSES, BadMess
 
 MAX_STRANGERS = 128
 REQUESTS_PER_SECOND = 500
+# Asked for in place of a CID, it keeps the relay up for a while after its task has ended.
+FOLLOWING = "following"
 
 # Failed handshakes are not logged, or anyone could flood the log with them.
 _library_log = logging.getLogger(__name__)
@@ -56,12 +61,20 @@ class Strangers(dict[ServerConnection, tuple[str, asyncio.TimerHandle]]):
         connection.transport.abort()
 
 
+class Served(NamedTuple):
+    task: Task
+    account: LocalAccount
+    transport: SocketTransport
+    blocks: Store
+
+
 class RelayServer:
-    def __init__(self, task: Task, account: LocalAccount, transport: SocketTransport, blocks: Store) -> None:
-        self._task = task
-        self._account = account
-        self._transport = transport
-        self._blocks = blocks
+    """It serves several tasks at once, as the passes of a program need."""
+
+    def __init__(self) -> None:
+        self.tasks: dict[int, Served] = {}
+        # When someone who copies the evidence was last heard from.
+        self.followed_at = -inf
         self._pace = wire.TokenBucket(REQUESTS_PER_SECOND, REQUESTS_PER_SECOND)
         self._queue = asyncio.Lock()
         # Blocks are read one at a time, so that downloads cannot use up the relay's worker threads.
@@ -120,11 +133,14 @@ class RelayServer:
         folder, found, cid = request.path.partition("?")[0].partition("/ipfs/")
         if not found or folder:
             return None
+        if cid == FOLLOWING:
+            self.followed_at = time.monotonic()
+            return connection.respond(HTTPStatus.OK, "")
         try:
             async with self._reading:
                 if connection.transport.is_closing():
                     return connection.respond(HTTPStatus.REQUEST_TIMEOUT, "")
-                block = await asyncio.to_thread(self._blocks.get, cid)
+                block = await asyncio.to_thread(self._block, cid)
         except VagusError:
             return connection.respond(HTTPStatus.NOT_FOUND, "This relay has no such block.\n")
         headers = {
@@ -135,24 +151,47 @@ class RelayServer:
         }
         return HttpResponse(HTTPStatus.OK, HTTPStatus.OK.phrase, Headers(headers), block)
 
+    def _block(self, cid: str) -> bytes:
+        for served in list(self.tasks.values()):
+            with suppress(EvidenceUnavailable):
+                return served.blocks.get(cid)
+        raise EvidenceUnavailable(f"no task has block {cid}")
+
+    def _seated(self, hello: wire.Hello) -> Served:
+        served = self.tasks.get(hello.task)
+        if not served or served.task.deployment.domain != hello.domain:
+            tasks = [
+                f"task {task.id} at {task.deployment.manager.address}" for task, *_ in self.tasks.values()
+            ]
+            raise BadMessage(
+                f"this relay serves only {tasks[0]}"
+                if len(tasks) == 1
+                else "this relay does not serve that task now"
+            )
+        if hello.voter not in served.transport.seats:
+            raise BadMessage(f"{hello.voter} holds no seat")
+        return served
+
     async def _serve_node(self, connection: ServerConnection) -> None:
-        voter = channel = None
+        channel = None
         try:
-            voter, channel = await greet_node(connection, self._task, self._account, self._transport.seats)
+            hello = wire.decode(await connection.recv(), wire.Hello)
+            voter, (_, account, transport, _) = hello.voter, self._seated(hello)
+            channel = await greet_node(connection, hello, account)
             self.strangers.discard(connection)
             connection.protocol.max_size = wire.MAX_REPLY_BYTES
             channel.send(wire.Welcome())
-            self._transport.attach(voter, channel)
+            transport.attach(voter, channel)
             log.info("node connected", voter=voter)
             while True:
                 response = channel.open(await connection.recv(), *RESPONSES)
-                self._transport.receive(voter, channel, response)
+                transport.receive(voter, channel, response)
         except BadMessage as error:
             self.refused += 1
             reason = str(error)
             hang_up(connection, reason)
         except ConnectionClosed as closed:
             reason = str(closed)
-        if voter and channel:
-            self._transport.detach(voter, channel, reason)
+        if channel:
+            transport.detach(voter, channel, reason)
             log.info("node disconnected", voter=voter, reason=reason)

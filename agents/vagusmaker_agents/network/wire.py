@@ -7,7 +7,6 @@ proofs along can neither read what follows nor add to it.
 
 import asyncio
 import time
-from collections.abc import Container
 from itertools import count
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
@@ -262,16 +261,8 @@ async def greet_relay(connection: Connection, task: Task, account: LocalAccount,
     return channel
 
 
-async def greet_node(
-    connection: Connection, task: Task, account: LocalAccount, voters: Container[str]
-) -> tuple[str, Channel]:
-    """The relay's side, up to the `Welcome` that the caller sends. Returns the voter that proved itself."""
-    hello = decode(await connection.recv(), Hello)
-    if (hello.domain, hello.task) != (task.deployment.domain, task.id):
-        raise BadMessage(f"this relay serves only task {task.id} at {task.deployment.manager.address}")
-    if hello.voter not in voters:
-        raise BadMessage(f"{hello.voter} holds no seat")
-
+async def greet_node(connection: Connection, hello: Hello, account: LocalAccount) -> Channel:
+    """The relay's side, from a seat's `hello` up to the `Welcome` that the caller sends."""
     key = X25519PrivateKey.generate()
     public_key = key.public_key().public_bytes_raw()
     signature = sign_digest(account, handshake_digest(hello, account.address, public_key, True))
@@ -280,7 +271,7 @@ async def greet_node(
     digest = handshake_digest(hello, account.address, public_key, False)
     if _signer(digest, decode(await connection.recv(), Proof).signature) != hello.voter:
         raise BadMessage(f"the proof is not signed by {hello.voter}")
-    return hello.voter, Channel(connection, key, hello.public_key, digest, is_relay=True)
+    return Channel(connection, key, hello.public_key, digest, is_relay=True)
 
 
 def _signer(digest: bytes, signature: bytes) -> str | None:

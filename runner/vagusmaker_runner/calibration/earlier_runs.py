@@ -11,8 +11,7 @@ from vagusmaker_agents.models.base import Reply
 from vagusmaker_agents.models.reply_store import read_replies
 from vagusmaker_runner.home import Home
 from vagusmaker_runner.run.index import ruled_answers
-from vagusmaker_runner.run.job import as_stored
-from vagusmaker_runner.run.roster import addresses_for
+from vagusmaker_runner.run.roster import addresses_for, as_stored
 
 HARDER = "Rows that were undecided are harder than the rest, so the results may not hold for the whole table."
 

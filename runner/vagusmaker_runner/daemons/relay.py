@@ -14,7 +14,7 @@ from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.store import Block, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
-from vagusmaker_agents.network.server import RelayServer
+from vagusmaker_agents.network.server import RelayServer, Served
 from vagusmaker_agents.network.transport import SocketTransport
 from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.relay import Relay, Result
@@ -65,12 +65,14 @@ class RelayService(Scheduler):
         store: Store,
         interval: float | None = None,
         feed: Feed | None = None,
+        server: RelayServer | None = None,
     ) -> None:
         super().__init__(task, interval)
         self.view = task.view()
         self.transport = SocketTransport(task.deadline, kind.steps_per_reply)
         self.transport.set_roster(self.view.voters)
-        self.server = RelayServer(task, sender.account, self.transport, store)
+        self.server = server or RelayServer()
+        self.server.tasks[task.id] = Served(task, sender.account, self.transport, store)
         self.relay = Relay(task, kind, sender, self.transport, store, feed=feed)
         self.windows = 0
 

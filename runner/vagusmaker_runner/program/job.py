@@ -106,7 +106,7 @@ class ProgramJob:
     async def _open_desk(self, name: Pass, first: ProgramQuestion | None) -> Desk:
         job = self._job
         if name in job.unfinished:
-            task = await job.worker.run(job.go_on_with, name)
+            task = await job.go_on_with(name)
         else:
             assert first
             kind = self._program.part(name, self._live.tasks | job.worked_on, job.standard.since)
@@ -120,8 +120,8 @@ class ProgramJob:
 
     async def _serve(self, name: Pass, task: Task) -> Desk:
         job = self._job
-        work = await job.worker.run(Work, job, name, task)
-        desk = Desk(job.session, job.index, work.number, work.follower, job.session.store)
+        work = await job.worker.run(job.work_on, name, task)
+        desk = Desk(job.session, job.index, work.number, work.follower, work.store)
         self._works[asyncio.create_task(desk.feed_while(work.run(desk, self._on_pulse)))] = work, desk
         self._opened.set()
         return desk

@@ -2,26 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 
-from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.offer import Offer
 from vagusmaker.kinds.base import Pass, Question
-from vagusmaker.protocol.planning import Plan
 from vagusmaker_agents.models.costs import estimate_cost
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.offers import describe_plan, expected_calls
+from vagusmaker_runner.run.job import Job
 
 SAMPLE_PROMPTS = 50
 
 
 def describe_job(
-    deployment: Deployment,
-    offer: Offer,
-    passes: Mapping[Pass, tuple[Plan, Sequence[VoterSettings]]],
-    first: Question,
-    ipfs: str | None,
+    job: Job, offer: Offer, first: Question, voters: Mapping[Pass, Sequence[VoterSettings]]
 ) -> str:
-    kind, (plan, roster) = offer.kind, passes[Pass.ROSTER]
-    own_plan, voters = passes[kind.job_pass]
+    """`voters` are the user's own, for each pass. A pool's are not known."""
+    kind, passes, roster = offer.kind, job.passes, voters.get(Pass.ROSTER, ())
+    plan, own_plan = passes[Pass.ROSTER].plan, passes[kind.job_pass].plan
     steps = (
         range(0, kind.steps, -(-kind.steps // SAMPLE_PROMPTS))
         if kind.table_origin and kind.independent
@@ -29,15 +25,19 @@ def describe_job(
     )
     prompts = [kind.whole_prompt(first._replace(step=step)) for step in steps]
     calls = expected_calls(kind, own_plan)
-    lines = [describe_plan(deployment, offer, own_plan, ipfs, voters)]
+    lines = [
+        describe_plan(
+            job.session.deployment, offer, own_plan, job.request.ipfs, voters.get(kind.job_pass, ())
+        )
+    ]
     if kind.job_pass is Pass.PANEL:
         agreeing = 1 - own_plan.split_probability
         calls += round(expected_calls(kind, plan) * (1 - agreeing))
         risk = own_plan.failure_probability + plan.failure_probability
         lines.append(
-            f"That task is the panel. What it is not unanimous on goes to all {len(roster)} voters, with lead "
-            f"{plan.lead:g}, k {plan.k:g} and at most {plan.max_rounds:,} rounds. Both passes together take about "
-            f"{calls:,} calls, and their bound on a wrong row is {100 * risk:.2g}%."
+            f"That task is the panel. What it is not unanimous on goes to all {passes[Pass.ROSTER].seats} voters, "
+            f"with lead {plan.lead:g}, k {plan.k:g} and at most {plan.max_rounds:,} rounds. Both passes together "
+            f"take about {calls:,} calls, and their bound on a wrong row is {100 * risk:.2g}%."
         )
         if risk > 1 - plan.confidence:
             lines.append(
@@ -47,7 +47,8 @@ def describe_job(
         lines.append(
             "Undecided questions then get a second look, which takes more calls, and which no bound covers."
         )
-    lines.append(estimate_cost(roster, prompts, calls))
+    if roster:
+        lines.append(estimate_cost(roster, prompts, calls))
     if kind.open_ended:
         lines.append("Those figures are for all of max_questions, if they are like the first.")
     lines += [

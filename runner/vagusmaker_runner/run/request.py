@@ -14,8 +14,7 @@ from vagusmaker.kinds.program import Program
 from vagusmaker.tables.dicts import write_dicts
 from vagusmaker.tables.writer import check_output
 from vagusmaker.taskfile import TaskFile, load_task
-from vagusmaker_agents.models.costs import require_prices
-from vagusmaker_agents.models.voters import VoterSettings, read_roster
+from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.home import OWNER_ONLY, Home
 from vagusmaker_runner.offers import require_publish
 from vagusmaker_runner.program.code import loaded
@@ -43,20 +42,17 @@ class RunRequest:
     say: Say
     progress: Progress
 
-    def open(self, resources: ExitStack) -> tuple[Session, TaskFile, list[VoterSettings]]:
-        """Faults in the user's files are reported before a chain is installed or started."""
+    def load(self, resources: ExitStack) -> TaskFile:
         home = Home(self.home)
         home.create()
         store = resources.enter_context(closing(EmbeddedStore(home.evidence)))
-        file = load_task(self.task_file, store, self.limit, self.table)
-        roster = read_roster(self.voters, self.voters_file, file.settings)
-        file.plan(len(roster))
-        if (panel := file.settings.panel or 0) > len(roster):
-            raise BadInput(
-                f"`panel` is {panel}, and there are only {len(roster)} voters; lower it, or add voters"
-            )
-        if self.max_cost is not None:
-            require_prices(roster)
+        return load_task(self.task_file, store, self.limit, self.table)
+
+    def connect(self, resources: ExitStack, file: TaskFile, seats: int) -> tuple[Session, TaskFile]:
+        """Faults in the user's files are reported before a chain is installed or started."""
+        file.plan(seats)
+        if (panel := file.settings.panel or 0) > seats:
+            raise BadInput(f"`panel` is {panel}, and there are only {seats} voters; lower it, or add voters")
         origin, table = file.kind.table_origin, None
         if isinstance(file.kind, Program):
             table = file.kind.table
@@ -65,7 +61,7 @@ class RunRequest:
         check_output(self.out, [*file.inputs, self.voters_file], origin.file if origin else table or ())
 
         session = resources.enter_context(
-            connect(home.path, self.rpc, chain=self.chain, ipfs=self.ipfs, say=self.say)
+            connect(self.home, self.rpc, chain=self.chain, ipfs=self.ipfs, say=self.say)
         )
         if not session.chain.is_devnet:
             raise BadInput(
@@ -77,7 +73,7 @@ class RunRequest:
             file = load_task(self.task_file, session.store, self.limit, self.table)
         if not session.has_deployment:
             session.deploy_if_needed()
-        return session, file, roster
+        return session, file
 
 
 def keep_rows(home: Home, rows: Iterable[Mapping[str, object]]) -> Path:

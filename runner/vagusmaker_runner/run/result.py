@@ -16,7 +16,6 @@ from vagusmaker.outcomes import outcomes
 from vagusmaker.protocol.brake import DANGER
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.tone import Expected, Tone, reading
-from vagusmaker_agents.models.prices import dollars
 from vagusmaker_agents.sampler import SERVER_ADVICE
 from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
@@ -69,6 +68,7 @@ class RunResult:
 def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Front) -> RunResult:
     session, request, kind, census = job.session, job.request, answers.kind, answers.census
     stopped, reused, failure = worked
+    costs, cost_notes = job.settle_up()
     # Other commands need these flags in order to find the task's evidence.
     flags = ["--ipfs", request.ipfs] if request.ipfs else []
     tasks = [session.task(number) for number in sorted(census.tasks | job.worked_on)]
@@ -99,7 +99,6 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
         _count_split(stopped, census)
 
     accuracy = measured_accuracy(answers, summary["samples"])
-    calls, usage = job.budget.used, job.budget.usage()
     lines = [front.summary_text(task, summary | {"job_steps": kind.steps}), ""] if task else []
     if isinstance(answers, Replay):
         summary |= program_data(answers)
@@ -116,7 +115,7 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
     lines += [f"{excess}."] * bool(excess)
     if isinstance(kind, TypedKind) and kind.independent:
         lines += _review_notes(job, census, reused, accuracy)
-    lines += [*_cost_notes(job), f"{calls:,} model calls so far. The answers are in {request.out}."]
+    lines += [*cost_notes[:-1], " ".join([*cost_notes[-1:], f"The answers are in {request.out}."])]
     if outcome == "paused":
         first = "Run these commands, and then the same `run` command again:"
         lines += ["", first if commands else "Run the same command again to go on."]
@@ -126,40 +125,33 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
     if isinstance(answers, Replay):
         lines += result_lines(answers, summary)
 
-    costs = [each.cost for each in usage.values() if each.cost is not None]
-    data = summary | {
-        "outcome": outcome,
-        "reason": reason,
-        "next": commands,
-        "out": str(request.out),
-        "kept": output.kept and str(output.kept),
-        "rows": dict(census.rows),
-        "reused": reused,
-        "skipped": skipped,
-        "calls": calls,
-        "tokens": {part: sum(getattr(each, part) for each in usage.values()) for part in ("prompt", "reply")},
-        "cost": float(sum(costs)) if costs else None,
-        "usage": {
-            name: {
-                key: each if isinstance(each, int | None) else float(each)
-                for key, each in used._asdict().items()
-            }
-            for name, used in usage.items()
-        },
-        "accuracy": accuracy and accuracy["accuracy"],
-        "accuracy_interval": accuracy and accuracy["accuracy_interval"],
-        "unusable": [
-            each.example._asdict() | {"count": each.count, "first_rows": each.first_rows}
-            for each in census.unusable.values()
-        ],
-    }
+    data = (
+        summary
+        | costs
+        | {
+            "outcome": outcome,
+            "reason": reason,
+            "next": commands,
+            "out": str(request.out),
+            "kept": output.kept and str(output.kept),
+            "rows": dict(census.rows),
+            "reused": reused,
+            "skipped": skipped,
+            "accuracy": accuracy and accuracy["accuracy"],
+            "accuracy_interval": accuracy and accuracy["accuracy_interval"],
+            "unusable": [
+                each.example._asdict() | {"count": each.count, "first_rows": each.first_rows}
+                for each in census.unusable.values()
+            ],
+        }
+    )
     return RunResult(
         task.id if task else None,
         outcome,
         reason,
         commands,
         request.out,
-        calls,
+        costs["calls"],
         data,
         "\n".join(lines),
         output,
@@ -186,30 +178,26 @@ def _audited(job: Job, answers: Answers, tasks: Sequence[Task], main: Task, fron
 
 
 def _why_it_stopped(work: Work, flags: list[str]) -> Ending:
-    session, task, names = work.job.session, work.task, work.names
+    session, task = work.job.session, work.task
     view = task.view()
     show = session.command("task", "show", task.id, *flags)
     where = f"task {task.id} stopped at step {view.step:,} of {task.terms.steps:,}"
     if view.status is Status.FAILED:
         return "failed", f"{where}, without reaching its goal; raise `lead`, or use better models", [show]
     if view.status.ended or view.safety is Safety.SHUTDOWN:
-        return "failed", f"{where} and cannot go on; run the same command again to start a new task", [show]
+        why = "; ".join(work.obstacles) or "run the same command again to start a new task"
+        return "failed", f"{where} and cannot go on; {why}", [show]
 
     held = {scope: SafetyRecord.read(task.deployment, scope) for scope in (SYSTEM, task.id)}
     paused = [scope for scope in held if held[scope].state is Safety.DANGER]
     resume = [resume_command(session, scope) for scope in paused]
     if view.status is Status.SPLIT:
-        reason = f"{where}, where the voters are split; decide it with `task resolve`, or use `task reopen`"
-        resolve = session.command("task", "resolve", task.id, "ANSWER", "--step", view.step, *flags)
-        return "paused", reason, [show, resolve, *resume]
-    if work.too_few_seats:
-        gone = [voter for voter in names if voter not in view.voters]
         reason = (
-            f"{where}: too few seats are left after the loss of {', '.join(names[voter] for voter in gone)}"
+            f"{where}, where the voters are split; `task show` prints a command for each way to decide it"
         )
-        return "paused", reason, [session.command("task", "admit", task.id, *gone), *resume]
-    if work.outages:
-        return "paused", f"{where}: {'; '.join(work.outages)}", resume
+        return "paused", reason, [show, *resume]
+    if work.obstacles:
+        return "paused", f"{where}: {'; '.join(work.obstacles)}", [*work.cures, *resume]
     causes = (find_cause(session, scope, held[scope], task.deployment.first_block).words for scope in paused)
     return "paused", " ".join([f"{where}.", *causes]), [show, *resume]
 
@@ -262,21 +250,3 @@ def _review_notes(job: Job, census: Census, reused: int, accuracy: Json | None) 
             "Accuracy is unmeasured: models share mistakes, so a confirmed answer can be wrong. To measure it, "
             f"answer a random sample:\n  {job.session.command(*review, '--sample', 100)}"
         )
-
-
-def _cost_notes(job: Job) -> Iterator[str]:
-    usage = job.budget.usage()
-    if not any(each.prompt or each.reply or each.cost is not None for each in usage.values()):
-        return
-    yield "Tokens, by the servers' own counts:"
-    for name, each in usage.items():
-        line = f"  {name}: {each.calls:,} calls, {each.prompt:,} prompt and {each.reply:,} reply tokens"
-        line += "" if each.cost is None else f", {dollars(each.cost)}"
-        if each.uncounted:
-            line += f". Counts are missing for {each.uncounted:,} calls"
-            line += (
-                f", which may have cost {dollars(each.estimated_cost)} more" if each.estimated_cost else ""
-            )
-        yield line
-    if costs := [each.cost for each in usage.values() if each.cost is not None]:
-        yield f"  In all: {dollars(sum(costs[1:], costs[0]))}"

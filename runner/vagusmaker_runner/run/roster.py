@@ -40,6 +40,11 @@ def addresses_for(home: Home, roster: Sequence[VoterSettings]) -> list[str]:
     return accounts
 
 
+def as_stored(voter: VoterSettings, address: str) -> VoterSettings:
+    """Replies are kept under the voter's seat, since its name and URL may change during a task."""
+    return voter.model_copy(update={"name": address, "url": ""})
+
+
 def first_senders(session: Session, task: Task, seats: int) -> list[Sender]:
     """Those that the task was created with, in order."""
     filled = islice(task.events_of(SeatFilled, last=task.created_block), seats)

@@ -1,6 +1,5 @@
 """A run from start to end: put what is open to the voters, write the output, and audit it."""
 
-import asyncio
 from contextlib import suppress
 
 from vagusmaker.errors import BadInput, VagusError
@@ -14,6 +13,7 @@ from vagusmaker_runner.run.answers import Answers
 from vagusmaker_runner.run.decisions import LastRun, Standard
 from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.run.local_job import LocalJob
 from vagusmaker_runner.run.output import Output
 from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.result import Front, RunResult, report
@@ -25,7 +25,7 @@ from vagusmaker_runner.worker import Worker
 async def run_job(request: RunRequest, front: Front) -> RunResult:
     """The output is written however the work ends, once it has begun."""
     async with Worker() as worker:
-        job = await worker.run(Job, request, worker)
+        job = await worker.run(LocalJob, request, worker)
         answers: Answers
         if isinstance(kind := job.file.kind, Rows):
             answers = table = TableAnswers(kind, job.index, job.standard)
@@ -47,7 +47,7 @@ async def run_job(request: RunRequest, front: Front) -> RunResult:
                     )
             raise
         finally:
-            await asyncio.gather(*(model.close() for model in job.models.values()))
+            await job.close()
         output = await worker.run(_write, job, answers)
         if not worked.stopped:
             await worker.run(job.note_done)

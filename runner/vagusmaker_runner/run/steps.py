@@ -28,9 +28,9 @@ async def work_on_steps(job: Job, answers: StepAnswers) -> Worked:
     if task := await run(job.finished_task):
         job.say(f"Task {task.id} has finished already, so no model is asked.")
     elif job.unfinished:
-        task = await run(job.go_on_with, Pass.ROSTER)
+        task = await job.go_on_with(Pass.ROSTER)
     else:
         task = await job.new_task(kind, Question(0, kind.start()))
-    answers.work = await run(Work, job, Pass.ROSTER, task)
+    answers.work = await run(job.work_on, Pass.ROSTER, task)
     reused = answers.work.follower.steps
     return Worked(None if await answers.work.run() else answers.work, reused)

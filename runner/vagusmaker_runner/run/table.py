@@ -13,7 +13,7 @@ from vagusmaker_runner.run.answers import Answers, Asked, Census, Entry, Row, ri
 from vagusmaker_runner.run.decisions import Decision, Standard
 from vagusmaker_runner.run.index import QuestionIndex, Seen
 from vagusmaker_runner.run.job import Job
-from vagusmaker_runner.run.work import Work, Worked
+from vagusmaker_runner.run.work import Worked
 
 
 class TableAnswers(Answers):
@@ -115,14 +115,14 @@ async def work_on_table(job: Job, answers: TableAnswers) -> Worked:
             )
             continue
         if job_pass:
-            task = await run(job.go_on_with, job_pass)
+            task = await job.go_on_with(job_pass)
         else:
             job_pass = next(name for name in job.passes if name in census.needs)
             part = await run(answers.open_part, job_pass, census)
             # If these voters have answered other rows, a few that they cannot answer are just undecided.
             needs_answer = not census.steps["confirmed"]
             task = await job.new_task(part, Question(0, part.start()), needs_answer, census.by_panel)
-        work = await run(Work, job, job_pass, task)
+        work = await run(job.work_on, job_pass, task)
         if not await work.run():
             return Worked(work, reused)
         census = await run(answers.count)
