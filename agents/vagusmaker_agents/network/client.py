@@ -8,7 +8,9 @@ from functools import partial
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.uri import parse_uri
 
+from vagusmaker.addresses import connect_publicly
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import links_in
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
@@ -39,12 +41,23 @@ class _Connection(wire.FrameLimit, ClientConnection):
 
 class _Dial(connect):
     def process_redirect(self, exc: Exception) -> Exception:
-        """Never follow a redirect: a node connects only to the URL that its operator named."""
+        """Never follow a redirect: a node connects only to the URL that it was given."""
         return exc
 
 
-def dial(url: str) -> connect:
-    return _Dial(
+class _PublicDial(_Dial):
+    async def create_connection(self) -> ClientConnection:
+        return await connect_publicly(parse_uri(self.uri).host, self._connect_to)
+
+    async def _connect_to(self, address: str) -> ClientConnection:
+        # The certificate is still checked against the URL's own host.
+        self.connection_kwargs["host"] = address
+        return await super().create_connection()
+
+
+def dial(url: str, public_only: bool = False) -> connect:
+    """With `public_only`, it connects to no private or local address."""
+    return (_PublicDial if public_only else _Dial)(
         url,
         create_connection=_Connection,
         proxy=None,
@@ -57,10 +70,12 @@ def dial(url: str) -> connect:
 
 
 class RelayClient:
-    def __init__(self, node: Node, keeper: SeatKeeper, url: str, troubles: Health) -> None:
+    def __init__(
+        self, node: Node, keeper: SeatKeeper, url: str, troubles: Health, public_only: bool = False
+    ) -> None:
         self._node = node
         self._keeper = keeper
-        self._url = url
+        self._dial = partial(dial, url, public_only)
         self._troubles = troubles
         # After the node misses a request, the relay sends it one question without waiting for the answer.
         self._is_behind = False
@@ -90,7 +105,7 @@ class RelayClient:
 
     async def _connect_and_serve(self, relay: str) -> None:
         node = self._node
-        async with dial(self._url) as connection:
+        async with self._dial() as connection:
             greeted_at = time.monotonic()
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 channel = await wire.greet_relay(connection, node.task, node.sender.account, relay)

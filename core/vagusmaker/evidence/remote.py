@@ -8,6 +8,7 @@ import ssl
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ import ipfshttpclient
 from ipfshttpclient.exceptions import AddressError, Error, ErrorResponse
 from ipfshttpclient.exceptions import TimeoutError as KuboTimeout
 
+from vagusmaker.addresses import PrivateAddress, connect_publicly
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.car import block_section, header_section
 from vagusmaker.evidence.store import MAX_BLOCK_BYTES, Block, EvidenceUnavailable, checked, verify
@@ -39,15 +41,17 @@ _FAILURES = (Error, OSError)
 class GatewayStore:
     """An IPFS gateway or a relay, read-only. It is not trusted.
 
-    It has `timeout` seconds for each connection and each read, and twice that for the whole block.
+    It has `timeout` seconds for each connection and each read, and twice that for the whole block. With `public_only`,
+    it connects to no private or local address.
     """
 
-    def __init__(self, url: str, timeout: float = 10) -> None:
+    def __init__(self, url: str, timeout: float = 10, public_only: bool = False) -> None:
         try:
             self._url = parse_url(url)
         except ValueError as error:
             raise BadInput(f"gateway: {error}") from None
         self._timeout = timeout
+        self._public_only = public_only
 
     def put(self, blocks: Iterable[Block]) -> None:
         raise VagusError(f"the gateway at {self._url.server} is read-only; store evidence locally or in Kubo")
@@ -71,7 +75,7 @@ class GatewayStore:
             async with client, asyncio.timeout(2 * self._timeout):
                 url = httpx.URL(f"{base}/ipfs/{cid}?format=raw")
                 return await _RETRIES.call_async(lambda: self._follow(client, url))
-        except (TryAgain, EvidenceUnavailable) as error:
+        except (TryAgain, EvidenceUnavailable, PrivateAddress) as error:
             cause = str(error)
         except (OSError, ValueError, OverflowError, ExceptionGroup, httpx.HTTPError, httpx.InvalidURL):
             cause = "the gateway is down, or did not send the whole block in time"
@@ -82,13 +86,28 @@ class GatewayStore:
         for _ in range(1 + MOST_REDIRECTS):
             # Kubo redirects to CID.ipfs.localhost, which many systems cannot resolve.
             target = url.copy_with(host="localhost") if url.host.endswith(".localhost") else url
-            async with client.stream("GET", target, headers={"Host": url.netloc.decode()}) as response:
+            async with aclosing(await self._open(client, url, target.host)) as response:
                 if not response.has_redirect_location:
                     return await self._read_block(response)
                 url = url.join(response.headers["Location"])
-            if not await may_redirect(target.host, url.host):
+            if not (self._public_only or await may_redirect(target.host, url.host)):
                 raise EvidenceUnavailable("the gateway redirects to a private or local address")
         raise EvidenceUnavailable(f"the gateway redirects more than {MOST_REDIRECTS} times")
+
+    async def _open(self, client: "httpx.AsyncClient", url: "httpx.URL", host: str) -> "httpx.Response":
+        """Ask `host` for the URL."""
+        import httpx
+
+        async def send(address: str) -> httpx.Response:
+            request = client.build_request(
+                "GET",
+                url.copy_with(host=address),
+                headers={"Host": url.netloc.decode()},
+                extensions={"sni_hostname": host},
+            )
+            return await client.send(request, stream=True)
+
+        return await (connect_publicly(host, send, httpx.ConnectError) if self._public_only else send(host))
 
     async def _read_block(self, response: "httpx.Response") -> bytes:
         """The body, or enough of it to show that it is too large."""
