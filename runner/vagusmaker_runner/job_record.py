@@ -47,8 +47,9 @@ class VoterCost(BaseModel):
 
 class JobNote(BaseModel):
     file: str
-    # Every task that it has had, by the hash of the block that made it.
-    tasks: dict[str, int] = {}
+    # Each task of its runs, and each that `task create` made from the file, with the hash of the block that made it.
+    tasks: set[tuple[int, str]] = set()
+    created: set[tuple[int, str]] = set()
     # The id and the start time of the process that runs it, until that notes an outcome.
     process: tuple[int, float] | None = None
     outcome: str | None = None
@@ -78,8 +79,7 @@ def rows_file(home: Home, key: str) -> Path:
 def name_task(home: Home, task_file: Path, task: Task) -> None:
     """For a task that no run works on."""
     with _changed_note(home, task_file) as note:
-        note.tasks[task.created_hash] = task.id
-        note.process = note.outcome = note.reason = None
+        note.created.add((task.id, task.created_hash))
 
 
 def _read_note(home: Home, name: str) -> JobNote | None:
@@ -101,7 +101,7 @@ def _changed_note(home: Home, task_file: Path) -> Iterator[JobNote]:
 class JobRecord:
     """Of one run. Leaving it notes how the run ended, if it got as far as a task or an output."""
 
-    def __init__(self, home: Home, task_file: Path, budget: CallBudget, say: Say) -> None:
+    def __init__(self, home: Home, task_file: Path, budget: CallBudget | None, say: Say) -> None:
         self._home, self._task_file, self._budget, self._say = home, task_file, budget, say
         self._has_begun = False
         self._ending: tuple[str, str | None] = ("paused", "it was interrupted, or it met an error")
@@ -116,13 +116,13 @@ class JobRecord:
                 note.process, (note.outcome, note.reason) = None, self._ending
                 note.usage = {
                     name: VoterCost(calls=each.calls, tokens=each.prompt + each.reply, dollars=each.cost)
-                    for name, each in self._budget.usage().items()
+                    for name, each in (self._budget.usage() if self._budget else {}).items()
                 }
 
     def begin(self, task: Task | None = None) -> None:
         self._has_begun = True
         with _changed_note(self._home, self._task_file) as note:
-            note.tasks |= {task.created_hash: task.id} if task else {}
+            note.tasks |= {(task.id, task.created_hash)} if task else set()
             note.process = os.getpid(), psutil.Process().create_time()
             note.outcome = note.reason = None
 

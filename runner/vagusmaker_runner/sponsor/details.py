@@ -11,6 +11,7 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import from_digest
 from vagusmaker.history import History, Settlement
 from vagusmaker.kinds.base import Kind, Question
+from vagusmaker.outcomes import long_answers
 from vagusmaker.protocol.answers import is_hashed, to_word
 from vagusmaker.protocol.rule import ONE
 from vagusmaker.protocol.window import ABSENT, ABSTAINED, Turn
@@ -184,8 +185,10 @@ def _lay_out_split(session: Session, task: Task, view: TaskView, settlement: Set
         share = weight / (sum(weights) * len(rounds))
         return {"votes": seats.total(), "weight": weight, "share": share, "voters": voters}
 
+    texts = long_answers(settlement, question, kind, session.store) if kind else {}
     candidates = [
-        _candidate(session, task, kind, question, word, settlement.text(word)) | backing(seats)
+        _candidate(session, task, kind, question, word, texts.get(word) or settlement.text(word))
+        | backing(seats)
         for word, seats in turns.items()
         if word
     ]
@@ -205,8 +208,7 @@ def _candidate(
     session: Session, task: Task, kind: Kind | None, question: Question, word: bytes, answer: bytes
 ) -> Json:
     if is_hashed(word) and answer == word:
-        audit = session.command("audit", task.id, "--step", question.step)
-        problem = f"The chain holds only this long answer's hash. For the replies, run `{audit}`."
+        problem = "The chain holds only this long answer's hash. To read it, pass --gateway or --ipfs."
         return {"answer": "0x" + word.hex(), "command": None, "problem": problem}
     text = answer_text(kind, answer)
     line = as_line(text)

@@ -148,6 +148,10 @@ class Rows(TypedKind):
         """In a sequence, the row's place is part of the question."""
         return field.hash if self.independent else field.hash + self.table_origin.row_number(step).to_bytes(4)
 
+    def explorer_title(self) -> str:
+        rows = self.table_origin.rows_before(self.steps)
+        return f"A {'table' if self.independent else 'sequence'} of {rows:,} row{'s' * (rows > 1)}"
+
     def first_step_of_reply(self, step: int) -> int:
         return self.table_origin.first_step_of_row(step) if self.form.has_fields else step
 

@@ -74,6 +74,10 @@ class TableOrigin:
     def row_number(self, step: int) -> int:
         return self._skipped.number(self._place(step)[0])
 
+    def rows_before(self, step: int) -> int:
+        """How many rows have all their steps before this one. Skipped rows do not count."""
+        return self._place(step)[0]
+
     def field(self, step: int) -> str:
         return self.fields[self._place(step)[1]]
 
