@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import json
 from contextlib import closing
@@ -43,7 +44,9 @@ def test_replies_are_taken_in_the_order_stored_and_each_only_once(desk):
     for job in ("one", "same-seeds"):
         with closing(ReplyStore(desk.home / "runs" / f"{job}.sqlite")) as store:
             for seed, text in zip(range(9, 0, -1), ["no", "eh", "no", "no", "yes", "yes"], strict=False):
-                store.put(as_stored(voter, address), "Row 0?\n", seed, TimedReply(Reply(text, 1), 99))
+                asyncio.run(
+                    store.put(as_stored(voter, address), "Row 0?\n", seed, TimedReply(Reply(text, 1), 99))
+                )
 
     found = desk.json("calibrate", "a", "--gold", desk.gold, "--rounds", 2)
     [profile] = found["voters"]

@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from vagusmaker_agents.models.budget import Call, CallBudget
 
 
 def spend(budget):
-    budget.spend(call := Call("m", 1, Tokens(1, 1)))
+    asyncio.run(budget.spend(call := Call("m", 1, Tokens(1, 1))))
     return call
 
 
@@ -28,13 +29,34 @@ def test_budgets_on_one_file_share_the_limit_exactly(tmp_path):
     assert CallBudget(tmp_path / "calls.json", None).used == 25
 
 
+async def spend_together(budget, count, cancelled=()):
+    tasks = [asyncio.create_task(budget.spend(Call("m", 1, Tokens(1, 1)))) for _ in range(count)]
+    await asyncio.sleep(0)
+    for number in cancelled:
+        tasks[number].cancel()
+    return [type(each) for each in await asyncio.gather(*tasks, return_exceptions=True)]
+
+
+def test_calls_that_start_together_stop_at_the_limit_and_a_cancelled_one_is_not_counted(tmp_path):
+    budget, sent, cancelled = CallBudget(tmp_path / "calls.json", 3), type(None), asyncio.CancelledError
+    assert asyncio.run(spend_together(budget, 3, [0, 2])) == [cancelled, sent, cancelled]
+    assert budget.used == 1
+    assert asyncio.run(spend_together(budget, 4)) == [sent, sent, OutOfCalls, OutOfCalls]
+    assert budget.used == budget.usage()["m"].calls == 3
+
+
+def test_no_call_of_a_group_is_sent_if_their_count_cannot_be_written(tmp_path):
+    (tmp_path / "calls.json").mkdir()
+    assert asyncio.run(spend_together(CallBudget(tmp_path / "calls.json", None), 3)) == [VagusError] * 3
+
+
 def test_the_count_survives_a_kill_and_the_limit_can_be_raised(tmp_path):
     path = tmp_path / "new" / "calls.json"
     code = """
-import os, pathlib, sys
+import asyncio, os, pathlib, sys
 from vagusmaker_agents.models.budget import Call, CallBudget
 budget = CallBudget(pathlib.Path(sys.argv[1]), None)
-for _ in range(3): budget.spend(Call('m', 1, (1, 1)))
+for _ in range(3): asyncio.run(budget.spend(Call('m', 1, (1, 1))))
 os.kill(os.getpid(), 9)
 """
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGKILL

@@ -81,7 +81,7 @@ def test_every_part_of_a_chat_is_in_its_key_and_plain_prompts_keep_theirs(tmp_pa
     prompts = ["3?", CHAT, CHAT._replace(schema=""), CHAT._replace(earlier=()), json.dumps(CHAT)]
     with closing(ReplyStore(tmp_path / "replies.sqlite")) as store:
         for number, prompt in enumerate(prompts):
-            store.put(voter, prompt, 1, TimedReply(Reply("", number), 0))
+            asyncio.run(store.put(voter, prompt, 1, TimedReply(Reply("", number), 0)))
         priced = parse_voter("m@http://127.0.0.1:1/v1", price="1/2")
         assert [store.get(priced, each, 1).reply.tokens for each in [*prompts, Chat("3?")]] == [*range(5), 0]
     with closing(sqlite3.connect(tmp_path / "replies.sqlite")) as database:

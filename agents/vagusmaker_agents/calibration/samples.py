@@ -128,7 +128,7 @@ class Asker:
         self._ended, self._seconds = time.monotonic(), self._seconds + timed.seconds
         if timed.reply.refused:
             self._refusals[prompt] = timed
-        self._store.put(self.voter, prompt, seed, timed)
+        await self._store.put(self.voter, prompt, seed, timed)
         return timed
 
     def as_measured(self) -> VoterSettings:

@@ -74,7 +74,7 @@ class _Seen:
     most_added: int = 64
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """One request. `CallBudget.call` makes it, and whoever sends it notes how it ended."""
 
@@ -95,8 +95,8 @@ class Call:
 class CallBudget:
     """Calls counted in the file at `path`, which models, threads and processes can share.
 
-    The file is locked and overwritten in place, which is quick enough to do in the event loop.
-    For `max_cost`, the voters must share one object.
+    The file is locked and overwritten in place, once for all the calls that start or end in one turn of the event
+    loop. An object belongs to one loop, and for `max_cost` the voters must share one.
     """
 
     def __init__(self, path: Path, limit: int | None, max_cost: Decimal | None = None) -> None:
@@ -109,6 +109,8 @@ class CallBudget:
         # Calls wait in order, so that cheap ones cannot keep a costly one out.
         self._queue, self._ended = asyncio.Lock(), asyncio.Event()
         self._under_way, self._held = 0, Decimal(0)
+        # What the file is to count for these calls.
+        self._unwritten: dict[Call, _Count] = {}
 
     @property
     def used(self) -> int:
@@ -148,24 +150,37 @@ class CallBudget:
             self._held += most
             self._under_way += 1
         try:
-            yield call
+            try:
+                yield call
+            finally:
+                if call.count.calls:
+                    self._unwritten[call] = self._final_count(call)
+            await asyncio.sleep(0)
         finally:
             if most:
                 self._held -= call.held
                 self._under_way -= 1
                 self._ended.set()
-            if call.count.calls:
-                self._recount(call, self._final_count(call))
+            self._write(call)
 
-    def spend(self, call: Call) -> None:
-        """Count a call at its worst just before it is sent, so that a crash can waste one but never pass a limit."""
-        self._recount(call, _Count(1, 0, 0, 1, *call.worst))
+    async def spend(self, call: Call) -> None:
+        """Count a call at its worst just before it is sent, so that a crash can waste it but never pass a limit."""
+        self._unwritten[call] = _Count(1, 0, 0, 1, *call.worst)
+        try:
+            await asyncio.sleep(0)
+        except asyncio.CancelledError:
+            self.refund(call)
+            raise
+        self._write(call)
+        if not call.count.calls:
+            raise OutOfCalls(f"all {self.limit:,} model calls are spent; raise --max-calls to continue")
         self._held -= call.held
         call.held = Decimal(0)
 
     def refund(self, call: Call) -> None:
         """Uncount a call that no model worked on."""
-        self._recount(call, _Count())
+        self._unwritten[call] = _Count()
+        self._write(call)
 
     async def _wait_for_room(self, voter: str, most: Decimal) -> None:
         assert self.max_cost is not None
@@ -201,14 +216,24 @@ class CallBudget:
         guesses = math.ceil(prompt_guess), math.ceil(reply_guess)
         return _Count(1, prompt, reply, int(any(guesses)), *guesses)
 
-    def _recount(self, call: Call, count: _Count) -> None:
+    def _write(self, own: Call) -> None:
+        """Write every waiting count, unless another call has written this one's. A call past the limit is left out."""
+        if own not in self._unwritten:
+            return
+        counts, written = self._unwritten.copy(), {}
+        # If the write fails, each of the others tries again, and so gets the error too.
+        del self._unwritten[own]
         with self._change() as saved:
-            saved.used += count.calls - call.count.calls
-            if count.calls > call.count.calls and self.limit is not None and saved.used > self.limit:
-                raise OutOfCalls(f"all {self.limit:,} model calls are spent; raise --max-calls to continue")
-            totals = zip(saved.voters.get(call.voter, _Count()), call.count, count, strict=True)
-            saved.voters[call.voter] = _Count(*(total - old + new for total, old, new in totals))
-        call.count = count
+            for call, count in counts.items():
+                added = count.calls - call.count.calls
+                if added <= 0 or self.limit is None or saved.used < self.limit:
+                    saved.used += added
+                    totals = zip(saved.voters.get(call.voter, _Count()), call.count, count, strict=True)
+                    saved.voters[call.voter] = _Count(*[total - old + new for total, old, new in totals])
+                    written[call] = count
+        self._unwritten.clear()
+        for call, count in written.items():
+            call.count = count
 
     def _read(self) -> _File:
         try:

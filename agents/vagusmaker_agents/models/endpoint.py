@@ -222,7 +222,7 @@ class EndpointModel:
                     schema = {"name": "answer", "strict": True, "schema": json.loads(prompt.schema)}
                     body[_SCHEMA] = {"type": "json_schema", "json_schema": schema}
                 if budget and call:
-                    budget.spend(call)
+                    await budget.spend(call)
                 refund = partial(self._refund, call)
                 status, headers, content = await self._connections.request(self._chat_url, body, refund)
                 completion = Completion.read(content) if status == 200 else None

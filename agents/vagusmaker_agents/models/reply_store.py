@@ -1,9 +1,11 @@
 """Every reply that was paid for, kept so that nothing is asked twice."""
 
+import asyncio
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -30,9 +32,11 @@ _SCHEMA = f"""
 """
 # Added without a new format version, since a release that does not know it loses nothing.
 _OVERLAPS = "CREATE TABLE IF NOT EXISTS overlaps (voter BLOB PRIMARY KEY, requests REAL)"
+_PUT = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)"
 _GET = "SELECT text, tokens, truncated, seconds FROM replies WHERE voter = ? AND prompt = ? AND seed = ?"
 
 
+@lru_cache(256)
 def voter_key(voter: VoterSettings) -> bytes:
     """A digest of all that shapes a voter's replies."""
     shaping = {"name", "model", "url", "temperature", "max_tokens", "reasoning_effort", "extra"}
@@ -44,6 +48,7 @@ class ReplyStore:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._unwritten: list[tuple[object, ...]] = []
         with self._explained(), FileLock(path.with_suffix(".lock")):
             self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
             version = self._database.execute("PRAGMA user_version").fetchone()[0]
@@ -61,14 +66,23 @@ class ReplyStore:
             row = self._database.execute(_GET, (voter_key(voter), _digest(prompt), seed)).fetchone()
         return TimedReply(Reply(row[0], row[1], bool(row[2])), row[3]) if row else None
 
-    def put(self, voter: VoterSettings, prompt: Prompt, seed: int, timed: TimedReply) -> None:
-        """What the server refused or cut is not kept, since the fix may be a change at the server."""
+    async def put(self, voter: VoterSettings, prompt: Prompt, seed: int, timed: TimedReply) -> None:
+        """The replies that come in one turn of the event loop are written together.
+
+        What the server refused or cut is not kept, since the fix may be a change at the server.
+        """
         (text, tokens, truncated, discard), seconds = timed
         if discard:
             return
-        row = (voter_key(voter), _digest(prompt), seed, text, tokens, truncated, seconds)
-        with self._explained():
-            self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        self._unwritten.append((voter_key(voter), _digest(prompt), seed, text, tokens, truncated, seconds))
+        try:
+            await asyncio.sleep(0)
+        finally:
+            if self._unwritten:
+                with self._explained(), self._database:
+                    self._database.execute("BEGIN IMMEDIATE")
+                    self._database.executemany(_PUT, self._unwritten)
+                self._unwritten.clear()
 
     def overlap(self, voter: VoterSettings, measured: float | None) -> float | None:
         """How many requests were in flight, on average, while the replies were timed. Keeps what is `measured`."""

@@ -61,7 +61,7 @@ class _Stoppable:
             return kept.reply
         started = time.monotonic()
         reply = await self._sample_unless_stopped(question, prompt, seed)
-        self._replies.put(self._stored, prompt, seed, TimedReply(reply, time.monotonic() - started))
+        await self._replies.put(self._stored, prompt, seed, TimedReply(reply, time.monotonic() - started))
         self._on_reply(self._voter, question, reply)
         return reply
 
