@@ -5,13 +5,14 @@ from brownie._config import CONFIG
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.contract import Contract, Token
 from vagusmaker.chain.deployment import Deployment, deploy
+from vagusmaker.chain.pool import ALLOWED_RULES, LABEL, Settings, deploy_pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.keys import dev_account
 
-EXTRAS = ("TestUSDC", "HanoiRules", "OpenRules")
+EXTRAS = ("TestUSDC", *ALLOWED_RULES)
 
 
 def main() -> Deployment:
@@ -21,7 +22,11 @@ def main() -> Deployment:
     account = dev_account(0)
     sender = Sender(Chain(web3.provider.endpoint_uri), account)
     deployment = deploy(sender, account.address, account.address, account.address)
-    load([*deployment.contracts, *(sender.deploy(load_artifact(name)) for name in EXTRAS)])
+    usdc, *rules = (sender.deploy(load_artifact(name)) for name in EXTRAS)
+    settings = Settings.usual(Token(sender.chain, usdc.address))
+    pool = deploy_pool(deployment, sender, settings, [each.address for each in rules])
+    sender.send(deployment.manager.call("setPeriphery", LABEL, pool.address))
+    load([*deployment.contracts, usdc, *rules, pool.contract])
     return deployment
 
 

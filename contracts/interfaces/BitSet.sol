@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @notice A set of numbers under 256, such as seats. Bit `i` says whether it has `i`.
 type BitSet is uint256;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title SAFE, DANGER or SHUTDOWN, for each task and for the whole system
 /// @notice A scope is a task's id, or 0 for the system; the stricter of the two applies. Getting stricter is

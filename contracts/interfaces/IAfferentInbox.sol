@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title One log of the evidence from the oracle, the reflex and the seats
 /// @notice Nothing acts on it: it is for the people who must decide.

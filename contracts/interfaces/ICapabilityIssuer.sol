@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title Short-lived, revocable permission to vote from a seat
 /// @notice A capability comes with a seat and goes with it. Its holder renews it, and SHUTDOWN voids it.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 import {IRules} from "../rules/IRules.sol";
 import {Progress, Status, Task} from "./Types.sol";
@@ -56,6 +56,7 @@ interface ILifecycle {
     function cancel(uint256 taskId) external;
 
     /// @notice Lets anyone end a task that is shut down, or cancelled and past its grace period.
+    /// @dev A cancelled task without its `minSeats` needs no grace, since no window that has been signed can land.
     function close(uint256 taskId) external;
 
     function phaseOf(uint256 taskId) external view returns (Phase);

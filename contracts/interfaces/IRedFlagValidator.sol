@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 import {BitSet} from "./BitSet.sol";
 import {Window} from "./Types.sol";

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title Answers a red flag at once, without a vote
 /// @notice The voter is slashed and loses its seat, and with it its capability, in the transaction that carried

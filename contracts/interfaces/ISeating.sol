@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title Who works on each task: its seats, their weights, and its relay
 /// @notice Any change of seats or relay advances the task's epoch, which makes the votes in flight stale. Only the

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title How much work the state of a task allows
 /// @notice The allowance is 100% up to a VTI of 30, falls to 10% at 69, and is zero in DANGER and SHUTDOWN.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @notice The addresses of one deployment. They are computed before anything is deployed and handed to every
 /// constructor, so the wiring is immutable and the deployer keeps no power over it.

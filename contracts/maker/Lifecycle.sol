@@ -31,7 +31,9 @@ abstract contract Lifecycle is ILifecycle, Directory {
         if (phase == Phase.Ended) revert WrongStatus(_tasks[taskId].progress.status);
         if (phase == Phase.ShutDown) return _end(taskId, Status.Shutdown);
         uint256 closesAt = graceEndsAt(taskId);
-        if (closesAt == 0 || block.timestamp < closesAt) revert CannotCloseYet(closesAt);
+        if (closesAt == 0 || (block.timestamp < closesAt && _tasks[taskId].progress.staffed)) {
+            revert CannotCloseYet(closesAt);
+        }
         _end(taskId, Status.Cancelled);
     }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 
@@ -45,6 +45,8 @@ interface IPool is IStaking, IPayers {
         bool finished;
         // Zero until the first draw.
         bytes32 seed;
+        // How many there have been, so that a reader can tell that it has all their logs.
+        uint256 summonses;
     }
 
     /// @notice One staker whose name has come up for a task.
@@ -91,7 +93,8 @@ interface IPool is IStaking, IPayers {
     error NothingDue(uint256 taskId);
     error NotDrawn(address voter);
     error NotSummoned(address voter);
-    error SummonedLately(uint256 until);
+    /// @notice That summons is unanswered, or less than two minutes old.
+    error SummonedLately(uint256 summonedAt);
 
     /// @notice Creates a task with `terms.minSeats` seats, which takes votes only while all of them are filled. It
     /// takes the bounty and `seatFee` for each seat from the caller, who becomes the payer. The fee is burned.
@@ -117,7 +120,7 @@ interface IPool is IStaking, IPayers {
     /// @notice Answers a summons. To decline a seat, call the manager's `leaveSeat`.
     function attend(uint256 taskId) external;
 
-    /// @notice Lets the payer name a relay and its URL. A new URL alone leaves the votes in flight valid.
+    /// @notice Lets the payer name a relay and its URL, or the relay a new URL. That alone makes no vote stale.
     function setRelay(uint256 taskId, address relay, string calldata url) external;
 
     /// @notice Lets the payer call the manager's function of this name.
@@ -137,6 +140,10 @@ interface IPool is IStaking, IPayers {
 
     /// @notice All whose names have come up, in order.
     function drawsOf(uint256 taskId) external view returns (Draw[] memory);
+
+    /// @notice Whom the first draw would seat now, so that they can see that it is worth their gas. Empty if it has been
+    /// made, has no seed yet or any more, or would fall short.
+    function foresee(uint256 taskId) external view returns (address[] memory voters);
 
     /// @return used How many seats have been replaced.
     /// @return most How many may be: two, and one more for every two seats.

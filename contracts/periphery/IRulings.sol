@@ -3,7 +3,8 @@ pragma solidity 0.8.39;
 
 /// @title People's answers to decided steps, and the samples that measure a job's accuracy
 /// @notice Both stand beside the votes, and change nothing in a task. It serves the tasks of one manager and of its
-/// predecessors, ended or not. It has no owner and holds no money.
+/// predecessors, ended or not. It has no owner and holds no money. Where a sponsor names a payer, as the pool does,
+/// the payer may act as the sponsor.
 /// @dev It takes calls only while the manager lists it as "rulings", so the manager's logs lead to all that it holds.
 interface IRulings {
     struct Ruling {

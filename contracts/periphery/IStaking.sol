@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 
@@ -26,7 +26,7 @@ interface IStaking is IEscrow {
 
     error StakeTooSmall(uint256 stake, uint256 minStake);
     error NotStaked(address voter);
-    /// @param leavesAt Zero if the staker has not called `leave`.
+    /// @param leavesAt Zero if the staker has not called `startLeaving`.
     error CannotWithdrawYet(uint256 leavesAt);
     error StillSeated(uint256 seats);
 
@@ -38,7 +38,7 @@ interface IStaking is IEscrow {
     function setAway(bool away) external;
 
     /// @notice Takes the caller out of the draws, and starts its delay, unless that has started. It keeps its seats.
-    function leave() external;
+    function startLeaving() external;
 
     /// @notice Makes the caller's stake claimable, once its delay is over and no task binds it.
     /// @dev No payer can hold a stake back: a voter can always give up its seat and then `tend` the task.
@@ -49,6 +49,10 @@ interface IStaking is IEscrow {
     /// @return stakers How many stakes are in the draws.
     /// @return stake Their sum.
     function inDraws() external view returns (uint256 stakers, uint256 stake);
+
+    /// @notice What the `StakeChanged` logs must add up to. Each turns `hash` into keccak256(abi.encode(hash, its
+    /// arguments)).
+    function stakeLog() external view returns (uint256 count, bytes32 hash);
 
     /// @notice The fees and slashed stakes so far. Nobody can ever take them, so nobody gains by causing them.
     function burned() external view returns (uint256);

@@ -6,6 +6,7 @@ import {IStepRecord} from "../interfaces/IStepRecord.sol";
 import {Unauthorized} from "../interfaces/Parts.sol";
 import {Answers} from "../maker/libraries/Answers.sol";
 import {IAnyManager} from "./IAnyManager.sol";
+import {IPayers} from "./IPayers.sol";
 import {IRulings} from "./IRulings.sol";
 
 contract Rulings is IRulings {
@@ -68,12 +69,19 @@ contract Rulings is IRulings {
         logged.hash = keccak256(abi.encode(logged.hash, entry));
     }
 
-    /// @dev Reverts unless the caller is the task's sponsor.
+    /// @dev Reverts unless the caller is the task's sponsor, or the payer that its sponsor names.
     function _sponsored(uint256 taskId) private view returns (uint256 steps, IStepRecord record) {
         address home;
         (home, record) = _homeOf(MANAGER, taskId);
-        if (IAnyManager(home).sponsorOf(taskId) != msg.sender) revert Unauthorized(msg.sender);
+        address sponsor = IAnyManager(home).sponsorOf(taskId);
+        if (sponsor != msg.sender && !_isPayer(sponsor, taskId)) revert Unauthorized(msg.sender);
         (,, steps) = IAnyManager(home).progressOf(taskId);
+    }
+
+    /// @dev Most sponsors have no such function, and may answer with nothing at all.
+    function _isPayer(address sponsor, uint256 taskId) private view returns (bool) {
+        (bool answered, bytes memory payer) = sponsor.staticcall(abi.encodeCall(IPayers.payerOf, taskId));
+        return answered && keccak256(payer) == keccak256(abi.encode(msg.sender));
     }
 
     function _homeOf(IDirectory directory, uint256 taskId) private view returns (address home, IStepRecord record) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title What is legal in a kind of task, and what finishes it
 /// @notice Rules never know the right answer. `params` is the word that the sponsor gave when it created the

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.artifacts import Artifact, load_artifact
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Contract, Token
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.deployment import NOBODY, Deployment, can_go_on, deploy
 from vagusmaker.chain.events import RoleGranted, RoleRevoked
+from vagusmaker.chain.pool import ALLOWED_RULES, LABEL, Pool, Settings, deploy_pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind
@@ -17,6 +18,7 @@ from vagusmaker_runner.home import Home
 
 ROLES = ("governor", "guardian", "oracle")
 RULES = "rules"
+POOLS = "pools"
 
 
 class DeploymentIndex:
@@ -84,7 +86,7 @@ def holders(deployment: Deployment) -> dict[str, list[str]]:
 def deploy_once(
     home: Home, sender: Sender, roles: Mapping[str, Sequence[str]], token: str | None, predecessor: str | None
 ) -> Deployment:
-    """Deploy the contracts, and on a devnet a test USDC unless there is a `token`.
+    """Deploy the contracts, and on a devnet a pool, and a test USDC unless there is a `token`.
 
     The contracts start with each role's first holder. The others get it too if the sender is the first governor.
     If it is interrupted before it has recorded them, the next call continues it, unless the key was used meanwhile.
@@ -107,6 +109,9 @@ def deploy_once(
         for role in ROLES if sender.address == governor else ():
             for account in roles[role][1:]:
                 sender.send(deployment.ans.call("grantRole", role_id(deployment, role), account))
+        if chain.is_devnet and token and sender.address == governor and not Pool.find(deployment):
+            pool = pool_for(home, sender, deployment, Settings.usual(Token(chain, token)))
+            list_periphery(deployment, sender, LABEL, pool.address)
         record = {"chain_id": chain.chain_id, "manager": deployment.manager.address, "token": token}
         on_devnet = chain.url == Devnet(home.path).status().url
         home.append_json("deployments", record | ({} if on_devnet else {"elsewhere": True}))
@@ -119,15 +124,42 @@ def progress_note(sender: Sender) -> str:
     return f"deploying/{sender.chain.chain_id}-{sender.address}"
 
 
+def pool_for(home: Home, sender: Sender, deployment: Deployment, settings: Settings) -> Pool:
+    """A pool with these settings, which is deployed only once per home."""
+    for address in home.read_json(POOLS) or []:
+        if (pool := Pool.at(deployment, address)) and pool.settings == settings:
+            return pool
+    rules = [_deploy_rules(home, sender, load_artifact(name)) for name in ALLOWED_RULES]
+    pool = deploy_pool(deployment, sender, settings, rules)
+    home.append_json(POOLS, pool.address)
+    return pool
+
+
+def list_periphery(deployment: Deployment, sender: Sender, label: bytes, address: str) -> Json | None:
+    """If the sender is no governor, this returns the call for one to send."""
+    listing = deployment.manager.call("setPeriphery", label, address)
+    if not deployment.ans.read("isGovernor", sender.address):
+        return {"to": listing.to, "data": f"0x{listing.data.hex()}", "value": 0}
+    sender.send(listing)
+    return None
+
+
 def known_rules(home: Home, chain: Chain, kind: Kind) -> str | None:
-    runtime = kind.rules().runtime
-    return next((each for each in home.read_json(RULES) or [] if chain.code(each) == runtime), None)
+    return _known_rules(home, chain, kind.rules())
 
 
 def deploy_rules(home: Home, sender: Sender, kind: Kind) -> str:
     """The address of the kind's rules, which are deployed only once per home."""
-    if not (address := known_rules(home, sender.chain, kind)):
-        address = sender.deploy(kind.rules()).address
+    return _deploy_rules(home, sender, kind.rules())
+
+
+def _known_rules(home: Home, chain: Chain, rules: Artifact) -> str | None:
+    return next((each for each in home.read_json(RULES) or [] if chain.code(each) == rules.runtime), None)
+
+
+def _deploy_rules(home: Home, sender: Sender, rules: Artifact) -> str:
+    if not (address := _known_rules(home, sender.chain, rules)):
+        address = sender.deploy(rules).address
         home.append_json(RULES, address)
     return address
 

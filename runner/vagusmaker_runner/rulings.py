@@ -6,6 +6,7 @@ from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.rulings import LABEL, genuine
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
+from vagusmaker_runner.deployments import list_periphery
 from vagusmaker_runner.session import Session
 
 # The home's list of those that it has deployed, so that a command that is run again does not deploy a second.
@@ -38,11 +39,7 @@ def add_rulings(session: Session, key: str | None) -> Json:
                 session.say("Deploying the contract that records rulings.")
                 contract = sender.deploy(load_artifact("Rulings"), deployment.manager.address)
                 session.home.append_json(DEPLOYED, contract.address)
-            listing = deployment.manager.call("setPeriphery", LABEL, contract.address)
-            if deployment.ans.read("isGovernor", sender.address):
-                sender.send(listing)
-            else:
-                call = {"to": listing.to, "data": f"0x{listing.data.hex()}", "value": 0}
+            call = list_periphery(deployment, sender, LABEL, contract.address)
     return {"contract": deployment.manager.address, "rulings": contract.address, "call": call}
 
 

@@ -11,7 +11,7 @@ from vagusmaker.audit.snapshot import LogDigest
 from vagusmaker.chain import events
 from vagusmaker.chain.abi import Abi, EventType, _snake_case, shipped_abi
 from vagusmaker.chain.artifacts import all_artifacts
-from vagusmaker.chain.events import Departure, Event, Safety, SeatVacated, SignalSource, Status
+from vagusmaker.chain.events import Departure, Event, Safety, SeatVacated, Shortage, SignalSource, Status
 from vagusmaker.chain.logs import decode_log
 
 # From the token and access-control standards. Nothing reads their fields.
@@ -25,7 +25,13 @@ OURS = {
     for entry in artifact.abi
     if entry["type"] == "event" and entry["name"] not in STANDARD
 }
-ENUMS = {"Departure": Departure, "State": Safety, "Source": SignalSource, "Status": Status}
+ENUMS = {
+    "Departure": Departure,
+    "State": Safety,
+    "Source": SignalSource,
+    "Status": Status,
+    "Shortage": Shortage,
+}
 VOTER = "0x" + "11" * 20
 
 
@@ -50,7 +56,12 @@ def assert_type(hint, entry):
     elif entry["internalType"].startswith("enum "):
         assert hint is ENUMS[re.split("[ .]", entry["internalType"])[-1]]
     else:
-        assert hint is {"uint": int, "address": str, "bytes": bytes, "bool": bool}[kind.rstrip("0123456789")]
+        assert (
+            hint
+            is {"uint": int, "address": str, "string": str, "bytes": bytes, "bool": bool}[
+                kind.rstrip("0123456789")
+            ]
+        )
 
 
 @pytest.mark.parametrize("name", OURS)
@@ -73,7 +84,7 @@ def test_the_enums_number_their_members_as_the_contracts_do(name):
     source = "".join(path.read_text() for path in (Path(__file__).parents[2] / "contracts").rglob("*.sol"))
     [body] = re.findall(rf"enum {name} {{(.*?)}}", source, re.DOTALL)
     members = {_snake_case(word).upper(): number for number, word in enumerate(re.findall(r"\w+", body))}
-    members.pop("UNKNOWN", None)
+    members = {word: number for word, number in members.items() if word not in ("UNKNOWN", "NONE")}
     assert {member.name: member.value for member in ENUMS[name]} == members
 
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-pragma solidity 0.8.39;
+pragma solidity ^0.8.24;
 
 /// @title Reads the packed lists of a window, in place
 /// @notice A record is a 2-byte number, then an answer cut to `width` bytes. A dissent is a 2-byte step, a

@@ -8,14 +8,15 @@ from itertools import islice
 from typing import cast
 
 from vagusmaker.chain.artifacts import VERSION, load_artifact
-from vagusmaker.chain.connection import Chain
+from vagusmaker.chain.connection import Chain, from_hex
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.delivery import next_nonce
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import E, Event
 from vagusmaker.chain.logs import LogCursor, Topics
-from vagusmaker.chain.sender import Sender
+from vagusmaker.chain.sender import Sender, created_address
 from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.protocol.answers import WORD
 from vagusmaker.protocol.window import domain_separator
 
 # In the order of the `Parts` struct, which is also the order of deployment.
@@ -109,6 +110,34 @@ class Deployment:
     def domain(self) -> bytes:
         """The EIP-712 domain separator, which binds a ballot to this chain and these contracts."""
         return domain_separator(self.chain.chain_id, self.voter.address, self.version)
+
+    def periphery(self, name: str, address: str) -> Contract | None:
+        """The contract at `address`, if this release's code for `name` created it for this manager.
+
+        The code that it has now is not enough: other creation code could forge its logs or its storage, and leave
+        the same behind.
+        """
+        if known := self._periphery.get((name, address)):
+            return known
+        chain, artifact = self.chain, load_artifact(name)
+        code = bytearray(chain.code(address))
+        for offsets in artifact.immutables.values():
+            for offset in offsets:
+                code[offset : offset + WORD] = bytes(WORD)
+        if code != artifact.runtime:
+            return None
+        contract = Contract(chain, artifact, address)
+        creation = artifact.bytecode + int(self.manager.address, 16).to_bytes(WORD)
+        block = contract.read("deployedBlock")
+        for sent in chain.block(block, in_full=True)["transactions"] if block <= chain.head() else ():
+            is_creation = not sent.get("to") and from_hex(sent["input"]).startswith(creation)
+            if is_creation and created_address(sent["from"], int(sent["nonce"], 16)) == contract.address:
+                return self._periphery.setdefault((name, address), contract)
+        return None
+
+    @cached_property
+    def _periphery(self) -> dict[tuple[str, str], Contract]:
+        return {}
 
     def cursor(
         self, classes: Sequence[type[Event]], first: int | None = None, topic1: Topics = None

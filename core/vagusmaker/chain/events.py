@@ -69,6 +69,23 @@ class SignalSource(IntEnum):
     SEAT = 2
 
 
+class Shortage(IntEnum):
+    """Why the pool gave a task up."""
+
+    SEED = 1
+    STAKERS = 2
+    REPLACEMENTS = 3
+
+    @property
+    def label(self) -> str:
+        """The wording that users see, in text and in JSON."""
+        return (
+            "nobody drew its seats within 256 blocks",
+            "the pool had no more stakers to draw",
+            "it had used up its replacements",
+        )[self - 1]
+
+
 class Terms(NamedTuple):
     """As in `Types.sol`. Shares are in ten-thousandths, and the error rate in millionths."""
 
@@ -95,7 +112,7 @@ class Terms(NamedTuple):
 
 # Fields of these types are converted when they are read. The others are decoded in their final form.
 _CONVERTERS: dict[object, Callable[[Any], object]] = {
-    **{enum: enum for enum in (Departure, Safety, SignalSource, Status)},
+    **{enum: enum for enum in (Departure, Safety, Shortage, SignalSource, Status)},
     Terms: Terms.from_chain,
     Window: lambda fields: Window(*fields),
     tuple[Ballot, ...]: lambda ballots: tuple(map(Ballot._make, ballots)),
@@ -325,3 +342,64 @@ class SampleAnnounced(Event):
 
 class TaskSampled(TaskEvent):
     number: int
+
+
+class StakeChanged(Event):
+    voter: str
+    stake: int
+    weight: int
+    leaves_at: int
+    away: bool
+
+
+class Posted(TaskEvent):
+    payer: str
+    seats: int
+    fee: int
+    seed_block: int
+    stake: int
+    slashes: bool
+    spec: bytes
+
+
+class RelayAnnounced(TaskEvent):
+    relay: str
+    url: str
+
+
+class Seeded(TaskEvent):
+    seed: bytes
+
+
+class Drawn(TaskEvent):
+    voter: str
+
+
+class PassedOver(TaskEvent):
+    voter: str
+
+
+class Summoned(TaskEvent):
+    voter: str
+    deadline: int
+
+
+class Attended(TaskEvent):
+    voter: str
+
+
+class Released(TaskEvent):
+    voter: str
+
+
+class Slashed(TaskEvent):
+    voter: str
+    amount: int
+
+
+class Abandoned(TaskEvent):
+    shortage: Shortage
+
+
+class Finished(TaskEvent):
+    refund: int

@@ -78,7 +78,8 @@ class LogCursor:
     """Follows the contracts' events from block `first`. Save `next_block` to resume after a restart.
 
     It polls ranges of blocks, because nodes forget filters. `names` picks events, and `topic1` the
-    value (or any of the values) of their first indexed argument. One thread polls a cursor.
+    value (or any of the values) of their first indexed argument, as `topic2` does for the second. One thread
+    polls a cursor.
     """
 
     def __init__(
@@ -89,11 +90,12 @@ class LogCursor:
         *,
         names: Sequence[str] | None = None,
         topic1: Topics = None,
+        topic2: Topics = None,
     ) -> None:
         self.next_block = first
         self._chain = chain
         self._abis = {contract.address.lower(): contract.abi for contract in contracts}
-        self._topics = _topic_filter(contracts, names, topic1)
+        self._topics = _topic_filter(contracts, names, [topic1, topic2])
         self._last_returned = (-1, -1)
         self._span = _Span()
 
@@ -155,7 +157,9 @@ class LogCursor:
             self.next_block <= _position(log)[0] <= end
             and log["address"].lower() in self._abis
             and len(topics) >= len(self._topics)
-            and all(topic in wanted for topic, wanted in zip(topics, self._topics, strict=False))
+            and all(
+                wanted is None or topic in wanted for topic, wanted in zip(topics, self._topics, strict=False)
+            )
         )
 
     def _decode(self, log: Json) -> Event | None:
@@ -218,15 +222,19 @@ def _position(log: Json) -> tuple[int, int]:
 
 
 def _topic_filter(
-    contracts: Sequence[Contract], names: Sequence[str] | None, topic1: Topics
-) -> list[list[str]]:
+    contracts: Sequence[Contract], names: Sequence[str] | None, arguments: list[Topics]
+) -> list[list[str] | None]:
     kinds = [kind for contract in contracts for kind in contract.abi.events.values()]
     if unknown := set(names or ()) - {kind.name for kind in kinds}:
         raise ValueError(f"none of the contracts emits {sorted(unknown)}")
-    topics = [sorted({kind.topic for kind in kinds if names is None or kind.name in names})]
-    if topic1 is not None:
-        topics.append([_word(value) for value in ([topic1] if isinstance(topic1, Topic) else topic1)])
-    return topics
+    while arguments and arguments[-1] is None:
+        arguments.pop()
+    events = sorted({kind.topic for kind in kinds if names is None or kind.name in names})
+    return [events, *map(_words, arguments)]
+
+
+def _words(values: Topics) -> list[str] | None:
+    return None if values is None else [*map(_word, [values] if isinstance(values, Topic) else values)]
 
 
 def _word(value: Topic) -> str:

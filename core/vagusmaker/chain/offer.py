@@ -9,7 +9,7 @@ from vagusmaker.chain.contract import Call, Contract, Token
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import TaskCreated
-from vagusmaker.chain.sender import Sender
+from vagusmaker.chain.sender import Receipt, Sender
 from vagusmaker.chain.task import Task, Terms
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.documents import get_document
@@ -122,31 +122,43 @@ class Offer:
             "correct the kind, install it again, and run the same command"
         )
 
+    @property
+    def rule_fields(self) -> tuple[int, int, int, bool]:
+        return self.rule.lead, self.rule.k, self.rule.max_rounds, self.kind.independent
+
     def creation(self, deployment: Deployment, terms: Terms) -> Call:
         if deployment.version < VERSION:
             raise BadInput(
                 f"the contracts at {deployment.manager.address} are version {deployment.version}, which takes no "
                 "new tasks from this release; run `vagusmaker deploy` to deploy their successor"
             )
-        rule = (self.rule.lead, self.rule.k, self.rule.max_rounds, self.kind.independent)
-        return deployment.manager.call("createTask", terms, rule, self.relay or NOBODY, self.voters)
+        return deployment.manager.call(
+            "createTask", terms, self.rule_fields, self.relay or NOBODY, self.voters
+        )
 
 
 def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Terms) -> Task:
     offer.check(sponsor.address)
-    manager, token, creation = deployment.manager, offer.token, offer.creation(deployment, terms)
-    allowed = token.read("allowance", sponsor.address, manager.address)
-    if allowed < offer.bounty:
-        # Some tokens refuse to change one allowance to another, unless it is first set to zero.
-        for amount in [0, offer.bounty] if allowed else [offer.bounty]:
-            sponsor.send(token.call("approve", manager.address, amount))
-
-    try:
-        receipt = sponsor.send(creation)
-    except Reverted as error:
-        if error.name == "FeeOnTransfer":
-            raise BadInput(
-                f"{token.symbol} charges a fee on transfer, which the escrow does not support; use another token"
-            ) from None
-        raise
+    manager = deployment.manager
+    receipt = send_with_tokens(sponsor, offer.creation(deployment, terms), offer.token, offer.bounty)
     return Task(deployment, receipt.events_of(TaskCreated, manager)[0].task_id)
+
+
+def send_with_tokens(sender: Sender, call: Call, token: Token, amount: int) -> Receipt:
+    """Send a call that takes `amount` from the sender, after approving that much."""
+    # Without the lock, another command could replace the allowance in between.
+    with sender.chain.turn(sender.address):
+        allowed = token.read("allowance", sender.address, call.to)
+        if allowed < amount:
+            # Some tokens refuse to change one allowance to another, unless it is first set to zero.
+            for each in [0, amount] if allowed else [amount]:
+                sender.send(token.call("approve", call.to, each))
+        try:
+            return sender.send(call)
+        except Reverted as error:
+            if error.name == "FeeOnTransfer":
+                raise BadInput(
+                    f"{token.symbol} charges a fee on transfer, which the escrow does not support; "
+                    "use another token"
+                ) from None
+            raise

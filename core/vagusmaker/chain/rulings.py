@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import rlp  # type: ignore[import-untyped]
 from eth_abi.abi import encode
 
-from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.connection import Chain, from_hex
 from vagusmaker.chain.contract import Call, Contract
 from vagusmaker.chain.deployment import NOBODY, Deployment
@@ -99,25 +97,7 @@ def read_record(task: Task, deployment: Deployment, last: int | None = None) -> 
 
 
 def genuine(deployment: Deployment, address: str) -> Contract | None:
-    """The contract at `address`, if this release's code created it for the deployment's manager.
-
-    The code that it has now is not enough: other creation code could log forged rulings, and leave the same behind.
-    """
-    chain, artifact = deployment.chain, load_artifact("Rulings")
-    manager = int(deployment.manager.address, 16).to_bytes(WORD)
-    code = bytearray(artifact.runtime)
-    for offset in artifact.immutables["MANAGER"]:
-        code[offset : offset + WORD] = manager
-    if address == NOBODY or chain.code(address) != code:
-        return None
-    contract = Contract(chain, artifact, address)
-    block = contract.read("deployedBlock")
-    for sent in chain.block(block, in_full=True)["transactions"] if block <= chain.head() else ():
-        if not sent.get("to") and from_hex(sent["input"]) == artifact.bytecode + manager:
-            created = keccak(rlp.encode([from_hex(sent["from"]), int(sent["nonce"], 16)]))[12:]
-            if created == from_hex(address):
-                return contract
-    return None
+    return deployment.periphery("Rulings", address)
 
 
 def record_rulings(contract: Contract, sender: Sender, rulings: Mapping[Place, bytes]) -> None:
@@ -275,9 +255,9 @@ def _deployment_of(contract: Contract) -> Deployment:
 def _sponsored(deployment: Deployment, sender: Sender, task_ids: Sequence[int]) -> list[Task]:
     tasks = [Task(deployment, task_id) for task_id in task_ids]
     for task in tasks:
-        if task.sponsor != sender.address:
+        if task.payer != sender.address:
             raise BadInput(
-                f"only {task.sponsor}, which paid for task {task.id}, may rule on it or draw a sample from it; "
+                f"only {task.payer}, which paid for task {task.id}, may rule on it or draw a sample from it; "
                 "pass its key as --key"
             )
     return tasks

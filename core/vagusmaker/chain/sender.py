@@ -100,7 +100,7 @@ class Sender:
 
     def address_at(self, nonce: int) -> str:
         """The address of the contract that this key deploys with that nonce."""
-        return checksummed("0x" + keccak(rlp.encode([from_hex(self.address), nonce]))[12:].hex())
+        return created_address(self.address, nonce)
 
     def settled_nonce(self) -> int:
         """The next nonce, once this key has no pending transactions. A killed command may have left some."""
@@ -187,6 +187,10 @@ class Sender:
     def _request(self, call: Call, gas: int | None) -> Json:
         request = {"from": self.address, "data": "0x" + call.data.hex(), "value": hex(call.value)}
         return request | ({"to": call.to} if call.to else {}) | ({"gas": hex(gas)} if gas else {})
+
+
+def created_address(creator: str, nonce: int) -> str:
+    return checksummed("0x" + keccak(rlp.encode([from_hex(creator), nonce]))[12:].hex())
 
 
 def top_up(chain: Chain, address: str, market: Market | None = None) -> bool:

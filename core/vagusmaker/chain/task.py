@@ -93,6 +93,21 @@ class Task:
         return Token(self.chain, self.terms.token)
 
     @cached_property
+    def pool(self) -> Contract | None:
+        """The pool that drew its seats, whether or not that is still listed."""
+        return self.deployment.periphery("Pool", self.sponsor)
+
+    @cached_property
+    def payer(self) -> str:
+        """Who funded the task. That is its sponsor, unless the pool stands in."""
+        return str(self.pool.read("payerOf", self.id)) if self.pool else self.sponsor
+
+    def sponsor_call(self, function: str, *args: object) -> Call:
+        """The payer's `resolve`, `reopen`, `cancel` or `resume`. `args` are those after the task's number."""
+        own = self.deployment.ans if function == "resume" else self.deployment.manager
+        return (self.pool or own).call(function, self.id, *args)
+
+    @cached_property
     def created_hash(self) -> str:
         """Devnets repeat addresses and task numbers. The hash of the block that created it tells tasks apart."""
         return str(self.chain.block(self.created_block)["hash"])
@@ -123,6 +138,8 @@ class Task:
         """
         parts = self.deployment
         contracts = parts.contracts if everything else [parts.manager, parts.capabilities, parts.ans]
+        if everything and self.pool:
+            contracts.append(self.pool)
 
         def has_changed(since: int) -> bool:
             scopes = None if everything else [self.id, SYSTEM]

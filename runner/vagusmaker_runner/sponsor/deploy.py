@@ -10,10 +10,11 @@ from vagusmaker.chain.contract import execute
 from vagusmaker.chain.delivery import Market
 from vagusmaker.chain.deployment import PARTS
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
+from vagusmaker.chain.pool import LABEL, Pool, Settings
 from vagusmaker.chain.sender import top_up
 from vagusmaker.errors import BadInput
 from vagusmaker_runner import Json
-from vagusmaker_runner.deployments import ROLES, holders, progress_note
+from vagusmaker_runner.deployments import ROLES, holders, list_periphery, pool_for, progress_note
 from vagusmaker_runner.session import Session
 
 # The EVM's prices for a byte sent and a byte of code kept, and room for a creation and its constructor.
@@ -50,10 +51,34 @@ def deploy(session: Session, token: str | None, named: Mapping[str, str | None])
         "contract": deployment.manager.address,
         "predecessor": deployment.predecessor and deployment.predecessor.manager.address,
         "token": session.default_token,
+        "pool": pool.address if (pool := Pool.find(deployment)) else None,
         **{role: next(iter(accounts), None) for role, accounts in holders(deployment).items()},
         "chain_id": chain.chain_id,
         "block": deployment.first_block,
         "parts": {part: getattr(deployment, part).address for part in PARTS},
+    }
+
+
+def add_pool(session: Session, token: str | None) -> Json:
+    """Deploy and list it, unless that is done. If the key is no governor's, `call` is left for one to send."""
+    deployment, call = session.deploy_if_needed(), None
+    with session.home.lock("deploying"):
+        pool = Pool.find(deployment)
+        if pool and token and session.token(token).address != pool.token.address:
+            raise BadInput(
+                f"the deployment already lists the pool at {pool.address}, whose token is {pool.token.address}; "
+                "it can list only one, so leave out --token"
+            )
+        if not pool:
+            settings, sender = Settings.usual(session.token(token)), session.sender("governor", session.key)
+            session.say("Deploying the pool, and the rules that it allows.")
+            pool = pool_for(session.home, sender, deployment, settings)
+            call = list_periphery(deployment, sender, LABEL, pool.address)
+    return {
+        "contract": deployment.manager.address,
+        "token": pool.token.address,
+        "pool": pool.address,
+        "call": call,
     }
 
 
