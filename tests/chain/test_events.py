@@ -82,7 +82,7 @@ def test_each_class_is_an_event_of_the_contracts():
 @pytest.mark.parametrize("name", ENUMS)
 def test_the_enums_number_their_members_as_the_contracts_do(name):
     source = "".join(path.read_text() for path in (Path(__file__).parents[2] / "contracts").rglob("*.sol"))
-    [body] = re.findall(rf"enum {name} {{(.*?)}}", source, re.DOTALL)
+    [body] = re.findall(rf"enum {name} {{(.*?)}}", re.sub("//.*", "", source), re.DOTALL)
     members = {_snake_case(word).upper(): number for number, word in enumerate(re.findall(r"\w+", body))}
     members = {word: number for word, number in members.items() if word not in ("UNKNOWN", "NONE")}
     assert {member.name: member.value for member in ENUMS[name]} == members

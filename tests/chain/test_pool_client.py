@@ -13,7 +13,7 @@ from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.pool import LABEL, SUMMONS_TIME, Pool, pay_per_vote
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.store import LocalStore
+from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_runner.deployments import ROLES, deploy_once, mint_test_usdc
@@ -26,7 +26,7 @@ class Market:
     """Three stakers, and a payer with an offer of two seats."""
 
     def __init__(self, funder, folder):
-        self.payer, self.store = funder, LocalStore(folder / "store")
+        self.payer, self.store = funder, EmbeddedStore(folder / "store")
         roles = {role: [funder.address] for role in ROLES}
         self.pool = pool = Pool.listed(deploy_once(Home(folder), funder, roles, None, None))
         self.voters = {}

@@ -207,7 +207,8 @@ class Model:
         task = self.tasks[task_id]
         require(not task.status.ended, "WrongStatus")
         is_shut_down = self.safety(task_id) == Safety.SHUTDOWN
-        require(is_shut_down or 0 < self.grace_ends_at(task) <= self.now, "CannotCloseYet")
+        is_over = task.closes_at and (not task.staffed or self.grace_ends_at(task) <= self.now)
+        require(is_shut_down or is_over, "CannotCloseYet")
         self.seen["graces delayed by a pause"] += self.grace_ends_at(task) > task.closes_at
         self._end(task, Status.SHUTDOWN if is_shut_down else Status.CANCELLED)
 

@@ -153,8 +153,8 @@ class Witness(Twin):
             assert new.progress.step > old.progress.step
             assert by_votes or (by_a_person and sender in (old.sponsor, GOVERNOR))
         if function == "close" and new != old and new.progress.status == Status.CANCELLED:
-            # Nobody cuts the grace period short.
-            assert self.anvil.now >= old.closes_at > 0
+            # Nobody cuts the grace period short while a window could land.
+            assert old.closes_at and (self.anvil.now >= old.closes_at or not old.progress.staffed)
         if new != old:
             # An ended task stays as it is. A stranger can only close a task that others have stopped.
             assert old.progress.status <= Status.SPLIT
