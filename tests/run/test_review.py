@@ -8,8 +8,10 @@ import openpyxl
 import pytest
 
 from tests.run.support import column, parity, row_of, voters, write_task
+from tests.support.command import invoke
 from tests.support.model_server import ModelServer
 from vagusmaker.taskfile import load_task
+from vagusmaker_agents.calibration.cases import read_gold
 from vagusmaker_cli import api
 from vagusmaker_runner.run.index import ruled_answers
 
@@ -139,7 +141,7 @@ def test_a_sample_measures_accuracy_and_corrects_what_it_finds(run, review, comm
     assert (again.outcome, column(again.out, "answer")) == ("done", ["even", "odd"] * 5)
 
 
-def test_a_workbook_goes_out_and_comes_back(run, review, tmp_path):
+def test_a_workbook_goes_out_and_comes_back(run, review, session, anvil_url, tmp_path):
     def script(request):
         return json.dumps({"day": f"2026-03-0{1 + (request.body['model'] == 'c')}", "sum": row_of(request)})
 
@@ -179,3 +181,12 @@ def test_a_workbook_goes_out_and_comes_back(run, review, tmp_path):
     _, first, second = openpyxl.load_workbook(out).active.iter_rows(max_col=5, values_only=True)
     assert (first[0], str(first[2])[:10], *first[3:]) == ("007", "2026-03-04", 7, "resolved")
     assert (second[2] or None, *second[3:]) == (None, 8, "resolved")
+
+    gold, where = tmp_path / "gold.csv", ["--home", session.home.path, "--rpc", anvil_url]
+    assert invoke("task", "report", final.task, "--gold", gold, "--json", *where).json()["resolved"] == 2
+    assert read(gold) == [
+        {"id": "row 1", "day": "2026-03-04", "sum": ""},
+        {"id": "row 2", "day": "null", "sum": ""},
+    ]
+    cases = read_gold(gold, load_task(task, session.store).kind, 2)
+    assert [(case.question.step, case.right) for case in cases] == [(0, b"2026-03-04"), (2, b"null")]

@@ -19,7 +19,6 @@ from vagusmaker.tables.columns import UnknownColumn, column_key
 from vagusmaker.tables.reader import Table, read_table
 from vagusmaker.textfiles import quote
 
-COLUMNS = ("id", "answer")
 PREVIOUS = "previous"
 MAX_GOLD_ROWS = 200_000
 _IDS_SHOWN = 8

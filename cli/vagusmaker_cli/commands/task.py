@@ -347,9 +347,7 @@ def import_evidence(home: Path, out: Output, file: Path, ipfs: str | None, publi
 
 @command.command("report")
 @on_task
-@click.option(
-    "--gold", type=FILE, metavar="FILE", help="Write the steps that a person resolved to this file."
-)
+@click.option("--gold", type=FILE, metavar="FILE", help="Write the answers that a person gave to this file.")
 @click.option(
     "--input",
     "source",
@@ -365,5 +363,5 @@ def report(session: Session, task: Task, out: Output, **options: Any) -> None:
     from vagusmaker_cli.render.calibration import failures_text
     from vagusmaker_runner.calibration.report import report_task
 
-    data = report_task(task, session.store, **options)
+    data = report_task(session, task, **options)
     out.result(data, failures_text(data, task.terms.steps))

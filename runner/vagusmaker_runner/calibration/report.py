@@ -1,4 +1,4 @@
-"""A task's failures under the three headings of the MAST taxonomy, and a gold file of its resolved steps."""
+"""A task's failures under the three headings of the MAST taxonomy, and a gold file of what a person decided."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vagusmaker.chain import events
+from vagusmaker.chain.rulings import read_rulings
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.bundles import get_bundle
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
 from vagusmaker.history import History, Settlement
-from vagusmaker.kinds.base import Discard, Kind, row_number
+from vagusmaker.kinds.base import Discard, Kind, field_of, row_number
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.window import ABSENT, ABSTAINED
+from vagusmaker.tables.columns import column_key
 from vagusmaker.tables.writer import check_output, write_records
-from vagusmaker_agents.calibration.cases import COLUMNS, PREVIOUS
+from vagusmaker_agents.calibration.cases import PREVIOUS, fields_of
 from vagusmaker_runner import Json
+from vagusmaker_runner.session import Session
 
 DESIGN = "design of the task"
 DISAGREEMENT = "disagreement between agents"
@@ -171,7 +174,7 @@ class FailureReport:
 
 
 def report_task(
-    task: Task, store: Store, *, gold: Path | None, source: Path | None, id_column: str, force: bool
+    session: Session, task: Task, *, gold: Path | None, source: Path | None, id_column: str, force: bool
 ) -> Json:
     """Return what `task report --json` prints. `source` is the task's input, for the ids in `gold`."""
     if id_column != "id" and not source:
@@ -180,8 +183,15 @@ def report_task(
         check_output(gold, [source])
         if gold.exists() and not force:
             raise BadInput(f"{gold} exists, and may hold somebody's labels; name a new file, or pass --force")
-    report = FailureReport(task, store)
-    kept = _write_gold(report, task.kind(store), gold, source, id_column) if gold else None
+    report = FailureReport(task, session.store)
+    resolved = {each.step: each for each in report.resolved}
+    for step, answer in read_rulings(task, session.deployment).items():
+        resolved[step] = Resolved(step, answer, resolved[step].previous if step in resolved else b"")
+    kept = (
+        _write_gold(sorted(resolved.values()), task.kind(session.store), gold, source, id_column)
+        if gold
+        else None
+    )
 
     failures: dict[str, list[Json]] = {heading: [] for heading in HEADINGS}
     for (heading, failure, cause), group in sorted(report.groups.items(), key=lambda item: -item[1].count):
@@ -192,23 +202,38 @@ def report_task(
         "steps": report.steps,
         "failures": failures,
         "models": report.models,
-        "resolved": len(report.resolved),
+        "resolved": len(resolved),
         "gold": gold and str(gold),
         "kept": kept and str(kept),
     }
 
 
 def _write_gold(
-    report: FailureReport, kind: Kind, gold: Path, source: Path | None, id_column: str
+    resolved: list[Resolved], kind: Kind, gold: Path, source: Path | None, id_column: str
 ) -> Path | None:
+    if kind.open_ended:
+        raise BadInput(
+            "a gold file names a table's rows, and this task's steps are a program's questions; leave out --gold"
+        )
+    fields = fields_of(kind)
+    free = [name for name in ("id", id_column) if column_key(name) not in map(column_key, fields)]
+    if not free:
+        raise BadInput(
+            "the task has a field called 'id', so another column must name the rows; "
+            "pass --input FILE and --id-column NAME"
+        )
+    rows: dict[int, dict[str, str]] = {}
+    for step, answer, previous in resolved:
+        row = rows.setdefault(
+            row_number(kind, step), {PREVIOUS: kind.show(previous)} if kind.state_is_answer else {}
+        )
+        row[field_of(kind, step) or "answer"] = kind.show(answer)
     # "row N" names a row by its position, whatever ids the input has.
-    ids = {each.step: f"row {row_number(kind, each.step)}" for each in report.resolved}
+    ids = {number: f"row {number}" for number in rows}
     if source and kind.table_origin:
-        named = kind.table_origin.with_file(source).row_ids(id_column)
-        ids = {step: name for step, name in named if step is not None and step in ids}
-    header = [*COLUMNS, PREVIOUS] if kind.state_is_answer else COLUMNS
-    rows = [
-        (ids[step], kind.show(answer), kind.show(previous))[: len(header)]
-        for step, answer, previous in report.resolved
-    ]
-    return write_records(gold, header, rows)
+        named = enumerate(kind.table_origin.with_file(source).row_ids(id_column), 1)
+        ids = {number: name for number, (_, name) in named if number in rows}
+    columns = (fields or ["answer"]) + [PREVIOUS] * kind.state_is_answer
+    return write_records(
+        gold, [free[0], *columns], ([ids[number], *map(row.get, columns)] for number, row in rows.items())
+    )
