@@ -1,4 +1,4 @@
-"""An HTTP server on 127.0.0.1, for the explorer and for the daemons' /health and /metrics."""
+"""An HTTP server on 127.0.0.1, for the explorer, the review page, and the daemons' /health and /metrics."""
 
 import asyncio
 import logging
@@ -45,6 +45,11 @@ def serve_on_loopback(respond: Respond, port: int, option: str) -> Iterator[int]
     finally:
         stop.set_result(None)
         thread.join()
+
+
+def body_of(request: web.BaseRequest) -> bytes:
+    """For `respond` to call, so that no body is read unasked. Over 1 MiB raises `HTTPRequestEntityTooLarge`."""
+    return asyncio.run_coroutine_threadsafe(request.read(), request.task.get_loop()).result()
 
 
 async def _serve(respond: Respond, listener: socket.socket, stop: Future[None]) -> None:

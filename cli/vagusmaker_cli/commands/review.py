@@ -1,4 +1,7 @@
+import threading
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,11 +11,21 @@ from vagusmaker_cli.options import FILE, SessionOptions, ipfs_option, key_option
 from vagusmaker_cli.output import Output
 from vagusmaker_runner import Json
 
+if TYPE_CHECKING:
+    from vagusmaker_runner.review.worklist import Worklist
+
 ROWS_SHOWN = 20
 
 
 @click.command("review")
 @click.argument("task_file", metavar="TASK.yaml", type=FILE)
+@click.option("--web", is_flag=True, help="Answer the rows in a page in your browser.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="The page's port on 127.0.0.1.  [default: a free one]",
+)
 @click.option("--out", "sheet", type=FILE, metavar="SHEET", help="Write the rows to answer: .xlsx or .csv.")
 @click.option(
     "--sample",
@@ -30,20 +43,25 @@ def command(
     options: SessionOptions,
     out: Output,
     task_file: Path,
+    web: bool,
+    port: int | None,
     sheet: Path | None,
     sample: int | None,
     answered: Path | None,
 ) -> None:
     """Decide a job's undecided rows yourself, and measure its accuracy on a sample.
 
-    Write a sheet with --out, fill it in, and pass it to --apply. The next `run` then writes your answers, and asks no
-    model.
+    Answer in a page with --web. Or write a sheet with --out, fill it in, and pass it to --apply. The next `run` then
+    writes your answers, and asks no model.
     """
-    if (sheet is None) == (answered is None) or (sample and answered):
-        raise BadInput("pass either --out SHEET, with --sample N if you like, or --apply SHEET")
+    if sum(map(bool, (web, sheet, answered))) != 1 or (sample and answered):
+        raise BadInput("pass either --web or --out SHEET, with --sample N if you like, or --apply SHEET")
+    if port is not None and not web:
+        raise BadInput("--port is the port of the page; add --web, or leave it out")
 
     from vagusmaker_runner.home import Home
     from vagusmaker_runner.review.actions import Review
+    from vagusmaker_runner.review.worklist import Worklist
     from vagusmaker_runner.run.decisions import LastRun
 
     LastRun.load(Home(options.home), task_file)  # before a devnet starts
@@ -55,6 +73,30 @@ def command(
         elif answered:
             data = review.apply(answered)
             out.result(data, _applied(data))
+        else:
+            _serve(Worklist(review, session.home, task_file, sample), port or 0, out)
+
+
+def _serve(work: "Worklist", port: int, out: Output) -> None:
+    from vagusmaker_cli.review_page.server import serve_review
+
+    def report(data: Json) -> str:
+        out.say(text := _applied(data))
+        return text
+
+    counts = work.counts
+    if not (counts["undecided"] or counts["sampled"]):
+        nothing = "Nothing waits for a person. To measure accuracy, add --sample 100."
+        out.result({"url": None, "secret": None, **counts}, nothing)
+        return
+    with serve_review(work, port, report) as (url, secret), suppress(KeyboardInterrupt):
+        out.result(
+            {"url": url, "secret": secret, **counts},
+            f"{counts['undecided']:,} undecided and {counts['sampled']:,} sampled rows wait for you.\n"
+            f"Open this address in a browser:  {url}\nPaste this secret into the page: {secret}",
+        )
+        out.say("Ctrl-C stops the page. Answers that you have not recorded yet are kept for the next time.")
+        threading.Event().wait()
 
 
 def _written(data: Json, apply: str) -> str:

@@ -1,7 +1,8 @@
-"""What `review` does: write a sheet of the undecided rows and a sample, and record what comes back."""
+"""What `review` does: list the undecided rows and a sample, and record a person's answers to them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from vagusmaker.chain.rulings import (
@@ -14,13 +15,13 @@ from vagusmaker.chain.rulings import (
     read_samples,
     record_rulings,
 )
-from vagusmaker.errors import BadInput
+from vagusmaker.chain.sender import Sender
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.tables.writer import check_output
 from vagusmaker.taskfile import load_task
 from vagusmaker_runner import Json
 from vagusmaker_runner.review.accuracy import population, voted_places
-from vagusmaker_runner.review.sheet import key_of, read_sheet, write_sheet
+from vagusmaker_runner.review.sheet import Ruling, key_of, read_sheet, write_sheet
 from vagusmaker_runner.rulings import rulings_contract
 from vagusmaker_runner.run.answers import Answers, Entry
 from vagusmaker_runner.run.decisions import LastRun, request_cid
@@ -37,48 +38,54 @@ class Review:
         self._last = LastRun.load(session.home, task_file)
         self._task_file = task_file
 
+    @cached_property
+    def sender(self) -> Sender:
+        """Its first use may ask for a password."""
+        return self._session.sender("sponsor", self._session.key)
+
     def write(self, sheet: Path, size: int | None) -> Json:
-        """A sample that is not fully answered stays on the sheet, and no other is drawn until it is."""
-        session = self._session
-        with self._answers() as answers:
+        with self.answers() as answers:
             check_output(sheet, self._inputs)
-            rows = population(answers.entries())
-            sample = self._latest_sample(rows)
-            is_open = sample and any(self._unanswered(sample))
-            if size and not (is_open and sample and sample.size >= min(size, len(rows))):
-                contract = rulings_contract(session)
-                sample = announce_sample(
-                    contract, session.sender("sponsor", session.key), session.store, rows, size
-                )
-            drawn = set(self._unanswered(sample)) if sample else set()
-            listed: dict[str, Entry] = {}
-            for entry in answers.entries():
-                if entry.is_undecided or voted_places(entry) in drawn:
-                    listed.setdefault(key_of(entry), entry)
+            listed, counts = self.waiting(answers, size)
             kept = write_sheet(sheet, answers, listed.values(), self._inputs) if listed else None
-        return {
-            "out": str(sheet) if listed else None,
-            "kept": kept and str(kept),
+        return {"out": str(sheet) if listed else None, "kept": kept and str(kept), **counts}
+
+    def apply(self, sheet: Path) -> Json:
+        return self.record(lambda answers: read_sheet(sheet, answers, self._is_unchanged))
+
+    def waiting(self, answers: Answers, size: int | None) -> tuple[dict[str, Entry], Json]:
+        """The entries that wait for a person, by key, and their counts.
+
+        A sample that is not fully answered stays among them, and no other is drawn until it is.
+        """
+        session = self._session
+        rows = population(answers.entries())
+        sample = self._latest_sample(rows)
+        is_open = sample and any(self._unanswered(sample))
+        if size and not (is_open and sample and sample.size >= min(size, len(rows))):
+            sample = announce_sample(rulings_contract(session), self.sender, session.store, rows, size)
+        drawn = set(self._unanswered(sample)) if sample else set()
+        listed: dict[str, Entry] = {}
+        for entry in answers.entries():
+            if entry.is_undecided or voted_places(entry) in drawn:
+                listed.setdefault(key_of(entry), entry)
+        return listed, {
             "undecided": len(listed) - len(drawn),
             "sampled": len(drawn),
             "sample": sample and sample.number,
         }
 
-    def apply(self, sheet: Path) -> Json:
-        session = self._session
-        with self._answers() as answers:
-            rulings = read_sheet(sheet, answers, self._is_unchanged)
-            if not rulings:
-                raise BadInput(
-                    f"{sheet} has no answers; fill in {', '.join(answers.answer_columns)}, and save it"
-                )
+    def record(self, read: Callable[[Answers], list[Ruling]]) -> Json:
+        """Put on chain the rulings that `read` finds for the job as it stands now, and say where that leaves it."""
+        with self.answers() as answers:
+            rulings = read(answers)
             places = {
                 (outcome.task, outcome.step): answer
                 for _, asked, answer in rulings
                 for outcome in filter(None, (asked.decision.outcome, asked.decision.ruled))
             }
-            record_rulings(rulings_contract(session), session.sender("sponsor", session.key), places)
-        with self._answers() as answers:
+            record_rulings(rulings_contract(self._session), self.sender, places)
+        with self.answers() as answers:
             answers.keep_gold()
             sample = self._latest_sample(population(answers.entries()))
             drawn = set(sample.rows if sample else ())
@@ -107,7 +114,7 @@ class Review:
         }
 
     @contextmanager
-    def _answers(self) -> Iterator[Answers]:
+    def answers(self) -> Iterator[Answers]:
         session, last = self._session, self._last
         # Only the home's own store, since rows that were added after the run must not be published.
         with closing(EmbeddedStore(session.home.evidence)) as store, closing(QuestionIndex(session)) as index:

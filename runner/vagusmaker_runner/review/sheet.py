@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from vagusmaker.answers.types import Date, Number
 from vagusmaker.errors import BadInput
+from vagusmaker.kinds.typed import Field
 from vagusmaker.tables.answers import set_apart
 from vagusmaker.tables.cells import unguarded
 from vagusmaker.tables.reader import Table, read_table
@@ -36,6 +37,13 @@ class _Line(NamedTuple):
 def key_of(entry: Entry) -> str:
     """It finds the question again if rows have moved. The letter keeps a spreadsheet from reading a number."""
     return "q" + blake2b(b"".join(each.hash for each in entry.asked), digest_size=6).hexdigest()
+
+
+def field_to_rule(asked: Asked) -> Field:
+    """What reads a person's answer. A ruling stands beside votes, so there must be some."""
+    if not (asked.field and (asked.decision.outcome or asked.decision.ruled)):
+        raise BadInput("the voters have not been asked this yet; finish the run first")
+    return asked.field
 
 
 def write_sheet(
@@ -87,6 +95,8 @@ def read_sheet(path: Path, answers: Answers, is_table_unchanged: bool) -> list[R
         raise BadInput(
             " ".join([f"nothing in {path} was applied.", *faults[:MOST_FAULTS], *more]).replace("?.", "?")
         )
+    if not rulings:
+        raise BadInput(f"{path} has no answers; fill in {', '.join(answers.answer_columns)}, and save it")
     return list(rulings.values())
 
 
@@ -117,10 +127,8 @@ def _entry_for(line: _Line, found: list[Entry]) -> Entry:
 
 
 def _read(answers: Answers, asked: Asked, typed: str, has_decimal_commas: bool) -> bytes:
-    outcome, field = asked.decision.outcome or asked.decision.ruled, asked.field
-    if not (outcome and field):
-        raise BadInput("the voters have not been asked this yet; finish the run first")
-    for answer, votes, _ in outcome.candidates:
+    field, outcome = field_to_rule(asked), asked.decision.outcome
+    for answer, votes, _ in outcome.candidates if outcome else ():
         if typed == f"{answers.kind.show(answer)} ({votes})":  # copied with its votes
             return field.read(answers.kind.show(answer))
     if typed == why_undecided(answers.kind, [asked])[0]:

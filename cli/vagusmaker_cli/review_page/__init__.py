@@ -1,0 +1,1 @@
+"""The page in which a person decides a job's undecided and sampled rows."""
