@@ -24,6 +24,7 @@ from vagusmaker.tables.answers import FIXED_COLUMNS, STATUSES, RowResult, RowSta
 from vagusmaker.tables.cells import cell_text
 from vagusmaker.tables.columns import column_key
 from vagusmaker.tables.writer import Style
+from vagusmaker_runner.ask_log import AskLog
 from vagusmaker_runner.program.code import Main, loaded, summary_of, traceback_of
 from vagusmaker_runner.program.row import Ending, RowRun, Site, input_rows
 from vagusmaker_runner.run.answers import Answers, Asked, Census, Entry, Row, row_result
@@ -94,6 +95,7 @@ class Replay(Answers):
         self.missing: tuple[int, str] | None = None
         self._columns: dict[str, None] = {}
         self.decided = QuestionSet()
+        self.ask_log = AskLog(self.kind)
         self._spool.seek(0)
         with loaded(self.kind.path) as main:
             for number, (cells, row) in enumerate(input_rows(self.kind), 1):
@@ -164,6 +166,7 @@ class Replay(Answers):
         for each in fields:
             trace.add(each)
             is_new = each.hash not in self.decided and not each.decision.needs
+            self.ask_log.add(trace.number, each)
             if is_new:
                 self.decided.add([each.hash])
                 self._count(counts, trace.number, each.decision)
