@@ -47,6 +47,7 @@ def overview(task: Task, view: TaskView) -> Json:
         "step": view.step,
         "steps": task.terms.steps,
         "sponsor": task.sponsor,
+        "payer": task.payer,
         "relay": view.relay,
         "token": task.terms.token,
         "bounty": task.terms.bounty,
@@ -156,7 +157,7 @@ def _next_commands(session: Session, task: Task, view: TaskView, now: int) -> di
     if view.safety is Safety.SHUTDOWN or view.closes_at:
         return refund_commands(session, task, view, now)
     commands = {}
-    if not view.staffed:
+    if not (view.staffed or task.pool):
         commands["admit"] = session.sponsor_command(task, "task", "admit", task.id, "ADDRESS...")
     if view.safety is Safety.DANGER:
         commands["resume"] = resume_command(session, task.id)
