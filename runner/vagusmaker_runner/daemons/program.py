@@ -12,6 +12,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Pass
 from vagusmaker.kinds.program import Program
+from vagusmaker.protocol.questions import QuestionSet
 from vagusmaker.tables.writer import check_output
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents.relay.feed import Feed
@@ -98,7 +99,7 @@ class RelayedProgram:
     async def _run_live(
         self, index: QuestionIndex, desk: Desk, serve: Callable[[Feed], Awaitable[object]]
     ) -> Site | None:
-        live = LiveRun(self._program, index, self._standard, None, set())
+        live = LiveRun(self._program, index, self._standard, None, QuestionSet())
         live.add_desk(Pass.ROSTER, desk)
 
         async def ask() -> None:

@@ -13,7 +13,9 @@ from vagusmaker.chain.task import Status, Task
 from vagusmaker.kinds.base import Kind, Pass, Question
 from vagusmaker.protocol.planning import Plan
 from vagusmaker.taskfile import TaskFile
+from vagusmaker_agents.models.budget import CallBudget
 from vagusmaker_runner import Json
+from vagusmaker_runner.job_record import JobRecord
 from vagusmaker_runner.run.decisions import LastRun, Standard, job_name, request_cid
 from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.request import RunRequest
@@ -93,6 +95,10 @@ class Job(ABC):
             self.passes[Pass.SECOND_LOOK] = self._seating([identity, Pass.SECOND_LOOK], roster, plan)
         worker.resources.enter_context(self.passes[Pass.ROSTER].at_any_url)
 
+        self._calls_file = session.home.path / "calls" / f"{self.name}.json"
+        self.budget = CallBudget(self._calls_file, request.max_calls, request.max_cost)
+        record = JobRecord(session.home, request.task_file, self.budget, self.say)
+        self.record = worker.resources.enter_context(record)
         # Holds {"since": the standard's} from the first task until the job is done.
         self._under_way = f"runs/{self.name}-under-way"
         models = {name: each.roster.models for name, each in self.passes.items()}

@@ -13,7 +13,7 @@ from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Kind, Pass, Question
 from vagusmaker.taskfile import LONGEST_STALL
 from vagusmaker_agents.models.base import ModelUnavailable
-from vagusmaker_agents.models.budget import CallBudget, Usage
+from vagusmaker_agents.models.budget import Usage
 from vagusmaker_agents.models.costs import require_prices
 from vagusmaker_agents.models.endpoint import EndpointModel
 from vagusmaker_agents.models.prices import dollars
@@ -67,7 +67,6 @@ class LocalJob(Job):
             # Here a dead voter shows in its own failed request, so a stall clock could only stop a slow one.
             offer = replace(offer, stall_time=LONGEST_STALL)
         super().__init__(request, worker, session, file, offer, _roster(roster), _roster(panel))
-        self.budget = CallBudget(self._calls_file, request.max_calls, request.max_cost)
         self.budget.set_prices(roster)
 
     def model_of(self, voter: VoterSettings) -> EndpointModel:
@@ -121,10 +120,6 @@ class LocalJob(Job):
             },
         }
         return data, [*_cost_notes(usage), f"{calls:,} model calls so far."]
-
-    @property
-    def _calls_file(self) -> Path:
-        return self.session.home.path / "calls" / f"{self.name}.json"
 
     def _find_tasks(self, name: Pass) -> None:
         note = self.passes[name].at_any_url

@@ -53,7 +53,9 @@ async def run_job(request: RunRequest, front: Front) -> RunResult:
             await worker.run(job.note_done)
         if output.kept:
             job.say(kept_note(output.kept).strip())
-        return await worker.run(report, job, answers, output, worked, front)
+        result = await worker.run(report, job, answers, output, worked, front)
+        job.record.end(result.outcome, result.reason)
+        return result
 
 
 def _write(job: Job, answers: Answers) -> Output:
@@ -64,6 +66,7 @@ def _write(job: Job, answers: Answers) -> Output:
         standard=job.standard, limit=request.limit, table=request.table, spec=job.spec, tasks=tasks
     )
     last.save(job.session.home, request.task_file)
+    job.record.keep_rows(answers.kind, answers.header, output.records(), output.ask_log, tasks)
     return output
 
 

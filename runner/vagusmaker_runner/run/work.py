@@ -36,6 +36,7 @@ class Work(ABC):
         self.follower = job.worker.resources.enter_context(closing(follower))
         self.follower.catch_up()
         job.worked_on.add(task.id)
+        job.record.begin(task)
         # What ended the work, where the chain does not show it, and the commands that remove that.
         self.obstacles: list[str] = []
         self.cures: list[str] = []

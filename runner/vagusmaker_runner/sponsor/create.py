@@ -12,6 +12,7 @@ from vagusmaker.kinds.program import Program
 from vagusmaker.taskfile import load_task
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import deploy_rules, known_rules
+from vagusmaker_runner.job_record import name_task
 from vagusmaker_runner.offers import describe_plan, make_offer, plan_figures, require_publish
 from vagusmaker_runner.run.decisions import LastRun
 from vagusmaker_runner.session import Session
@@ -90,6 +91,7 @@ def create_task(session: Session, request: TaskRequest) -> Json:
         ) from None
 
     with follow_up(f"task {task.id} was created"):
+        name_task(session.home, request.file, task)
         session.give_gas_money([*voters, *filter(None, [relay])])
         facts = {"spec": from_digest(task.terms.spec), "voters": voters, "seats": seats}
         return overview(task, task.view()) | plan_figures(offer, plan) | facts
