@@ -135,7 +135,7 @@ class SeatKeeper:
         self._fairness = Fairness()
         self._following = asyncio.Lock()
         self._followed_at = time.time()
-        self._reported = False
+        self.has_reported = False
         # Whether the capability has expired, and whether the account cannot pay the gas to renew it.
         self._lapsed = self._unfunded = False
         # The block at which the capability was last found fresh, and until when by the wall clock it stays so.
@@ -248,7 +248,7 @@ class SeatKeeper:
     def _apply(self, event: Event) -> None:
         node = self.node
         if isinstance(event, RelaySet):
-            self._fairness, node.distrust, self._reported = Fairness(), None, False
+            self._fairness, node.distrust, self.has_reported = Fairness(), None, False
             self.excuse()
         elif isinstance(event, WindowSubmitted) and self.seat is not None and not node.distrust:
             signed = any(ballot.seat == self.seat for ballot in event.ballots)
@@ -272,11 +272,11 @@ class SeatKeeper:
                 self.expires_at = receipt.events_of(CapabilityGranted, capabilities)[0].expires_at
                 log.info("capability renewed", expires_at=self.expires_at)
             self._unfunded = False
-            if node.distrust and not self._reported:
+            if node.distrust and not self.has_reported:
                 report = {"task": task.id, "relay": self.view.relay, "reason": node.distrust}
                 evidence = to_digest(put_document(node.store, report))
                 node.sender.send(task.deployment.inbox.call("report", task.id, evidence))
-                self._reported = True
+                self.has_reported = True
         except OutOfGasMoney:
             self._unfunded = True
             raise

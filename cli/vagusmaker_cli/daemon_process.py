@@ -41,7 +41,9 @@ metrics_port_option = click.option(
 def daemon(name: str, out: Output, metrics_port: int | None) -> Iterator[Monitor]:
     """Wraps a daemon from start-up to exit. SIGTERM and Ctrl-C end the block without an error."""
     configure_logs(json=out.json or not sys.stderr.isatty())
-    structlog.configure(processors=[_scrub, *structlog.get_config()["processors"]])
+    structlog.configure(
+        processors=[structlog.contextvars.merge_contextvars, _scrub, *structlog.get_config()["processors"]]
+    )
     logging.basicConfig(handlers=[_LibraryLogs(logging.ERROR)], force=True)
     monitor = Monitor(name)
     with ExitStack() as stack:

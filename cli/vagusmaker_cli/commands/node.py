@@ -7,19 +7,19 @@ from typing import Any
 
 import click
 
-from vagusmaker.errors import VagusError
+from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
-from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option, max_calls_option
+from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option
 from vagusmaker_cli.output import Output
 
 
-def _coins(text: str) -> Decimal:
+def _amount(text: str) -> Decimal:
     try:
         if 0 <= (amount := Decimal(text)) < 10**18:
             return amount
     except ArithmeticError:
         pass
-    raise ValueError("pass an amount of the chain's coin, such as 0.05.")
+    raise ValueError("pass an amount, such as 0.05.")
 
 
 def _share(text: str) -> float:
@@ -30,6 +30,29 @@ def _share(text: str) -> float:
 
 @click.command("node")
 @click.argument("task", type=int, required=False)
+@click.option(
+    "--pool",
+    is_flag=True,
+    default=None,
+    help="Stay up, and serve every task that the pool draws this key for.",
+)
+@click.option(
+    "--follow/--no-follow",
+    default=None,
+    help="Stay up, and also serve the sponsor's other tasks that give this key a seat.",
+)
+@click.option(
+    "--min-pay",
+    type=_amount,
+    metavar="X",
+    help="With --pool or --follow, give up a seat where a vote pays less than this, in the task's token.",
+)
+@click.option(
+    "--max-tasks",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="With --pool or --follow, give up new seats while busy with this many tasks.  [default: 8]",
+)
 @click.option(
     "--join", metavar="INVITE", help="The sponsor's invite, instead of TASK, --rpc, --contract and --relay."
 )
@@ -56,7 +79,13 @@ def _share(text: str) -> float:
 @click.option(
     "--concurrency", type=int, metavar="N", help="Model calls in flight at once.  [default: as many as help]"
 )
-@max_calls_option
+@click.option(
+    "--max-calls",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The most model calls, counted across restarts: for the task, or with --pool or --follow for each day.  "
+    "[default: 20,000 a day, and only for a model on this machine that takes no key]",
+)
 @click.option(
     "--max-unpaid",
     type=click.IntRange(min=1),
@@ -70,8 +99,18 @@ def _share(text: str) -> float:
     help="Use the simulated Hanoi model, instead of a real one.",
 )
 @click.option(
+    "--errors",
+    type=click.Choice(["random", "colliding"]),
+    help="With --simulate: any wrong move, or always the same legal one.  [default: random]",
+)
+@click.option(
+    "--fault",
+    type=click.Choice(["cheat", "stall"]),
+    help="With --simulate, for tests: in each task, vote for an illegal move, which costs stake, or stop answering.",
+)
+@click.option(
     "--gas-budget",
-    type=_coins,
+    type=_amount,
     metavar="COINS",
     help="Vote directly when the task has no relay, for at most this much of the chain's coin, counted across "
     "restarts. If the sponsor allows it, also switch to direct votes when the relay is silent.  [default: 0]",
@@ -82,7 +121,7 @@ def _share(text: str) -> float:
 @click.option(
     "--rpc",
     metavar="URL",
-    help="The chain's JSON-RPC address.  [default: the invite's, or the home's devnet]",
+    help="The chain's JSON-RPC address.  [default: the invite's, that of `pool join`, or the home's devnet]",
 )
 @contract_option
 @click.option(
@@ -101,21 +140,30 @@ def _share(text: str) -> float:
 def command(
     join: str | None, check: bool, metrics_port: int | None, home: Path, out: Output, **flags: Any
 ) -> None:
-    """Hold a seat on a task, and vote with a model.
+    """Vote with a model, on the pool's tasks or on one that you were admitted to.
 
     The home remembers the settings, so `vagusmaker node` alone starts the last node again. It waits through
-    pauses and outages, and exits when the task ends.
+    pauses and outages. Without --pool or --follow, it exits when its task ends.
     """
     with nullcontext() if check else daemon("node", out, metrics_port) as monitor:
-        from vagusmaker_cli.demo.hanoi import simulated_model
+        from vagusmaker_cli.demo.hanoi import simulated_voter
         from vagusmaker_cli.session import connect
         from vagusmaker_runner.daemons.check import check_node
         from vagusmaker_runner.daemons.node import run_node
         from vagusmaker_runner.daemons.node_setup import read_settings, set_up_node
+        from vagusmaker_runner.daemons.standing_node import run_standing_node
         from vagusmaker_runner.home import Home
 
         settings = read_settings(Home(home), join, flags)
-        with set_up_node(home, settings, connect, simulated_model, monitor) as setup:
+        if check and settings.pool:
+            raise BadInput(
+                "--check tests a seat on one task; in the pool, `vagusmaker pool status` shows the stake and gas, "
+                "and the node tries its model when it starts"
+            )
+        with set_up_node(home, settings, connect, simulated_voter, monitor) as setup:
+            if monitor and settings.is_standing:
+                run_until_signalled(run_standing_node(setup, monitor))
+                return
             task = setup.task
             if monitor is None:
                 _print_checks(asyncio.run(check_node(setup)), task.token.show, out)

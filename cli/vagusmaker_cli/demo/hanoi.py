@@ -12,16 +12,24 @@ from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.kinds.shipped import chain_kind
 from vagusmaker_agents.calibration.cases import Case
 from vagusmaker_agents.grader import best_move, true_state
+from vagusmaker_agents.models.base import Model
 from vagusmaker_agents.models.simulated import SimulatedModel
+from vagusmaker_agents.node import Node
+from vagusmaker_cli.demo.scenario import CheatingNode, FaultyModel, fault_step
+from vagusmaker_runner.daemons.node_setup import NodeSettings
 
 
-def simulated_model(kind: Kind, error_rate: float) -> SimulatedModel:
+def simulated_voter(kind: Kind, settings: NodeSettings) -> tuple[Model, type[Node]]:
     if not isinstance(kind, Hanoi):
         raise BadInput(
             f"the simulated model knows only Hanoi, and this task's kind is {kind.name}; "
             "pass --model MODEL@URL instead of --simulate"
         )
-    return SimulatedModel(kind, error_rate)
+    model = SimulatedModel(kind, settings.simulate or 0, settings.errors or "random")
+    if settings.fault is None:
+        return model, Node
+    faulty = FaultyModel(model, settings.fault, fault_step(kind.steps), seat=0, seats=1)
+    return faulty, CheatingNode if settings.fault == "cheat" else Node
 
 
 def known_case(kind: Kind, step: int) -> Case | None:

@@ -79,7 +79,7 @@ class _Checks:
         kind = self._kind
         async with self._setup.endpoint() as endpoint:
             if kind and not self._view.status.ended:
-                return await self._ask_the_task(endpoint or self._setup.simulated(kind), kind)
+                return await self._ask_the_task(self._setup.model_for(kind, endpoint)[0], kind)
             if endpoint is None:
                 raise VagusError(
                     "not tested, since the simulated model answers only the task's own questions"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from decimal import Decimal
+from pathlib import Path
 
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.delivery import Market
@@ -24,9 +25,8 @@ from vagusmaker_agents.sampler import discard_advice
 from vagusmaker_agents.scheduler import Health, Scheduler, waiting_reason
 from vagusmaker_agents.seat_keeper import SeatKeeper
 from vagusmaker_agents.unpaid import UnpaidWork
-from vagusmaker_runner.daemons.node_setup import NodeSetup, save_settings
+from vagusmaker_runner.daemons.node_setup import NodeSetup
 from vagusmaker_runner.home import FORMAT, Home
-from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.monitor import Monitor
 
 WEI_PER_COIN = 10**18
@@ -43,7 +43,7 @@ def show_coins(wei: int) -> str:
 class GasBudget:
     """A limit on what a node pays for direct votes, in wei, which holds across restarts.
 
-    `name` is the home's file for this voter and task, which one process holds.
+    `name` is the home's file for this count, which one process holds.
     """
 
     def __init__(self, home: Home, name: str, chain: Chain, address: str, limit: int) -> None:
@@ -63,6 +63,11 @@ class GasBudget:
     @contextmanager
     def spending(self, gas: int) -> Iterator[None]:
         """The most that a transaction can cost is recorded before it is sent, so a crash never overspends."""
+        with self._chain.turn(self._address), self._spending(gas):  # the key may serve other tasks too
+            yield
+
+    @contextmanager
+    def _spending(self, gas: int) -> Iterator[None]:
         top_up(self._chain, self._address)  # first, since a devnet's top-up would hide the cost
         before, balance = self.spent, self._chain.balance(self._address)
         most = gas * Market.read(self._chain).fees().cap
@@ -102,12 +107,15 @@ class NodeService(Scheduler):
         direct: DirectVoter | None = None,
         interval: float | None = None,
         max_unpaid: int | None = None,
+        public_only: bool = False,
     ) -> None:
         self.node = node
         self.unpaid = UnpaidWork(node, max_unpaid)
         self.keeper = SeatKeeper(node, self.unpaid)
         super().__init__(node.task, interval, [self.keeper], [direct] if direct else [])
-        self.client = RelayClient(node, self.keeper, relay_url, self.troubles) if relay_url else None
+        self.client = (
+            RelayClient(node, self.keeper, relay_url, self.troubles, public_only) if relay_url else None
+        )
         self._direct = direct
         # Silence is counted in checks and not in seconds, so that a suspended node does not blame the relay.
         self._quiet_checks = self._heard = 0
@@ -181,31 +189,23 @@ class NodeService(Scheduler):
 
 async def run_node(setup: NodeSetup, monitor: Monitor) -> TaskView:
     """Returns the task as it ended."""
-    settings, session, task, sender, _ = setup
+    settings, session, task, sender = setup.settings, setup.session, setup.task, setup.sender
     if not task.view().status.ended:
         setup.require_seat()
     with closing(Journal(setup.folder)) as journal:
         async with setup.endpoint() as endpoint:
-            _remember(setup)
+            setup.remember()
             kind = await _wait_for_task(setup, monitor)
             if kind is None:
                 return task.view()
-            model = endpoint or setup.simulated(kind)
-            node = Node(task, kind, sender, model, session.store, journal, setup.max_tokens)
+            model, node_class = setup.model_for(kind, endpoint)
+            node = node_class(task, kind, sender, model, session.store, journal, setup.max_tokens)
             direct = _direct_voter(setup, node, monitor)
             service = NodeService(node, settings.relay, direct, max_unpaid=settings.max_unpaid)
             _measure(setup, service, monitor)
             log.info("node started", task=task.id, voter=sender.address, model=model.name)
             await service.run()
             return service.keeper.view
-
-
-def _remember(setup: NodeSetup) -> None:
-    settings, session, task = setup.settings, setup.session, setup.task
-    save_settings(session.home, settings)
-    if settings.rpc or settings.invited_rpc:
-        known = settings.model_dump(include={"chain_id", "contract"})
-        session.remember(Invite.model_construct(**known, rpc=task.chain.url, task=task.id, relay=None))
 
 
 async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
@@ -226,12 +226,17 @@ async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
         await asyncio.sleep(1)
 
 
-def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter | None:
+def gas_budget(setup: NodeSetup, folder: Path) -> GasBudget | None:
     if not setup.settings.gas_budget:
         return None
     home, limit = setup.session.home, int(setup.settings.gas_budget * WEI_PER_COIN)
-    name = f"{setup.folder.relative_to(home.path)}/gas"
-    budget = GasBudget(home, name, node.task.chain, node.address, limit)
+    name = f"{folder.relative_to(home.path)}/gas"
+    return GasBudget(home, name, setup.session.chain, setup.sender.address, limit)
+
+
+def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter | None:
+    if not (budget := gas_budget(setup, setup.folder)):
+        return None
     monitor.counter("gas_spent_wei", "Paid for direct votes, across restarts", lambda: budget.spent)
     return DirectVoter(node, budget.spending)
 
