@@ -5,10 +5,12 @@ from typing import NamedTuple
 VOTER = "ReputationWeightedVoter"
 DIRECT = "DirectVoting"
 MANAGER = "MicroTaskManager"
+POOL = "Pool"
 # The contract that each library or base contract is broken in, unless a mutant names another.
 COMPILED_INTO = {
     **dict.fromkeys(["ConfirmRule", "OrdinarySteps", "WindowTally"], VOTER),
     **dict.fromkeys(["Directory", "Escrow", "HeldVotes", "Lifecycle", "Pay", "Seating"], MANAGER),
+    **dict.fromkeys(["StakeTree", "Staking", "Urns"], POOL),
     "DirectTally": DIRECT,
     "Leaves": "StepRecord",
 }
@@ -252,7 +254,8 @@ MUTANTS = [
         "Lifecycle",
         "lifecycle",
         {
-            "no-grace": _dropped(" || block.timestamp < closesAt"),
+            "no-grace": ("block.timestamp < closesAt && ", "false && "),
+            "grace-without-seats": _dropped(" && _tasks[taskId].progress.staffed"),
             "pause-eats-the-grace": _dropped(" + ANS.pausedFor(taskId) - task.pausedBeforeCancel"),
             "earlier-pauses-add-grace": _dropped(" - task.pausedBeforeCancel"),
             "grace-without-a-cap": ("Math.min(end, latest)", "end"),
@@ -347,7 +350,7 @@ MUTANTS = [
         "Rulings",
         "rulings",
         {
-            "anyone-rules": _unchecked("IAnyManager(home).sponsorOf(taskId) != msg.sender"),
+            "anyone-rules": _unchecked("sponsor != msg.sender && !_isPayer(sponsor, taskId)"),
             "only-the-first-task-is-checked": _dropped(" || taskId != rulings[i - 1].taskId"),
             "the-open-step-is-ruled-on": ("step >= steps", "step > steps"),
             "any-ruling-will-do": _unchecked("!Answers.isVotable(answer)"),
@@ -356,6 +359,75 @@ MUTANTS = [
             "the-hash-forgets-earlier-logs": ("abi.encode(logged.hash, entry)", "abi.encode(0, entry)"),
             "the-first-task-counts-as-earlier": ("taskId < directory", "taskId <= directory"),
         },
+    ),
+    # The pool
+    *_in(
+        "Staking",
+        "staking",
+        {
+            "any-stake-will-do": _unchecked("_weightOf(staker) == 0"),
+            "leavers-stay-in-the-draws": _dropped(" || staker.leavesAt != 0"),
+            "no-delay": _dropped(" || block.timestamp < staker.leavesAt"),
+            "withdrawn-without-leaving": _dropped("staker.leavesAt == 0 || "),
+            "withdrawn-while-seated": _unchecked("staker.seats != 0"),
+            "withdrawn-twice": ("(0, 0, false)", "(staker.stake, 0, false)"),
+        },
+    ),
+    *_in(
+        "Staking",
+        "pool",
+        {
+            "slash-of-the-whole-stake": ("? staker.stake : MIN_STAKE", "? staker.stake : staker.stake"),
+            "slash-unbooked": _dropped("burned += amount;"),
+        },
+    ),
+    *_in(
+        "StakeTree",
+        "pool",
+        {
+            "stakes-not-frozen": _dropped("self.lastFrozen = self.lastNode;"),
+            "last-frozen-node-written": ("id > self.lastFrozen", "id != 0 && id >= self.lastFrozen"),
+            "edge-goes-left": ("point >= span.start", "point > span.start"),
+        },
+    ),
+    *_in(
+        "Urns",
+        "pool",
+        {
+            "edge-of-a-taken-span-drawn": ("start <= point", "start < point"),
+            "one-point-for-all-seats": ("abi.encode(seed, self.count)", "abi.encode(seed, 0)"),
+        },
+    ),
+    *_in(
+        POOL,
+        "pool",
+        {
+            "seed-of-the-posting-block": ("uint48(block.number + 1)", "uint48(block.number)"),
+            "seed-of-the-latest-block": ("blockhash(seedBlock)", "blockhash(block.number - 1)"),
+            "expired-seed-used": ("hash == 0 ? hash : ", ""),
+            "seed-expires-before-it-comes": ("block.number <= task", "block.number < task"),
+            "draw-from-todays-stakes": ("stakes = task.stakes", "stakes = _tree.head"),
+            "withdrawn-stake-drawn": (">= span.weight", "!= 0"),
+            "fee-refunded": ("burned += fee;", "_credit(TOKEN, msg.sender, fee);"),
+            "least-pay-ignores-rounds": ("Math.divUp(rule.lead, seats * ONE)", "1"),
+            "any-token-pays": _unchecked("address(terms.token) != address(TOKEN)"),
+            "one-more-replacement": ("posting.seated + empty > ", "posting.seated + empty > 1 + "),
+            "any-rules-slash": _dropped("task.posting.slashes && "),
+            "silence-slashed": ("REFLEX.redFlagsOf(taskId, voter) != 0", "true"),
+            "summons-without-its-minute": ("draw.summonedAt + SUMMONS_TIME", "draw.summonedAt"),
+            "attending-is-in-vain": _dropped("draw.summoned = false;"),
+            "anyone-summons": _unchecked("!entitled && !_has(MANAGER.votersOf(taskId), msg.sender)"),
+            "anyone-is-the-payer": _unchecked("msg.sender != _pooled(taskId).posting.payer"),
+            "the-relay-names-its-successor": ("!(isSame && msg.sender == relay)", "msg.sender != relay"),
+            "roster-changes-in-the-grace": _dropped(" && MANAGER.graceEndsAt(taskId) == 0"),
+            "refunded-twice": _dropped("task.posting.finished = true;"),
+            "tend-reentered": ("external nonReentrant", "external"),
+        },
+    ),
+    *_in(
+        "Rulings",
+        "pool",
+        {"anyone-rules-for-a-payer": _dropped(" && keccak256(payer) == keccak256(abi.encode(msg.sender))")},
     ),
     # Access
     *_in("Seating", "manager", {"nobody-admitted": _unchecked("voters.length == 0")}),

@@ -21,12 +21,13 @@ import yaml
 from solcx.exceptions import SolcError
 
 from tools.build import CONTRACTS, SIZE_LIMIT
-from tools.mutants import MANAGER, MUTANTS, Mutant
+from tools.mutants import MANAGER, MUTANTS, POOL, Mutant
 from tools.node import BUILD, ROOT, prepare
 from tools.solidity import CODE, CONFIG, CompileError, compile_sources
 from vagusmaker.chain.artifacts import Artifact, load_artifact
 
 TESTS = ROOT / "tests" / "contracts"
+WITHOUT_IR = (MANAGER, POOL)
 
 
 def _path_of(name: str) -> Path:
@@ -48,10 +49,11 @@ def _sources(mutant: Mutant) -> dict[str, str]:
     return {path.relative_to(ROOT).as_posix(): text for path, text in texts.items()}
 
 
-def _first_failure(paths: list[Path], artifact: Artifact) -> str | None:
-    """Run these tests with `artifact` in place of the shipped contract, until one fails."""
+def _first_failure(paths: list[Path], *artifacts: Artifact) -> str | None:
+    """Run these tests with `artifacts` in place of the shipped contracts, until one fails."""
     with tempfile.TemporaryDirectory(prefix="vagusmaker-mutant-") as folder:
-        Path(folder, f"{artifact.name}.json").write_text(artifact.to_json())
+        for artifact in artifacts:
+            Path(folder, f"{artifact.name}.json").write_text(artifact.to_json())
         run = subprocess.run(
             [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", "-p", "no:cacheprovider", *paths],
             cwd=ROOT,
@@ -74,11 +76,11 @@ def _test_files() -> list[Path]:
 
 
 def _compile(name: str, sources: dict[str, str]) -> Artifact:
-    """The manager is compiled without the IR, which is several times faster and leaves a mutant room to grow.
+    """The two largest are compiled without the IR, which is several times faster and leaves a mutant room to grow.
 
     The voting contracts need the IR.
     """
-    if name != MANAGER:
+    if name not in WITHOUT_IR:
         return compile_sources(sources).artifacts[name]
     prepare()
     compiler = yaml.safe_load(CONFIG.read_bytes())["compiler"]
@@ -114,11 +116,13 @@ def _killer(mutant: Mutant, others_too: bool) -> str | None:
 
 
 def _require_passing(paths: list[Path], records: Path) -> None:
-    """A failure shows a mutant only if the test passes without it, on a manager that is compiled in the same way."""
+    """A failure shows a mutant only if the test passes without it, on contracts that are compiled in the same way."""
     if untried := [path for path in paths if not (records / f"{path.stem}.passed").exists()]:
-        source = _path_of(MANAGER)
-        manager = _compile(MANAGER, {source.relative_to(ROOT).as_posix(): source.read_text("utf-8")})
-        if failure := _first_failure(untried, manager):
+        unchanged = [
+            _compile(path.stem, {path.relative_to(ROOT).as_posix(): path.read_text("utf-8")})
+            for path in map(_path_of, WITHOUT_IR)
+        ]
+        if failure := _first_failure(untried, *unchanged):
             raise click.ClickException(f"{failure} fails without any mutation; fix that first")
         for path in untried:
             (records / f"{path.stem}.passed").touch()

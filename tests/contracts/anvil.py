@@ -49,6 +49,7 @@ def reverts(name, *arguments):
 class Receipt:
     def __init__(self, fields):
         self.gas = int(fields["gasUsed"], 16)
+        self.block = int(fields["blockNumber"], 16)
         self.created = fields["contractAddress"]
         self.logs = fields["logs"]
 
@@ -117,6 +118,10 @@ class Anvil:
         self.now += seconds
         self.request("evm_mine", self.now)
         self.block += 1
+
+    def mine(self, blocks):
+        self.request("anvil_mine", hex(blocks))
+        self.block += blocks
 
     @contextmanager
     def undone(self):

@@ -109,21 +109,15 @@ class Bench:
         """Gives a voter a past, by speaking as the manager."""
         return self.reputation.record(0, [voter], [right], [wrong], by=self.manager.address)
 
-    def create(
-        self,
-        seats=3,
-        *,
-        lead=2 * ONE,
-        k=ONE,
-        max_rounds=3,
-        independent=False,
-        relay=RELAY,
-        disks=None,
-        steps=10,
-        by=SPONSOR,
-        **terms,
-    ):
-        """A task under the open rules or, with `disks`, Hanoi's. `seats` is a number, or the voters."""
+    def create(self, seats=3, *, relay=RELAY, by=SPONSOR, **options):
+        """`seats` is a number, or the voters. The `options` are those of `terms`."""
+        terms, rule = self.terms(**options)
+        voters = VOTERS[:seats] if isinstance(seats, int) else seats
+        receipt = self.manager.createTask(terms, rule, relay or NOBODY, voters, by=by)
+        return Task(self, receipt, terms, rule)
+
+    def terms(self, *, lead=2 * ONE, k=ONE, max_rounds=3, independent=False, disks=None, steps=10, **terms):
+        """The terms and the rule of a task under the open rules or, with `disks`, Hanoi's."""
         defaults = Terms(
             token=self.token.address,
             steps=steps,
@@ -136,10 +130,7 @@ class Bench:
             params=(disks or steps << 8 | independent).to_bytes(WORD),
             spec=PROOF,
         )
-        terms, rule = defaults._replace(**terms), Rule(lead, k, max_rounds, independent)
-        voters = VOTERS[:seats] if isinstance(seats, int) else seats
-        receipt = self.manager.createTask(terms, rule, relay or NOBODY, voters, by=by)
-        return Task(self, receipt, terms, rule)
+        return defaults._replace(**terms), Rule(lead, k, max_rounds, independent)
 
     def view(self, task_id):
         progress, state = self.manager.progressOf(task_id)

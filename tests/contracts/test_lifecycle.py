@@ -51,6 +51,17 @@ def test_cancel_leaves_a_grace_period_in_which_a_window_still_lands(bench):
     assert [bench.owed(account) for account in (SPONSOR, VOTERS[0], STRANGER)] == [8000, 600, 0]
 
 
+def test_a_task_that_no_window_can_reach_needs_no_grace_but_must_be_cancelled(bench):
+    task = bench.create(min_seats=3)
+    bench.manager.leaveSeat(task.id, by=VOTERS[0])
+    with reverts("CannotCloseYet", 0):
+        bench.manager.close(task.id, by=STRANGER)
+    bench.manager.cancel(task.id, by=SPONSOR)
+    assert bench.manager.close(task.id, by=STRANGER).events("TaskEnded") == [
+        (task.id, Status.CANCELLED, 10_000)
+    ]
+
+
 def test_cancel_refuses_a_second_time(bench):
     task = bench.create()
     bench.manager.cancel(task.id, by=SPONSOR)
