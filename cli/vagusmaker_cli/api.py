@@ -16,9 +16,11 @@ from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.textfiles import quote
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.home import Home, PathLike, home_path
+from vagusmaker_runner.invites import parse_relay_url
+from vagusmaker_runner.passwords import find_password
 from vagusmaker_runner.progress import Progress, Say, no_progress, say_nothing
 from vagusmaker_runner.review.actions import Review
-from vagusmaker_runner.run.request import RunRequest, keep_rows
+from vagusmaker_runner.run.request import PoolRequest, RunRequest, keep_rows
 from vagusmaker_runner.run.result import Front, RunResult
 from vagusmaker_runner.run.stages import run_job
 from vagusmaker_runner.session import connect
@@ -59,15 +61,33 @@ async def arun(
     rpc: str | None = None,
     ipfs: str | None = None,
     publish: bool = False,
+    pool: bool = False,
+    seats: int | None = None,
+    contract: str | None = None,
+    key: str | None = None,
+    password: str | Callable[[str], str] = find_password,
+    host: str | None = None,
+    port: int | None = None,
+    relay_url: str | None = None,
+    yes: bool | Callable[[], bool] = False,
     say: Say = say_nothing,
     progress: Progress = no_progress,
 ) -> RunResult:
     """Put a task to its voters, or go on with it, and write the answers to `out`.
 
     `rows` take the place of the task file's input, and then the answers go to the home unless there is an `out`.
+    With `pool`, the voters are drawn from the pool, and off a devnet nothing is spent without `yes`.
     A pause is a result, not an error. `say` is called with the plan and other notes, from any thread.
     """
-    table = None
+    table = drawn = None
+    if pool:
+        url = None if relay_url is None else parse_relay_url(relay_url)
+        unlock = password if callable(password) else lambda _: password
+        drawn = PoolRequest(seats or 0, contract, key, unlock, host, port, url, yes)
+    elif any(each is not None for each in (seats, contract, key, host, port, relay_url)):
+        raise BadInput(
+            "--seats, --contract, --key, --host, --port and --relay-url need --pool; add it, or leave them out"
+        )
     if rows is not None:
         table = await asyncio.to_thread(keep_rows, Home(home_path(home)), rows)
     usual_out = table.with_suffix(".answers.jsonl") if table else f"{Path(task_file).stem}-answers.csv"
@@ -88,6 +108,7 @@ async def arun(
         publish=publish,
         say=say,
         progress=progress,
+        pool=drawn,
     )
     return await run_job(request, _front())
 

@@ -42,7 +42,7 @@ class Pace:
             parts.append(f"braked to {pulse.allowance}%")
         if slowest := _bottleneck(old.voters, pulse.voters):
             parts.append(f"bottleneck: {slowest}")
-        return "  ".join([*parts, f"VTI {pulse.vti}"])
+        return "  ".join(parts if pulse.vti is None else [*parts, f"VTI {pulse.vti}"])
 
 
 def _bottleneck(before: Sequence[Load], now: Sequence[Load]) -> str | None:

@@ -11,7 +11,8 @@ class Pulse(NamedTuple):
     """`step` includes the steps of the current window, which are not on chain yet."""
 
     step: int
-    vti: int
+    # None where the oracle is someone else's.
+    vti: int | None
     allowance: int
     voters: Sequence[Load] = ()
     # What to call the steps.

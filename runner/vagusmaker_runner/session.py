@@ -158,8 +158,8 @@ class Session:
         return shlex.join(["vagusmaker", *map(str, words), *flags])
 
     def sponsor_command(self, task: Task, *words: object) -> str:
-        """As `command`, naming the sponsor's key if this home holds it."""
-        names = [key.name for key in Keystore(self.home.keys).list() if key.address == task.sponsor]
+        """As `command`, naming the payer's key if this home holds it."""
+        names = [key.name for key in Keystore(self.home.keys).list() if key.address == task.payer]
         return self.command(*words, *(["--key", names[0]] if names else []))
 
     def deploy(self, sender: Sender, named: Mapping[str, str], token: str | None) -> Deployment:

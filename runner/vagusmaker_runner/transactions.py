@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Receipt, Sender
-from vagusmaker.chain.task import CANCEL_GRACE, Status
+from vagusmaker.chain.task import CANCEL_GRACE, Status, Task
 from vagusmaker.errors import BadInput, Paused, VagusError
 from vagusmaker.protocol.answers import MAX_ANSWER_BYTES, keccak
 from vagusmaker.protocol.rule import MAX_SEATS
@@ -24,6 +24,7 @@ _ENTITLED = {
     "admit(uint256,address[])": "the task's sponsor",
     "evict(uint256,address)": "the task's sponsor",
     "setRelay(uint256,address)": "the task's sponsor",
+    "setRelay(uint256,address,string)": "the task's payer",
     "resolve(uint256,uint256,bytes)": "the task's sponsor or the governor",
     "reopen(uint256,uint256)": "the task's sponsor or the governor",
     "cancel(uint256)": "the task's sponsor or the governor",
@@ -42,6 +43,7 @@ BAD_INPUT = {
     "TooFewSeats": "the task has too few voters to continue; its sponsor must add some with `task admit`",
     "BadTerms": "the contract refuses the task's {0}; change it in the task file",
     "BountyTooSmall": "a bounty of {0:,} units is too small to divide among {1:,} steps; raise `bounty`",
+    "CannotWithdrawYet": "the stake's delay is not over; `pool status` says when it is",
     "CannotSeat": "{0} has a seat already, or is the zero address; leave it out",
     "CapabilityExpired": "the permission of {1} to vote on task {0} has expired; start its node to renew it",
     "ERC20InsufficientAllowance": "{0} is approved for {1:,} token units, but needs {2:,}; run the command again",
@@ -51,6 +53,13 @@ BAD_INPUT = {
     "IllegalAnswer": "the task's rules do not allow that answer at this step; `task show` prints the question",
     "NoCapability": "{1} has no seat on task {0}; ask the sponsor to admit it, or sign with another --key",
     "NotOracle": "{0} does not hold the oracle's role; sign with the oracle's key (--key NAME)",
+    "NotPooled": "the pool did not draw task {0}; `task show` says who sponsors it",
+    "NotStaked": "{0} has no stake in the pool; `pool join` stakes some",
+    "PayTooLow": "a vote would earn {0:,} token units, and the pool's least pay is {1:,}; raise `bounty`",
+    "StakeTooSmall": "a stake of {0:,} token units is under the pool's least of {1:,}; stake more",
+    "StillSeated": "tasks still bind the stake; `pool status` lists them",
+    "TooFewStakers": "the pool has too few voters to draw {1} seats; lower --seats, or wait for more to join",
+    "WrongToken": "the pool pays only in its own token; `pool status` names it",
     "NotSeated": "{0} has no seat on this task; `task show` lists the roster",
     "NothingToClaim": "{1} is owed nothing in the token {0}; pay accrues as steps are confirmed",
     "ReadingOutOfOrder": "the oracle's reading of block {0} is out of order; post one for block {1} or later",
@@ -84,6 +93,16 @@ def sender_for(session: Session, call: Call, role: str = "sponsor") -> Sender:
     if session.calldata:
         raise UnsignedCalls(call)
     return session.sender(role, session.key)
+
+
+def deciding_call(session: Session, task: Task, function: str, *args: object) -> Call:
+    """A pooled task's payer acts through the pool, and a governor does not. A multisig is taken to be the payer."""
+    parts = task.deployment
+    if task.pool and not session.calldata:
+        signer = session.address(session.key or ("sponsor" if session.chain.is_devnet else "default"))
+        if signer != task.payer and parts.ans.read("isGovernor", signer):
+            return (parts.ans if function == "resume" else parts.manager).call(function, task.id, *args)
+    return task.sponsor_call(function, *args)
 
 
 def send(session: Session, call: Call, role: str = "sponsor", extra_gas: int = 0) -> Receipt:

@@ -20,7 +20,7 @@ from websockets.http11 import Response as HttpResponse
 
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.store import EvidenceUnavailable, Store
+from vagusmaker.evidence.store import RAW, EvidenceUnavailable, Store, cid_of
 from vagusmaker.log import log
 from vagusmaker_agents.network import wire
 from vagusmaker_agents.network.transport import SocketTransport
@@ -28,8 +28,8 @@ from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, RESPONSES, BadMess
 
 MAX_STRANGERS = 128
 REQUESTS_PER_SECOND = 500
-# Asked for in place of a CID, it keeps the relay up for a while after its task has ended.
-FOLLOWING = "following"
+# Whoever copies a task's evidence asks for this block, which keeps the relay up for a while after the task ends.
+FOLLOWING = cid_of(b"following", RAW), b"following"
 
 # Failed handshakes are not logged, or anyone could flood the log with them.
 _library_log = logging.getLogger(__name__)
@@ -133,9 +133,6 @@ class RelayServer:
         folder, found, cid = request.path.partition("?")[0].partition("/ipfs/")
         if not found or folder:
             return None
-        if cid == FOLLOWING:
-            self.followed_at = time.monotonic()
-            return connection.respond(HTTPStatus.OK, "")
         try:
             async with self._reading:
                 if connection.transport.is_closing():
@@ -152,6 +149,9 @@ class RelayServer:
         return HttpResponse(HTTPStatus.OK, HTTPStatus.OK.phrase, Headers(headers), block)
 
     def _block(self, cid: str) -> bytes:
+        if cid == FOLLOWING[0]:
+            self.followed_at = time.monotonic()
+            return FOLLOWING[1]
         for served in list(self.tasks.values()):
             with suppress(EvidenceUnavailable):
                 return served.blocks.get(cid)

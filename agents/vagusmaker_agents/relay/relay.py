@@ -97,6 +97,9 @@ class Relay:
             self.rest()
             return Result.STALLED
 
+        # A pool replaces seats while the relay polls, and no node would sign for the old roster.
+        if task.pool and (await asyncio.to_thread(task.view)).epoch != view.epoch:
+            return Result.AGAIN
         signers = {seat: voter for seat, voter in enumerate(view.voters) if voter and seat in heard}
         window = cut.to_window(task, view, heard, self.feed)
         ballots = await self._collect(window, signers)

@@ -7,8 +7,17 @@ from typing import Any
 import click
 
 from vagusmaker.errors import BadInput, Paused, VagusError
-from vagusmaker_cli.options import FILE, chain_option, common, ipfs_option, rpc_option, voter_options
-from vagusmaker_cli.output import Output, progress_bar
+from vagusmaker_cli.options import (
+    FILE,
+    chain_option,
+    common,
+    contract_option,
+    ipfs_option,
+    key_option,
+    rpc_option,
+    voter_options,
+)
+from vagusmaker_cli.output import Output, password_for, progress_bar
 
 
 @click.command("run")
@@ -36,23 +45,42 @@ from vagusmaker_cli.output import Output, progress_bar
     metavar="DOLLARS",
     help="Stop before the calls cost more, at the voters' prices. Counted across restarts.",
 )
+@click.option("--pool", is_flag=True, help="Draw the voters from the pool of staked strangers, and pay them.")
+@click.option("--seats", type=int, metavar="N", help="How many voters to draw from the pool.")
+@click.option("--host", metavar="ADDRESS", help="Where the relay listens.  [default: 127.0.0.1]")
+@click.option(
+    "--port",
+    type=int,
+    metavar="PORT",
+    help="The relay's port.  [default: a free one, or 8765 with --relay-url]",
+)
+@click.option(
+    "--relay-url",
+    metavar="URL",
+    help="Where the pool's voters reach that port. Needed unless the chain is a local devnet.",
+)
+@click.option("--yes", is_flag=True, help="Spend real money without asking first.")
+@key_option
 @chain_option
 @rpc_option
+@contract_option
 @ipfs_option
 @click.option(
-    "--publish", is_flag=True, help="Allow the task to be sent to Kubo, or to a devnet on another machine."
+    "--publish",
+    is_flag=True,
+    help="Allow the task to go to the pool, to Kubo, or to a devnet on another machine.",
 )
 @common
 def command(
-    out: Output, answers: str | None, gold: Path | None, voters: Sequence[str], **options: Any
+    out: Output, answers: str | None, gold: Path | None, voters: Sequence[str], yes: bool, **options: Any
 ) -> None:
-    """Put your own task to your own models, and write the audited answers.
+    """Put your task to your own models, or to the pool's, and write the audited answers.
 
-    It prints the plan and tries each voter before funding the task. Run the same command again to go on
+    It prints the plan, and tries your own voters, before funding the task. Run the same command again to go on
     with a job that was interrupted or paused. After an edit, it asks only what is new.
     """
-    if gold and (voters or options["voters_file"]):
-        raise BadInput("--simulate brings its own voters; leave out --voter and --voters")
+    if gold and (voters or options["voters_file"] or options["pool"]):
+        raise BadInput("--simulate brings its own voters; leave out --voter, --voters and --pool")
 
     from vagusmaker_cli import api
     from vagusmaker_cli.demo.table import SimulatedVoters
@@ -61,6 +89,11 @@ def command(
     simulated = gold and SimulatedVoters(Path(options["task_file"]), gold, options["limit"])
     if simulated:
         out.say("No model is asked. This command serves three simulated voters on a local port.")
+
+    def ask() -> bool:
+        return sys.stdin.isatty() and click.confirm("Spend that?", err=True)
+
+    options |= {"yes": yes or ask, "password": password_for}
 
     async def run() -> api.RunResult:
         async with simulated.served() if simulated else nullcontext(voters) as roster:

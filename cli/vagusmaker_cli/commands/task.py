@@ -3,6 +3,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -139,7 +140,13 @@ def show(session: Session, task: Task, out: Output) -> None:
 
 @command.command("result")
 @on_task
-@click.option("--out", "file", metavar="FILE", type=FILE, help="Write to this file.")
+@click.option(
+    "--out",
+    "file",
+    metavar="FILE",
+    type=FILE,
+    help="Write to this file: the full table if it ends in .csv, .tsv, .xlsx or .jsonl.",
+)
 @force_option
 @evidence_options
 def result(session: Session, task: Task, out: Output, file: Path | None, force: bool) -> None:
@@ -148,24 +155,32 @@ def result(session: Session, task: Task, out: Output, file: Path | None, force: 
     An undecided step is an empty line. An answer that holds a line break or a control character, or starts
     with a double quote, is printed as a JSON string.
     """
+    from vagusmaker.tables.writer import SUFFIXES
     from vagusmaker_cli.render.task import standing
     from vagusmaker_runner.sponsor.answers import read_answers, write_answers
     from vagusmaker_runner.sponsor.details import overview
     from vagusmaker_runner.sponsor.evidence import require_writable
+    from vagusmaker_runner.sponsor.result_table import write_table
 
     if file:
         require_writable(file, force)
     view = task.view()
-    data, answers = overview(task, view), read_answers(session, task, view)
-    if file:
+    data = overview(task, view)
+    if file and file.suffix.lower() in SUFFIXES:
+        view = task.view(max(task.chain.safe_head(), task.created_block))
+        rows, kept = write_table(session, task, view.step, file)
+        data = overview(task, view) | {"file": str(file), "kept": kept and str(kept)}
+        out.result(data, f"Wrote {rows:,} rows to {file}.{kept_note(kept)}")
+    elif file:
+        answers = read_answers(session, task, view)
         with output_file(file) as output, output.draft.open("wb") as stream:
             lines = write_answers(answers, stream)
         data |= {"file": str(file), "kept": output.kept and str(output.kept)}
         out.result(data, f"Wrote {lines:,} lines to {file}.{kept_note(output.kept)}")
     elif out.json:
-        out.result(data | {"answers": list(answers)}, "")
+        out.result(data | {"answers": list(read_answers(session, task, view))}, "")
     else:
-        write_answers(answers, sys.stdout.buffer)
+        write_answers(read_answers(session, task, view), sys.stdout.buffer)
     if view.step < task.terms.steps:
         out.say(f"That is {view.step:,} of {task.terms.steps:,} steps. The task is {standing(view)}.")
 
@@ -303,6 +318,31 @@ def _what_next(done: Json) -> str:
     if done["status"] in ("open", "split"):
         return ""
     return f"\nThat was its last step: the task has {done['status']}."
+
+
+@command.command("follow")
+@click.argument("task_id", metavar="TASK", type=int)
+@evidence_options
+@publish_option
+@on_chain
+def follow(options: SessionOptions, out: Output, task_id: int, publish: bool) -> None:
+    """Copy a task's evidence from someone else's relay as it settles, until the task ends.
+
+    It asks the relay in the task's invite, unless you pass --gateway.
+    """
+    from vagusmaker_runner.offers import require_publish
+    from vagusmaker_runner.sponsor.follow import follow_task
+
+    require_publish(None, options.ipfs, publish)
+    with replace(options, gateways=()).connect() as session:
+        done = follow_task(session, session.task(task_id), options.gateways)
+    where = "pinned in Kubo" if options.ipfs else "in this home"
+    out.result(done, f"Task {task_id} has ended. {done['roots']:,} pieces of its evidence are {where}.")
+    if missing := done["missing"]:
+        raise VagusError(
+            f"the relay did not give {len(missing):,} more, such as {missing[0]}; ask its operator for the file "
+            "that `task export-evidence` writes, and pass that to `task import-evidence`"
+        )
 
 
 @command.command("export-evidence")

@@ -30,7 +30,7 @@ def task_table(tasks: Sequence[tuple[Task, TaskView]]) -> Text | str:
             f"{view.step:,} of {task.terms.steps:,}",
             sum(map(bool, view.voters)),
             amount(tokens[task.terms.token], task.terms.bounty),
-            task.sponsor,
+            task.payer + " (pool)" * bool(task.pool),
         )
         for task, view in tasks
     ]
@@ -89,7 +89,7 @@ def _heading(task: Task, view: TaskView, data: Json) -> str:
     rows = {
         f"Task {task.id}": f"{standing(view)}; {view.step:,} of {task.terms.steps:,} steps decided",
         "Contract": f"{data['contract']}, version {data['version']}",
-        "Sponsor": task.sponsor,
+        "Sponsor": f"{task.payer}, through the pool at {task.sponsor}" if task.pool else task.sponsor,
         "Relay": relay if view.relay else "none: the seats vote directly",
         "Rule": f"lead {data['lead']:g}, k {data['k']:g}, at most {data['max_rounds']:,} rounds a step",
         "Token": task.terms.token,
@@ -153,7 +153,12 @@ def _stall_text(session: Session, task: Task, view: TaskView, stall: Json) -> st
     lines = [f"The task has not moved from step {view.step:,} for {duration(stall['seconds'])}."]
     for each in stall["absent"]:
         evict = session.sponsor_command(task, "task", "evict", task.id, each["voter"])
-        lines += [f"{each['voter']} {each['reason']}. If it will not return, evict it:", f"  {evict}"]
+        cure = (
+            "The relay summons it if it is not connected."
+            if task.pool
+            else f"If it will not return, evict it:\n  {evict}"
+        )
+        lines.append(f"{each['voter']} {each['reason']}. {cure}")
     if view.relay:
         lines.append(
             "The chain sees relayed votes only when they settle. Check that the relay runs: "

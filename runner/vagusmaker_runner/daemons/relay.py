@@ -1,13 +1,16 @@
 """The relay daemon: it settles windows, and waits through pauses, stalls and outages."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
+from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.sender import Sender
-from vagusmaker.chain.task import Task, TaskView
+from vagusmaker.chain.task import Status, Task, TaskView
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.documents import walk
 from vagusmaker.evidence.embedded import EmbeddedStore
@@ -17,14 +20,20 @@ from vagusmaker.log import log
 from vagusmaker_agents.network.server import RelayServer, Served
 from vagusmaker_agents.network.transport import SocketTransport
 from vagusmaker_agents.relay.feed import Feed
+from vagusmaker_agents.relay.pool_keeper import PoolKeeper
 from vagusmaker_agents.relay.relay import Relay, Result
 from vagusmaker_agents.scheduler import Finished, Scheduler, waiting_reason
 from vagusmaker_runner import Json
 from vagusmaker_runner.daemons.program import ProgramRequest, RelayedProgram
 from vagusmaker_runner.monitor import Monitor
+from vagusmaker_runner.progress import Say
+from vagusmaker_runner.run.roster import can_decide
 from vagusmaker_runner.session import Session
 
 _BLOCKS_PER_WRITE = 16
+# After its task ends, the relay stays until a follower has been silent this long, or for the longest time.
+LINGER_SECONDS = 15
+LONGEST_LINGER_SECONDS = 900
 
 
 class PublicBlocks(EmbeddedStore):
@@ -66,30 +75,64 @@ class RelayService(Scheduler):
         interval: float | None = None,
         feed: Feed | None = None,
         server: RelayServer | None = None,
+        say: Say = log.info,
     ) -> None:
         super().__init__(task, interval)
-        self.view = task.view()
+        self.view, self._reading = task.view(), asyncio.Lock()
         self.transport = SocketTransport(task.deadline, kind.steps_per_reply)
         self.transport.set_roster(self.view.voters)
         self.server = server or RelayServer()
         self.server.tasks[task.id] = Served(task, sender.account, self.transport, store)
-        self.relay = Relay(task, kind, sender, self.transport, store, feed=feed)
+        pool = Pool.of(task)
+        self._keeper = PoolKeeper(pool, task, sender, say) if pool else None
+        self._can_decide = cache(partial(can_decide, task, task.terms.min_seats))
+        self.relay = Relay(task, kind, sender, self.transport, store, self._may_spare if pool else None, feed)
         self.windows = 0
+        # The voters without whom the work has stalled.
+        self._needed: list[str] = []
 
     async def run(self, host: str, port: int, on_listening: Callable[[int], None] = lambda _: None) -> None:
-        """Until the task ends."""
+        """Until the task ends, and whoever copies its evidence has had the last of it."""
         async with self.server.listening(host, port) as bound:
             log.info("relay listening", host=host, port=bound, task=self.task.id, step=self.view.step)
             on_listening(bound)
-            # A window can take minutes, during which a new seat's node must be let in.
-            await self._run("settling", self._repeat("chain", self._read_task, 5 * self._interval))
+            await self.serve()
+            until = time.monotonic() + LONGEST_LINGER_SECONDS
+            while time.monotonic() < min(self.server.followed_at + LINGER_SECONDS, until):
+                await asyncio.sleep(self._interval)
         log.info("task ended", status=self.view.status.name.lower(), steps=self.view.step)
 
+    async def serve(self) -> None:
+        """The work itself, on a port that is open already."""
+        # A window can take minutes, during which a new seat's node must be let in, or a seat be replaced.
+        await self._run(
+            "settling", self._repeat("chain", self._watch, (1 if self._keeper else 5) * self._interval)
+        )
+        if self._keeper and self.view.status.ended:
+            await self._attempt("chain", self._keeper.tend)  # it frees the seats' stakes
+
+    async def _watch(self) -> None:
+        view = await self._read_task()
+        if view.status in (Status.CANCELLED, Status.SHUTDOWN):
+            raise Finished
+        if self._keeper and not view.status.ended:
+            await self._keeper.keep(view, self.transport.connected, self._needed)
+
+    def _awaited(self) -> list[str]:
+        """The pool's seats that are not connected, and will soon be or be replaced."""
+        missing = self.transport.seats.keys() - self.transport.connected
+        return sorted(filter(self._keeper.awaits, missing)) if self._keeper else []
+
+    def _may_spare(self, voters: Collection[str]) -> bool:
+        return not self._awaited() and self._can_decide(len(voters))
+
     async def _read_task(self) -> TaskView:
-        head = await asyncio.to_thread(self.task.chain.head)
-        if head != self.view.block:
-            self.view = await asyncio.to_thread(self.task.view, head)
-            self.transport.set_roster(self.view.voters)
+        # One at a time, or an older view could overtake a newer one and disconnect a new seat.
+        async with self._reading:
+            head = await asyncio.to_thread(self.task.chain.head)
+            if head != self.view.block:
+                self.view = await asyncio.to_thread(self.task.view, head)
+                self.transport.set_roster(self.view.voters)
         return self.view
 
     async def _may_work(self, view: TaskView) -> bool:
@@ -99,6 +142,8 @@ class RelayService(Scheduler):
         if not reason and view.relay != self.relay.sender.address:
             mode = f"has the relay {view.relay}" if view.relay else "is in direct mode"
             reason = f"the task {mode}; only its sponsor can assign it to this relay"
+        if not reason and self._keeper and (not view.staffed or self._awaited()):
+            reason = f"it waits for {', '.join(self._awaited()) or 'the pool to draw its seats'}"
         self.troubles.note("task", reason)
         return not reason
 
@@ -107,6 +152,7 @@ class RelayService(Scheduler):
 
     async def _after_window(self, view: TaskView, result: Result) -> None:
         self.windows += result is Result.SETTLED
+        self._needed = self.relay.absent if result is Result.STALLED else []
         if result is not Result.STALLED:
             self.troubles.note("stall", None)
             return
@@ -144,6 +190,8 @@ async def run_relay(
 
     with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as blocks:
         try:
+            if (pool := Pool.of(task)) and (spec := pool.state(task.id).spec):  # a contract has no store
+                session.store.put([(from_digest(task.terms.spec), spec)])
             await asyncio.to_thread(blocks.publish, from_digest(task.terms.spec))
         except EvidenceUnavailable as error:
             raise BadInput(

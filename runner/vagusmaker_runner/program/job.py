@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.store import to_digest
@@ -64,8 +65,11 @@ class ProgramJob:
             self._program, job.index, job.standard, self._open_desk, self.answers.decided
         )
         rows = min(table.size, self._program.limit or table.size) if table else 1
-        with job.request.progress(0, rows if rows > 1 else self._program.steps) as on_pulse:
-            self._on_pulse: OnPulse = lambda pulse: on_pulse(
+        with ExitStack() as stack:
+            # Only at the first pulse, or the bar would hide a question to the user.
+            bar = job.request.progress(0, rows if rows > 1 else self._program.steps)
+            on_pulse = cache(partial(stack.enter_context, bar))
+            self._on_pulse: OnPulse = lambda pulse: on_pulse()(
                 pulse._replace(step=live.rows_done, unit="rows")
                 if rows > 1
                 else pulse._replace(step=live.questions, unit="questions at most")

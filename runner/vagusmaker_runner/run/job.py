@@ -113,9 +113,7 @@ class Job(ABC):
         # The tasks that this command has put to voters, and those that it may yet go on with.
         self.worked_on: set[int] = set()
         self.unfinished: dict[Pass, Task] = {}
-        self._restore_index()
-        for name in self.passes:
-            self._find_tasks(name)
+        self._find_earlier_work()
 
     @abstractmethod
     async def new_task(
@@ -134,7 +132,7 @@ class Job(ABC):
         """Let go of the voters, however the work has ended."""
 
     @abstractmethod
-    def settle_up(self) -> tuple[Json, list[str]]:
+    def settle_up(self, tasks: Sequence[Task]) -> tuple[Json, list[str]]:
         """Once the work has ended: what the job has cost, for --json and as lines of text."""
 
     def finished_task(self) -> Task | None:
@@ -174,6 +172,11 @@ class Job(ABC):
         since = (self.session.home.read_json(self._under_way) or {}).get("since")
         return min(since or following, following)
 
+    def _find_earlier_work(self) -> None:
+        self._restore_index()
+        for name in self.passes:
+            self._find_tasks(name)
+
     def _find_tasks(self, name: Pass) -> None:
         """Make sure that the index has the tasks of the same request."""
         seating = self.passes[name]
@@ -204,9 +207,10 @@ class Job(ABC):
         since = self.standard.since or (home.read_json(self._under_way) or {}).get("since", 0)
         home.write_json(self._under_way, {"since": since})
 
-    def _offer_for(self, kind: Kind, by_panel: int) -> Offer:
+    def _offer_for(self, kind: Kind, by_panel: int, name: Pass | None = None) -> Offer:
         """Each step of the job has an equal part of the bounty, which its passes share by their seats."""
-        whole, seating = self._offer, self.passes[kind.job_pass]
+        name = name or kind.job_pass
+        whole, seating = self._offer, self.passes[name]
         seats = sum(each.seats for each in self.passes.values())
         bounty = whole.bounty * kind.steps * seating.seats // (self.file.kind.steps * seats)
         # After a panel, the hard questions are left, and they may have all the job's undecided steps.
@@ -217,8 +221,8 @@ class Job(ABC):
             rule=seating.plan.rule,
             planned_seats=seating.seats,
             bounty=max(bounty, kind.steps),
-            max_undecided=min(whole.max_undecided * harder, 1) if kind.job_pass is Pass.ROSTER else 1,
-            unweighted=kind.job_pass is Pass.PANEL or whole.unweighted,
+            max_undecided=min(whole.max_undecided * harder, 1) if name is Pass.ROSTER else 1,
+            unweighted=name is Pass.PANEL or whole.unweighted,
         )
 
     def _note(self, name: Pass, task: Task, voters: Sequence[str] = ()) -> None:

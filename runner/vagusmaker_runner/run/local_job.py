@@ -102,7 +102,7 @@ class LocalJob(Job):
     async def close(self) -> None:
         await asyncio.gather(*(model.close() for model in self.models.values()))
 
-    def settle_up(self) -> tuple[Json, list[str]]:
+    def settle_up(self, tasks: Sequence[Task]) -> tuple[Json, list[str]]:
         calls, usage = self.budget.used, self.budget.usage()
         costs = [each.cost for each in usage.values() if each.cost is not None]
         data = {

@@ -2,28 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 
+from vagusmaker.chain.delivery import Market
+from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.offer import Offer
+from vagusmaker.chain.pool import Pool, max_replacements
+from vagusmaker.chain.task import Task
+from vagusmaker.errors import BadInput
 from vagusmaker.kinds.base import Pass, Question
+from vagusmaker.protocol.capture import pool_risk
+from vagusmaker.protocol.rule import MAX_WINDOW
 from vagusmaker_agents.models.costs import estimate_cost
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_runner.offers import describe_plan, expected_calls
 from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.text import aligned
 
 SAMPLE_PROMPTS = 50
+# Gas, from runs on anvil: to post a task, to draw and free a seat, for a window and each ballot in it, and for a step.
+TASK_GAS, SEAT_GAS, WINDOW_GAS, BALLOT_GAS, STEP_GAS = 900_000, 330_000, 250_000, 60_000, 3_000
+# No chain says what its coin is worth. This is ether's rough price in dollars, and messages name it.
+COIN_PRICE = 3_000
+WEI = 10**18
 
 
 def describe_job(
-    job: Job, offer: Offer, first: Question, voters: Mapping[Pass, Sequence[VoterSettings]]
+    job: Job, offer: Offer, first: Question | None, voters: Mapping[Pass, Sequence[VoterSettings]]
 ) -> str:
     """`voters` are the user's own, for each pass. A pool's are not known."""
     kind, passes, roster = offer.kind, job.passes, voters.get(Pass.ROSTER, ())
     plan, own_plan = passes[Pass.ROSTER].plan, passes[kind.job_pass].plan
-    steps = (
-        range(0, kind.steps, -(-kind.steps // SAMPLE_PROMPTS))
-        if kind.table_origin and kind.independent
-        else [first.step]
-    )
-    prompts = [kind.whole_prompt(first._replace(step=step)) for step in steps]
     calls = expected_calls(kind, own_plan)
     lines = [
         describe_plan(
@@ -47,7 +54,13 @@ def describe_job(
         lines.append(
             "Undecided questions then get a second look, which takes more calls, and which no bound covers."
         )
-    if roster:
+    if roster and first:
+        steps = (
+            range(0, kind.steps, -(-kind.steps // SAMPLE_PROMPTS))
+            if kind.table_origin and kind.independent
+            else [first.step]
+        )
+        prompts = [kind.whole_prompt(first._replace(step=step)) for step in steps]
         lines.append(estimate_cost(roster, prompts, calls))
     if kind.open_ended:
         lines.append("Those figures are for all of max_questions, if they are like the first.")
@@ -57,4 +70,63 @@ def describe_job(
         for voter in roster
         if voter.temperature == 0
     ]
+    return "\n".join(lines)
+
+
+def describe_draw(job: Job, pool: Pool) -> str:
+    stakes, lines = list(pool.stakes().values()), []
+    for name, each in job.passes.items():
+        if name is not Pass.SECOND_LOOK:
+            spare = max_replacements(each.seats)
+            lines += [
+                f"The {name}'s {each.seats} seats are drawn from {len(stakes):,} voters, "
+                f"with up to {spare} replacements.",
+                pool_risk(each.plan.rule, each.seats, True, stakes=stakes, replacements=spare).describe(),
+            ]
+    if unused := sorted(job.file.settings.model_fields_set & {"max_tokens", "temperature"}):
+        lines.append(
+            f"The pool's voters choose their own {' and '.join(unused)}, whatever the task file says."
+        )
+    return "\n".join(lines)
+
+
+def describe_spending(job: Job, pool: Pool, payer: str, offer: Offer, unfinished: Task | None) -> str:
+    """What the payer agrees to. The gas is that of the task at hand, which is `offer` or else `unfinished`."""
+    token, chain, seats = pool.token, pool.chain, offer.planned_seats
+    view = unfinished.view() if unfinished else None
+    steps, bounty = offer.kind.steps - (view.step if view else 0), view.unspent if view else offer.bounty
+    unfunded = [each.seats for name, each in job.passes.items() if name not in job.unfinished]
+    limits = pool.deployment.brake.read("limitsOf", SYSTEM)
+    windows = -(-steps // (limits.max_steps or MAX_WINDOW))
+    relaying = windows * (WINDOW_GAS + seats * BALLOT_GAS) + steps * STEP_GAS
+    gas = relaying + (0 if view else TASK_GAS + seats * SEAT_GAS)
+    market = Market.read(chain)
+    price = market.base_fee + market.tip
+    whole = token.to_units(job.file.settings.bounty)
+    most = whole * sum(unfunded) // sum(each.seats for each in job.passes.values())
+    rows = {
+        "Payer": f"{payer}, on {chain.label}",
+        "Bounties": f"at most {token.show(most)}{' more' * bool(view)}; what is not earned comes back",
+        "Draw's fee": f"{'at most ' * (len(job.passes) > 1)}{token.show(pool.fee(sum(unfunded)))}, never refunded",
+        "Gas": f"about {gas:,} for this task, or {gas * price / WEI:.3g} of the chain's coin at "
+        f"{price / 10**9:.3g} gwei; more if the voters are slow",
+    }
+    lines = [aligned(rows)]
+    share, coins = int(bounty * offer.relay_share), relaying * price / WEI
+    if not chain.is_devnet and share < coins * COIN_PRICE * 10**token.decimals:
+        lines.append(
+            f"Warning: the relay's share of {token.show(share)} will not cover the windows' gas, which is "
+            f"{coins * COIN_PRICE:,.2f} {token.symbol} if a coin costs {COIN_PRICE:,}. You are the relay, so you pay "
+            "the rest."
+        )
+    if not chain.is_devnet and (balance := chain.balance(payer)) < gas * price:
+        raise BadInput(
+            f"{payer} has {balance / WEI:.3g} of the chain's coin, and the task needs about "
+            f"{gas * price / WEI:.3g} for gas; send it more"
+        )
+    if 0 < limits.allowance < 100:
+        lines.append(
+            f"The deployment's brake slows all work to {limits.allowance}%, as it does when no oracle runs. To see "
+            f"why:\n  {job.session.command('safety', 'status')}"
+        )
     return "\n".join(lines)

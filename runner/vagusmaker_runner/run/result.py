@@ -68,10 +68,10 @@ class RunResult:
 def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Front) -> RunResult:
     session, request, kind, census = job.session, job.request, answers.kind, answers.census
     stopped, reused, failure = worked
-    costs, cost_notes = job.settle_up()
     # Other commands need these flags in order to find the task's evidence.
     flags = ["--ipfs", request.ipfs] if request.ipfs else []
     tasks = [session.task(number) for number in sorted(census.tasks | job.worked_on)]
+    costs, cost_notes = job.settle_up(tasks)
     task = stopped.task if stopped else tasks[-1] if tasks else None
     summary = (
         _audited(job, answers, tasks, task, front) if task else {"task": None, "tasks": [], "samples": []}
@@ -108,7 +108,7 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
         lines.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
     for each in () if stopped else tasks:
         if not (view := each.view()).status.ended and not view.closes_at:
-            cancel = session.command("task", "cancel", each.id)
+            cancel = session.sponsor_command(each, "task", "cancel", each.id)
             lines.append(
                 f"Task {each.id} was left unfinished. To get the rest of its bounty back:\n  {cancel}"
             )
@@ -236,7 +236,7 @@ def _review_notes(job: Job, census: Census, reused: int, accuracy: Json | None) 
         f"{count:,} {status.replace('_', ' ')}" for status, count in sorted(census.rows.items())
     )
     yield f"Rows: {counts}." + f" {reused:,} of them were decided earlier." * bool(reused)
-    review = ("review", task_file, "--out", f"{task_file.stem}-review.xlsx")
+    review = ("review", task_file, "--web", *job.request.key_flags)
     if census.rows["undecided"]:
         yield f"To decide the undecided rows yourself:\n  {job.session.command(*review)}"
     if accuracy:

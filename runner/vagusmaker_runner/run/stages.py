@@ -15,6 +15,7 @@ from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.run.local_job import LocalJob
 from vagusmaker_runner.run.output import Output
+from vagusmaker_runner.run.pool_job import PoolJob
 from vagusmaker_runner.run.request import RunRequest
 from vagusmaker_runner.run.result import Front, RunResult, report
 from vagusmaker_runner.run.steps import StepAnswers, work_on_steps
@@ -25,7 +26,7 @@ from vagusmaker_runner.worker import Worker
 async def run_job(request: RunRequest, front: Front) -> RunResult:
     """The output is written however the work ends, once it has begun."""
     async with Worker() as worker:
-        job = await worker.run(LocalJob, request, worker)
+        job = await worker.run(_open, request, worker)
         answers: Answers
         if isinstance(kind := job.file.kind, Rows):
             answers = table = TableAnswers(kind, job.index, job.standard)
@@ -56,6 +57,10 @@ async def run_job(request: RunRequest, front: Front) -> RunResult:
         result = await worker.run(report, job, answers, output, worked, front)
         job.record.end(result.outcome, result.reason)
         return result
+
+
+def _open(request: RunRequest, worker: Worker) -> Job:
+    return PoolJob(request, request.pool, worker) if request.pool else LocalJob(request, worker)
 
 
 def _write(job: Job, answers: Answers) -> Output:

@@ -1,8 +1,9 @@
 """A table as a job: its rows' answers, and passes that ask only what is still open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
+from vagusmaker.answers.types import Value
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Pass, Question
@@ -31,12 +32,14 @@ class TableAnswers(Answers):
             if step is None:
                 yield Row(number, cells, [None] * fields, RowResult("skipped"))
                 continue
-            row = [next(asked) for _ in range(fields)]
-            values = [
-                each.field.value(answer) if each.field and (answer := each.decision.answer) else None
-                for each in row
-            ]
-            yield Row(number, cells, values, row_result(self.kind, row), row)
+            yield self._row(number, cells, [next(asked) for _ in range(fields)])
+
+    def _row(self, number: int, cells: Sequence[Value], asked: Sequence[Asked]) -> Row:
+        values = [
+            each.field.value(answer) if each.field and (answer := each.decision.answer) else None
+            for each in asked
+        ]
+        return Row(number, cells, values, row_result(self.kind, asked), asked)
 
     def entries(self) -> Iterator[Entry]:
         positions = list(map(self.kind.table_origin.file.position, self.prompt_columns))

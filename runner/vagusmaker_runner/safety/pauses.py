@@ -17,7 +17,13 @@ from vagusmaker_oracle.survey import SafetyRecord
 from vagusmaker_runner import Json
 from vagusmaker_runner.session import Session, system_state
 from vagusmaker_runner.text import scope_name
-from vagusmaker_runner.transactions import explained, refuse_or_warn, send_to_each, wrong_status
+from vagusmaker_runner.transactions import (
+    deciding_call,
+    explained,
+    refuse_or_warn,
+    send_to_each,
+    wrong_status,
+)
 
 
 def resume_command(session: Session, scope: int | None) -> str:
@@ -86,6 +92,8 @@ def _change(
 ) -> Json:
     scope = task_id or SYSTEM
     calls = {each.manager.address: each.ans.call(function, scope) for each in targets}
+    if role == "sponsor":
+        calls = dict.fromkeys(calls, deciding_call(session, session.task(scope), function))
     receipt = send_to_each(session, calls, role, partial(_send_after_dwell, session))
     state = Safety(targets[0].ans.read("stateOf", scope))
     return {"task": task_id, "state": state.name, "transaction": receipt.tx_hash}
@@ -93,7 +101,7 @@ def _change(
 
 def _may_be_sponsor(session: Session, task_id: int) -> bool:
     """On a devnet the role picks the signer. If the funded sponsor is not the task's, the governor signs."""
-    return not session.chain.is_devnet or session.account("sponsor").address == session.task(task_id).sponsor
+    return not session.chain.is_devnet or session.account("sponsor").address == session.task(task_id).payer
 
 
 def _send_after_dwell(session: Session, sender: Sender, call: Call) -> Receipt:

@@ -10,7 +10,7 @@ from vagusmaker_runner.safety.pauses import resume_command
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.answers import best_kind, read_answer
 from vagusmaker_runner.sponsor.details import refund_commands
-from vagusmaker_runner.transactions import explain, follow_up, send, wrong_status
+from vagusmaker_runner.transactions import deciding_call, explain, follow_up, send, wrong_status
 
 
 def resolve(session: Session, task: Task, text: str, step: int | None) -> Json:
@@ -21,7 +21,7 @@ def resolve(session: Session, task: Task, text: str, step: int | None) -> Json:
     if isinstance(kind, OpenAnswers):
         session.say("The task's spec is not in this home, so the answer is recorded exactly as typed.")
     answer = read_answer(kind, task.question(kind, view.step, view.state), text)
-    receipt = send(session, task.deployment.manager.call("resolve", task.id, view.step, answer))
+    receipt = send(session, deciding_call(session, task, "resolve", view.step, answer))
     with follow_up(f"step {view.step:,} of task {task.id} was resolved"):
         keep_checkpoint(task, receipt, session.store)
     return _outcome(session, task, step=view.step, answer=kind.show(answer), transaction=receipt.tx_hash)
@@ -29,12 +29,12 @@ def resolve(session: Session, task: Task, text: str, step: int | None) -> Json:
 
 def reopen(session: Session, task: Task, step: int | None) -> Json:
     step = _require_split(session, task, step).step
-    receipt = send(session, task.deployment.manager.call("reopen", task.id, step))
+    receipt = send(session, deciding_call(session, task, "reopen", step))
     return _outcome(session, task, step=step, transaction=receipt.tx_hash)
 
 
 def cancel(session: Session, task: Task) -> Json:
-    receipt = send(session, task.deployment.manager.call("cancel", task.id))
+    receipt = send(session, deciding_call(session, task, "cancel"))
     view = task.view()
     commands = [*refund_commands(session, task, view, session.chain.now()).values()]
     return {"task": task.id, "closes_at": view.closes_at, "transaction": receipt.tx_hash, "next": commands}

@@ -38,9 +38,25 @@ def _invite_urls(
             session.home.write_json(name, urls)
 
 
+def invited_relay(session: Session, task: Task) -> str | None:
+    """The URL that this home's invite would name."""
+    relay = task.view().relay
+    with _invite_urls(session, task, relay, None, None) as (url, _):
+        return url or (DEFAULT_RELAY_URL if relay and task.chain.is_local and not task.pool else None)
+
+
+def _refuse_if_pooled(task: Task) -> None:
+    if task.pool:
+        raise BadInput(
+            f"the pool draws the seats of task {task.id}, so nobody can choose, invite or evict its voters; "
+            "its relay has missing ones replaced, and its payer can end it with `task cancel`"
+        )
+
+
 def admit(
     session: Session, task: Task, voters: Sequence[str], relay_url: str | None, public_rpc: str | None
 ) -> Json:
+    _refuse_if_pooled(task)
     addresses = list(dict.fromkeys(map(session.address, voters)))
     view = task.view()
     if view.status.ended:
@@ -63,6 +79,7 @@ def admit(
 
 
 def invite(session: Session, task: Task, relay_url: str | None, public_rpc: str | None) -> Json:
+    _refuse_if_pooled(task)
     with _invite_urls(session, task, task.view().relay, relay_url, public_rpc) as urls:
         made = Invite.to(task, *urls)
     if session.borrows_devnet:
@@ -76,6 +93,7 @@ def invite(session: Session, task: Task, relay_url: str | None, public_rpc: str 
 
 
 def evict(session: Session, task: Task, voter: str) -> Json:
+    _refuse_if_pooled(task)
     address = session.address(voter)
     transaction = _change_roster(session, task, "sponsor", "evict", address)
     _warn_of_small_roster(session, task)
@@ -90,9 +108,15 @@ def set_relay(session: Session, task: Task, relay: str | None, relay_url: str | 
     """With None for the relay, switch to direct mode."""
     address = None if relay is None else session.address(relay)
     with _invite_urls(session, task, address, relay_url, None) as (known_url, _):
-        transaction = _change_roster(session, task, "sponsor", "setRelay", address or NOBODY)
-    if address:
-        session.give_gas_money([address])
+        if not task.pool:
+            transaction = _change_roster(session, task, "sponsor", "setRelay", address or NOBODY)
+        elif address and not known_url:
+            raise BadInput("the pool's voters read the relay's address from the chain; pass --relay-url")
+        else:
+            call = task.pool.call("setRelay", task.id, address or NOBODY, known_url or "")
+            transaction = send(session, call).tx_hash
+    session.give_gas_money(filter(None, [address]))
+    if address and not task.pool:
         command = session.command("task", "invite", task.id, *([] if known_url else ["--relay-url", "URL"]))
         session.say(f"If the relay's URL has changed, the voters need a new invite:\n  {command}")
     return {"task": task.id, "relay": address, "transaction": transaction}

@@ -1,0 +1,291 @@
+"""`run --pool`, against three real nodes that each have a process and a home of their own."""
+
+import re
+import shlex
+import socket
+import subprocess
+import threading
+from contextlib import ExitStack
+from functools import partial
+
+import pytest
+from eth_account import Account
+
+from tests.run.support import column, parity, row_of, write_task
+from tests.support.chains import free_port, private_chain
+from tests.support.command import command_line, follow, invoke
+from tests.support.daemon import Daemon
+from tests.support.model_server import ModelServer
+from tests.support.proxy import FaultyProxy
+from tests.support.waits import wait_for
+from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.pool import SUMMONS_TIME, Pool
+from vagusmaker.chain.sender import Sender, top_up
+from vagusmaker_agents.network import transport
+from vagusmaker_agents.relay import pool_keeper
+from vagusmaker_cli import api
+from vagusmaker_oracle.oracle import Oracle
+from vagusmaker_runner.deployments import mint_test_usdc
+from vagusmaker_runner.run.pool_job import PoolJob
+from vagusmaker_runner.session import connect
+
+USDC = 10**6
+
+
+class World:
+    def __init__(self, session, server):
+        self.session, self.server, self.chain = session, server, session.chain
+        self.pool = Pool.listed(session.deploy_if_needed())
+        self.manager = session.deployment.manager
+        self.where = ("--rpc", self.chain.url, "--contract", self.manager.address)
+        self.payer = session.account("sponsor").address
+
+    def stake(self, sender, amount):
+        mint_test_usdc(sender, self.pool.token, amount)
+        self.pool.join(sender, amount)
+        return sender
+
+    def node(self, folder, number):
+        self.stake(self.session.sender(f"voter{number}"), self.pool.min_stake)
+        model = ("--model", f"{'abc'[number]}@{self.server.url}", "--max-tasks", 50)
+        return Daemon(
+            folder / f"node{number}", "node", "--pool", "--key", f"voter{number}", *model, *self.where
+        )
+
+    def dead_staker(self):
+        """It has no node, and so much stake that it is drawn."""
+        return self.stake(Sender(self.chain, Account.create()), 10**12 * USDC)
+
+    @property
+    def tasks(self):
+        return self.manager.read("taskCount")
+
+    def owed(self, account):
+        return self.pool.owed(account) + self.manager.read("claimable", self.pool.token.address, account)
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pool")
+    with ExitStack() as stack:
+        session = stack.enter_context(
+            connect(folder / "governor", stack.enter_context(private_chain("anvil")))
+        )
+        world = World(session, stack.enter_context(ModelServer(parity)))
+        world.nodes = [stack.enter_context(world.node(folder, number)) for number in range(3)]
+        yield world
+
+
+@pytest.fixture
+def world(network):
+    session = network.session
+    Oracle(session.deployment, session.sender("oracle"), session.store, only=[]).tick()  # releases the brake
+    network.server.script = lambda request: parity(request) if "Row" in request.prompt else "ready"
+    wait_for(lambda: network.pool.in_draws()[0] == 3)
+    return network
+
+
+@pytest.fixture
+def run(world, tmp_path):
+    """`api.run` from an empty home. What it says is in `run.said`."""
+    said, where = [], {"rpc": world.chain.url, "contract": world.manager.address}
+    options = {"pool": True, "seats": 3, "publish": True, "home": tmp_path / "home", **where}
+    run = partial(api.run, out=tmp_path / "out.csv", say=said.append, **options)
+    run.said = said
+    return run
+
+
+def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, kubo_api, tmp_path):
+    asked, go_on = threading.Event(), threading.Event()
+
+    def script(request):
+        if "Row" not in request.prompt:
+            return "ready"
+        asked.set()
+        go_on.wait()
+        return parity(request, wrong=row_of(request) == 2 and request.body["model"] != "a")
+
+    world.server.script, before = script, world.tasks
+    task, out = write_task(tmp_path, rows=4, panel=3, max_rounds=2, max_undecided=1), tmp_path / "out.csv"
+    home = ("--home", tmp_path / "home")
+    words = ("run", task, "--pool", "--seats", 3, "--publish", "--ipfs", kubo_api, "--out", out, *world.where)
+    with subprocess.Popen(command_line(*words, *home)) as first:
+        try:
+            wait_for(lambda: asked.is_set() or first.poll() is not None)
+        finally:
+            first.kill()
+            go_on.set()
+    assert asked.is_set()
+
+    done = invoke(*words, *home, "--json")
+    assert done.returncode == 0, done.stderr
+    found = done.json()
+    assert found["tasks"] == [before + 1, before + 2] and found["audit_ok"]
+    assert column(out, "answer") == ["even", "odd", "", "odd"]
+    assert found["fees"] == world.pool.fee(6)
+    assert found["collected"] == found["refunded"] + found["relay_pay"] > 0 == world.owed(world.payer)
+
+    table = tmp_path / "result.csv"
+    assert invoke("task", "result", before + 2, "--out", table, "--ipfs", kubo_api, *home).returncode == 0
+    assert table.read_text() == out.read_text()
+
+    sheet = tmp_path / "sheet.csv"
+    assert api.review(task, sheet, home=tmp_path / "home", ipfs=kubo_api)["undecided"] == 1
+    sheet.write_text(re.sub(r"(?m)^(3,.*?),,", r"\1,even,", sheet.read_text()))
+    assert api.apply_review(task, sheet, home=tmp_path / "home", ipfs=kubo_api)["rulings"] == 1
+    again = run(task, ipfs=kubo_api)
+    assert (again.rows[2]["status"], again.data["reused"], world.tasks) == ("resolved", 4, before + 2)
+
+    for node in world.nodes:
+        node.kill()
+    try:
+        stranger = ("--home", tmp_path / "empty", "--ipfs", kubo_api, *world.where)
+        audit = invoke("audit", before + 2, "--answers", out, "--json", *stranger).json()
+    finally:
+        for node in world.nodes:
+            node.start()
+    assert audit["audit_ok"] and {check["status"] for check in audit["checks"].values()} == {"passed"}
+
+
+def test_a_task_that_was_funded_just_before_a_crash_is_found(world, run, tmp_path, monkeypatch):
+    def crash(*_):
+        raise MemoryError
+
+    task, before = write_task(tmp_path, rows=2), world.tasks
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(PoolJob, "_note_funded", crash)
+        run(task)
+    # Its port is taken, so the nodes must learn another.
+    with socket.create_server(("127.0.0.1", int(world.pool.state(before + 1).url.rpartition(":")[2]))):
+        result = run(task)
+    assert (result.outcome, result.task, world.tasks) == ("done", before + 1, before + 1)
+
+
+def test_a_programs_passes_share_one_port(world, run, tmp_path):
+    def script(request):
+        return parity(request, wrong=row_of(request) == 1 and request.body["model"] == "c")
+
+    world.server.script = lambda request: script(request) if "Row" in request.prompt else "ready"
+    (tmp_path / "p.py").write_text(
+        "async def main(ask, row):\n"
+        "    return ' '.join([await ask(f'Row {n}', ['odd', 'even']) for n in range(3)])\n"
+    )
+    task = tmp_path / "task.yaml"
+    task.write_text("kind: program\nprogram: p.py\nmax_questions: 9\nbounty: 9\npanel: 3\nk: 1\nlead: 2\n")
+    result = run(task)
+    assert (result.outcome, result.rows[0]["answer"]) == ("done", "even odd even")
+    assert (
+        len({world.pool.state(number).url for number in result.data["tasks"]})
+        == 1
+        < len(result.data["tasks"])
+    )
+
+
+def test_the_payer_resolves_a_split_and_cancels(world, run, tmp_path):
+    def script(request):
+        return parity(request, wrong=row_of(request) > 0 and request.body["model"] == "c")
+
+    world.server.script = lambda request: script(request) if "Row" in request.prompt else "ready"
+    task = write_task(tmp_path, rows=3, prompt="{previous}|Row {n}", initial="odd", lead=3, max_rounds=2)
+    command = partial(invoke, "--home", tmp_path / "home")
+    paused = run(task)
+    shown = follow(paused.commands[0]).stdout
+    assert paused.outcome == "paused" and f"{world.payer}, through the pool" in shown
+    assert f"{world.payer} (pool)" in command("task", "list").stdout
+    assert "nobody can choose" in command("task", "evict", paused.task, "voter0").stderr
+
+    session = world.session
+    Oracle(session.deployment, session.sender("oracle"), session.store, only=[paused.task]).tick()
+    [resolve] = (line for line in shown.splitlines() if "task resolve" in line and " odd " in line)
+    assert command(*shlex.split(resolve)[1:], "--key", "voter0").returncode == 2
+    follow(resolve)
+    world.chain.skip(60)
+    assert command("safety", "resume", paused.task).returncode == 0
+    assert run(task).task == paused.task
+    assert column(paused.out, "status") == ["confirmed", "resolved", "pending"]
+
+    assert command("task", "cancel", paused.task).returncode == 0
+    balance, unspent = world.pool.token.balance(world.payer), session.task(paused.task).view().unspent
+    world.chain.skip(600)
+    assert command("claim").returncode == 0
+    assert world.pool.token.balance(world.payer) >= balance + unspent > balance
+    assert world.owed(world.payer) == 0
+
+
+@pytest.mark.parametrize("seats", [3, 4])
+def test_a_dead_seat_is_replaced_or_else_the_bounty_comes_back(world, run, tmp_path, monkeypatch, seats):
+    monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", 1)
+    dead, number = world.dead_staker().address, world.tasks + 1
+    task = write_task(tmp_path, rows=2, k=9)
+
+    def skip_the_minute():
+        # A live node that was slow to connect must have answered its own summons first.
+        wait_for(lambda: world.tasks == number and list(world.pool.state(number).summoned) == [dead])
+        wait_for(
+            lambda: all(
+                any(each.get("task") == number for each in node.events("connected to the relay"))
+                for node, key in zip(world.nodes, range(3), strict=True)
+                if world.session.account(f"voter{key}").address in world.pool.state(number).drawn
+            )
+        )
+        wait_for(lambda: list(world.pool.state(number).summoned) == [dead])
+        world.chain.skip(SUMMONS_TIME)
+
+    monkeypatch.setattr(pool_keeper, "GRACE_SECONDS", 1)
+    monkeypatch.setattr(transport, "GRACE_SECONDS", 1)
+    threading.Thread(target=skip_the_minute, daemon=True).start()
+    result = run(task, seats=seats)
+    assert any(note.startswith(f"{dead} is not connected") for note in run.said)
+    if seats == 3:
+        assert (result.outcome, world.pool.state(number).replacements) == ("done", 1)
+    else:
+        assert result.outcome == "failed" and "no more voters" in result.reason
+        assert result.data["collected"] == result.data["refunded"] == result.data["bounty"]
+
+
+def test_real_money_needs_a_yes(world, run, tmp_path, monkeypatch):
+    monkeypatch.setenv("VAGUSMAKER_CONFIRMATIONS", "0")
+    monkeypatch.setenv("VAGUSMAKER_PASSWORD", "secret")
+    task, before, port = write_task(tmp_path, rows=2), world.tasks, free_port()
+    payer = invoke("keys", "new", "--home", tmp_path / "home", "--json").json()["address"]
+    top_up(world.chain, payer)
+    world.session.sender("sponsor").send(
+        Contract(world.chain, load_artifact("TestUSDC"), world.pool.token.address).call(
+            "mint", payer, 2 * USDC
+        )
+    )
+    with FaultyProxy(world.chain.url) as proxy:
+        proxy.rewrite_result("web3_clientVersion", lambda _: "Geth/v1")
+        public = partial(run, task, rpc=proxy.url)
+        with pytest.raises(api.BadInput, match="--relay-url"):
+            public()
+        public = partial(public, port=port, relay_url=f"ws://127.0.0.1:{port}")
+        with pytest.raises(api.BadInput, match="needs a yes"):
+            public()
+        assert (world.tasks, world.pool.token.balance(payer)) == (before, 2 * USDC)
+        assert re.search(r"(?s)at most 1 USDC.*0\.3 USDC, never refunded.*Gas.*will not cover", run.said[-1])
+        result = public(yes=True)
+    assert result.outcome == "done"
+    voters_pay = result.data["paid"] - result.data["relay_pay"]
+    assert world.pool.token.balance(payer) == 2 * USDC - voters_pay - result.data["fees"]
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "cause"),
+    [
+        ({"publish": False}, {}, "--publish"),
+        ({"seats": None}, {}, "--seats"),
+        ({"pool": False}, {}, "need --pool"),
+        ({"max_calls": 5}, {}, "leave out"),
+        ({"host": " "}, {}, "--host"),
+        ({"relay_url": "https://relay.example"}, {}, "ws://"),
+        ({"seats": 4}, {}, "fewer seats"),
+        ({}, {"bounty": 0.0001, "panel": 2}, "needs a `bounty` of"),
+    ],
+)
+def test_bad_input_funds_nothing(world, run, tmp_path, options, keys, cause):
+    before = world.tasks
+    with pytest.raises(api.BadInput, match=cause):
+        run(write_task(tmp_path, **keys), **options)
+    assert world.tasks == before
