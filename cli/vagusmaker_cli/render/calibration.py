@@ -317,7 +317,9 @@ def failures_text(data: Json, total_steps: int) -> str:
         described = [_failure_line(group, data["models"]) for group in groups]
         lines += ["", heading.capitalize(), *(described or ["  none"])]
     gold, resolved = data["gold"], data["resolved"]
-    exported = f", written to {gold}" if gold else "; --gold FILE exports them" if resolved else ""
+    exported = (
+        f", written to {gold}" if gold else "; for a table, --gold FILE exports them" if resolved else ""
+    )
     lines += ["", f"Steps that a person resolved: {resolved:,}{exported}."]
     return "\n".join(lines) + kept_note(data["kept"])
 
