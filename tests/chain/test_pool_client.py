@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 from eth_account import Account
 
+from tests.support.chains import users_chain
 from tests.support.shortcuts import transfer
 from vagusmaker.chain.artifacts import load_artifact
+from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.events import Shortage, Status
 from vagusmaker.chain.offer import Offer
@@ -70,7 +72,10 @@ def test_a_task_is_drawn_replaced_and_given_up_and_the_stakes_come_back(market, 
     assert not pool.summon(payer, task.id, dead.address)
     assert pool.attend(awake, task.id) and not pool.attend(awake, task.id)
     assert list(pool.state(task.id).summoned) == [dead.address]
-    chain.skip(SUMMONS_TIME)
+    head = chain.head()
+    assert not pool.is_due(task.id) and chain.head() == head
+    # Time passes, and no block shows it.
+    chain.request("evm_increaseTime", [SUMMONS_TIME + 1])
     assert pool.tend(awake, task.id)
     state = pool.state(task.id)
     assert (state.replacements, state.held, state.summoned) == (1, list(task.view().voters), {})
@@ -123,3 +128,8 @@ def test_a_listed_contract_that_other_code_created_is_not_taken_for_the_pool(mar
         funder.send(deployment.manager.call("setPeriphery", LABEL, address))
         with pytest.raises(BadInput, match="lists no pool"):
             Pool.listed(deployment)
+
+
+def test_a_devnet_that_makes_its_own_blocks_is_given_no_more(chain):
+    with users_chain("anvil", "--block-time", "2") as url:
+        assert chain.mines_on_demand and not Chain(url).mines_on_demand

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, TypeVar
 
 from vagusmaker.chain.endpoint import Endpoint
@@ -149,6 +150,11 @@ class Chain:
     def now(self) -> int:
         """The chain's time. An idle devnet mines no blocks, so there it is the node's own clock."""
         return max(int(self.block()["timestamp"], 16), self._devnet_clock() if self.is_devnet else 0)
+
+    @cached_property
+    def mines_on_demand(self) -> bool:
+        """Whether it is a devnet that makes no blocks of its own accord. Only anvil can say that it does."""
+        return self.is_devnet and not (self.dev_client == "anvil" and self.request("anvil_getIntervalMining"))
 
     def tick(self) -> bool:
         """Bring an idle devnet's latest block up to the present. Returns whether it mined a block."""

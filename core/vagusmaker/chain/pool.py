@@ -259,10 +259,8 @@ class Pool:
 
     def is_due(self, task_id: int) -> bool:
         """Whether `tend` has anything to do. An idle devnet is first given the blocks that time would have brought."""
-        if self.chain.is_devnet:
-            self.chain.tick()
-            for _ in range(self._seed_block(task_id) + 1 - self.chain.head()):
-                self.chain.request("evm_mine")
+        if self.chain.mines_on_demand:
+            self._catch_up(task_id)
         request = {"to": self.address, "data": "0x" + self.contract.call("tend", task_id).data.hex()}
         try:
             execute(self.chain, "eth_call", [request, "latest"], self.contract.abi)
@@ -372,7 +370,7 @@ class Pool:
     def draw(self, sender: Sender, task_id: int) -> PooledTask:
         """Wait for the seed, and tend the task. Its state then has its seats, or a `shortage`."""
         seed_block, deadline = self._seed_block(task_id), time.monotonic() + sender.patience
-        while not self.chain.is_devnet and self.chain.head() <= seed_block:
+        while not self.chain.mines_on_demand and self.chain.head() <= seed_block:
             if time.monotonic() > deadline:
                 raise ChainUnavailable(
                     f"the chain at {self.chain.label} has stopped making blocks; try again later"
@@ -397,6 +395,18 @@ class Pool:
                 raise
             return False
         return True
+
+    def _catch_up(self, task_id: int) -> None:
+        """Mine only what the task waits for, since every node that polls would otherwise add blocks."""
+        for _ in range(self._seed_block(task_id) + 1 - self.chain.head()):
+            self.chain.request("evm_mine")
+        deadlines = [self.deployment.manager.read("graceEndsAt", task_id)]
+        draws = self.contract.read("drawsOf", task_id)
+        deadlines += [draw.summoned_at + SUMMONS_TIME for draw in draws if draw.summoned]
+        if any(deadlines):
+            mined_at, now = self.chain.block_time(self.chain.head()), self.chain.now()
+            if any(mined_at < deadline <= now for deadline in deadlines):
+                self.chain.tick()
 
     def _seed_block(self, task_id: int) -> int:
         return int(self.contract.read("postingOf", task_id).seed_block)
