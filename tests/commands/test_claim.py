@@ -111,6 +111,7 @@ def test_a_multisig_sponsors_a_task_and_takes_its_refund_by_printed_calls(desk):
             wallet.send(Call(call["to"], bytes.fromhex(call["data"][2:]), call["value"]))
 
     create = ("task", "create", desk.write(HANOI), *THREE)
+    session.home.write_json("rules", [])
     desk.refuses(*create, "--calldata", cause="has not deployed the hanoi rules")
     execute(*create, "--key", "guardian")
     task = session.task(1)

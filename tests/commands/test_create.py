@@ -9,6 +9,7 @@ from tests.support.command import invoke
 from tests.support.shortcuts import transfer
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.pool import Pool
 from vagusmaker.keys import dev_account
 from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.sponsor.deploy import deployment_gas
@@ -32,6 +33,20 @@ def test_deploy_gives_the_roles_as_named_and_none_to_the_deployer(desk):
     # The first of these blocks holds the test USDC.
     used = sum(int(desk.chain.block(n + 1)["gasUsed"], 16) for n in range(first + 1, desk.chain.head()))
     assert used < deployment_gas() < used * 1.25
+
+
+def test_a_pool_is_added_once_and_listed_by_the_governor(desk):
+    assert desk.json("deploy", "--key", "sponsor")["pool"] is None
+    desk.refuses("deploy", "--pool", "--governor", A, cause="takes no role")
+    unlisted = desk.json("deploy", "--pool", "--key", "sponsor")
+    assert unlisted["call"]["to"] == unlisted["contract"] and not Pool.find(desk.session().deployment)
+
+    assert desk.json("deploy", "--pool") == unlisted | {"call": None}
+    pool, head = Pool.listed(desk.session().deployment), desk.chain.head()
+    assert (pool.address, pool.token.show(pool.min_stake)) == (unlisted["pool"], "100 USDC")
+    assert desk.json("deploy", "--pool")["pool"] == pool.address and desk.chain.head() == head
+    other = desk.session().sender("sponsor").deploy(load_artifact("TestUSDC"))
+    desk.refuses("deploy", "--pool", "--token", other.address, cause="already lists the pool")
 
 
 def has(ans, role, account):

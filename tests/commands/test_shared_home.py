@@ -48,7 +48,7 @@ def interrupt(monkeypatch, desk, flags, after):
 
 
 @pytest.mark.parametrize("after", ["RedFlagValidator", "AfferentInbox"])
-@pytest.mark.parametrize(("place", "transactions"), [("desk", 12), ("public", 11)])
+@pytest.mark.parametrize(("place", "transactions"), [("desk", 16), ("public", 11)])
 def test_an_interrupted_deployment_goes_on(request, desk, monkeypatch, place, transactions, after):
     place = request.getfixturevalue(place)
     address = place.new_key("mine")

@@ -214,7 +214,8 @@ def test_one_successor_is_deployed_through_an_interruption_and_a_race(old, monke
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(Session.deploy_if_needed, sessions)
     assert first.manager.address == second.manager.address
-    assert governor.settled_nonce() - nonce == len(PARTS) + 2
+    # Two grants, and the pool with its listing. The home has both its rules already.
+    assert governor.settled_nonce() - nonce == len(PARTS) + 4
     assert (first.first_task, holders(first)) == (NEW, holders(session.deployment))
 
 
