@@ -89,6 +89,8 @@ def test_the_command(tmp_path):
 
     assert "of the stake" not in run() and json.loads(run("--json"))["pool"] is None
     assert "one seat can veto" in run("--hostile-stake", "0.1", "--voters", "4")
+    seven = json.loads(run("--hostile-stake", "0.1", "--json"))
+    assert (seven["pool"]["one_seat_can_veto"], seven["weighted_pool"]["one_seat_can_veto"]) == (False, True)
     safer = ["--hostile-stake", "0.1", "--voters", "15", "--k", "1"]
     assert "10% of the stake" in run(*safer) and "veto" not in run(*safer)
     large, small = (json.loads(run(*safer, "--json", *more))["pool"] for more in ([], ["--stakers", "16"]))

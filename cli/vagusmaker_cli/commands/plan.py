@@ -52,25 +52,27 @@ from vagusmaker_runner.text import aligned
     metavar="N",
     help="With --hostile-stake: how many others hold the rest, in equal parts.  [default: very many]",
 )
-@click.option("--equal-weights", is_flag=True, help="With --hostile-stake: the task ignores reputation.")
 @common
 def command(
-    home: Path,
-    out: Output,
-    hostile_stake: float | None,
-    stakers: int | None,
-    equal_weights: bool,
-    **request: Any,
+    home: Path, out: Output, hostile_stake: float | None, stakers: int | None, **request: Any
 ) -> None:
     """Work out the lead, rounds, votes and risk for a task."""
-    if hostile_stake is None and (stakers or equal_weights):
-        raise BadInput("--stakers and --equal-weights are for a pool; pass --hostile-stake SHARE too")
+    if stakers and hostile_stake is None:
+        raise BadInput("--stakers is for the risk in a pool; pass --hostile-stake SHARE too")
     planned = plan(**request)
-    data = request | asdict(planned) | {"pool": None}
+    data = request | asdict(planned) | {"pool": None, "weighted_pool": None}
     text = _describe(planned, request["steps"], request["independent"])
     if hostile_stake is not None:
-        risk = pool_risk(planned.rule, request["voters"], equal_weights, hostile_stake, [1] * (stakers or 0))
-        data["pool"], text = asdict(risk), f"{text}\n\n{risk.describe()}"
+        from vagusmaker.chain.pool import max_replacements
+
+        seats, stakes = request["voters"], [1] * (stakers or 0)
+        for key, equal, heading in (
+            ("pool", True, "With equal weights, which `run --pool` sets:"),
+            ("weighted_pool", False, "With weights by reputation, if the hostile seats have the highest:"),
+        ):
+            risk = pool_risk(planned.rule, seats, equal, hostile_stake, stakes, max_replacements(seats))
+            data[key] = asdict(risk)
+            text += f"\n\n{heading}\n{risk.describe()}"
     out.result(data, text)
 
 
