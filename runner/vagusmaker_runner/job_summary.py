@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vagusmaker.audit import Verdict
+from vagusmaker.audit import Check, Verdict
 from vagusmaker.audit.answers import AnswersCheck
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.task import Task
@@ -45,13 +45,17 @@ def audit_job(
     earlier = [summarize(Task(deployment, number), store, deployment=deployment) for number in sorted(others)]
     job = job_summary([*earlier, own], task.id)
     is_ok = job["audit_ok"] and not (checked and checked["answers"]["fault"])
-    return own | {"tasks": sorted(job["tasks"]), "checks": job["checks"], "audit_ok": is_ok} | checked
+    shared = {"tasks": sorted(job["tasks"]), "rosters": job["rosters"], "checks": job["checks"]}
+    return own | shared | {"audit_ok": is_ok} | checked
 
 
 def job_summary(summaries: Sequence[Json], main: int) -> Json:
     """Counts are added up, and each check is as bad as in any task. The rest is that of the task `main`."""
     job = next(each for each in summaries if each["task"] == main) | {
-        "tasks": [each["task"] for each in summaries]
+        "tasks": [each["task"] for each in summaries],
+        "rosters": [
+            {"task": each["task"], "payer": each["payer"], "pool": each["pool"]} for each in summaries
+        ],
     }
     if len(summaries) == 1:
         return job
@@ -75,7 +79,11 @@ def job_summary(summaries: Sequence[Json], main: int) -> Json:
         "rulings": {key: sum(each[key] for each in rulings) for key in ("steps", "overruled", "changed")}
         | {"unread": sorted({address for each in rulings for address in each["unread"]})},
         "samples": [samples[key] for key in sorted(samples)],
-        "checks": {name: _worst(summaries, name) for name in job["checks"]},
+        "checks": {
+            name.value: _worst(summaries, name)
+            for name in Check
+            if any(name in each["checks"] for each in summaries)
+        },
         "audit_ok": all(each["audit_ok"] for each in summaries),
     }
 
@@ -85,8 +93,15 @@ def _total(counts: Sequence[int | None]) -> int | None:
 
 
 def _worst(summaries: Sequence[Json], name: str) -> Json:
-    worst = min(summaries, key=lambda each: _WORST_FIRST.index(each["checks"][name]["status"]))
+    """Only the pooled tasks have the pool's checks."""
+    checked = [each for each in summaries if name in each["checks"]]
+    worst = min(checked, key=lambda each: _WORST_FIRST.index(each["checks"][name]["status"]))
     finding: Json = worst["checks"][name]
     if finding["status"] == Verdict.PASSED:
-        return finding | {"detail": f"in all {len(summaries):,} tasks"}
+        where = (
+            f"all {len(summaries):,}"
+            if len(checked) == len(summaries)
+            else f"{len(checked):,} of the {len(summaries):,}"
+        )
+        return finding | {"detail": f"in {where} tasks"}
     return finding | {"detail": f"in task {worst['task']}, {finding['detail']}"}

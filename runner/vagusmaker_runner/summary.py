@@ -32,6 +32,8 @@ def summarize(
         "block": view.block,
         "status": view.status.name.lower(),
         "state": view.safety.name,
+        "payer": task.payer,
+        "pool": report.pool,
         "steps": totals.steps,
         "undecided": totals.undecided,
         "resolved": totals.resolved,

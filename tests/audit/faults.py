@@ -47,6 +47,18 @@ def alter(proxy, event, **fields):
     rewrite(proxy, event, lambda _: data)
 
 
+def retopic(proxy, event, place, topic):
+    """Give the log another name, which is topic 0, or another indexed field."""
+
+    def changed(log):
+        word = f"0x{int(topic, 16):064x}"
+        return log | {"topics": [word if at == place else each for at, each in enumerate(log["topics"])]}
+
+    proxy.rewrite_result(
+        "eth_getLogs", lambda logs: [changed(log) if _is(log, event) else log for log in logs]
+    )
+
+
 def having(report, verdict):
     return {check.value for check, finding in report.checks.items() if finding.status is verdict}
 

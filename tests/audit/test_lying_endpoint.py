@@ -47,7 +47,7 @@ def test_dropping_the_last_log_of_a_kind_fails(tasks, proxy, audit, scene, name)
     drop(proxy, find(task, name, -1))
     report = audit(task)
     assert "logs" in failed(report)
-    assert failed(report) | unavailable(report) == set(Check) - {Check.BYTECODE}
+    assert failed(report) | unavailable(report) == set(report.checks) - {Check.BYTECODE}
     assert not report.ok
 
 
@@ -202,7 +202,7 @@ def test_a_lookalike_contract_fails(world, tasks, proxy, audit, part, name):
 
     proxy.intercept(lookalike, "eth_getCode")
     report = audit(tasks.split)
-    assert (failed(report), unavailable(report)) == ({"bytecode"}, set(Check) - {Check.BYTECODE})
+    assert (failed(report), unavailable(report)) == ({"bytecode"}, set(report.checks) - {Check.BYTECODE})
     assert contract.address in report.checks[Check.BYTECODE].detail
     assert (name or "code") in report.checks[Check.BYTECODE].detail
 

@@ -1,10 +1,12 @@
 """The text of an audit: a task's summary, or one step in full."""
 
+from collections import Counter
 from functools import partial
 
 from vagusmaker.audit import Check, Finding, Verdict
 from vagusmaker.audit.polls import show_weight
 from vagusmaker.audit.step import StepDetail
+from vagusmaker.chain.events import Shortage
 from vagusmaker.chain.task import Task
 from vagusmaker_cli.output import Output, quoted
 from vagusmaker_runner import Json
@@ -23,7 +25,10 @@ def summary_text(task: Task, data: Json) -> str:
 
 def _heading(task: Task, data: Json) -> str:
     show, gas, steps = partial(amount, task.token), data["gas_used"], data["steps"]
+    pool = data["pool"]
     lines = {
+        "Paid by": data["payer"] + ("" if task.pool else ", who chose the seats"),
+        **(_pool(task, pool) if pool else {}),
         "Steps": _figures(
             f"{steps:,} of {data.get('job_steps', task.terms.steps):,}",
             "wrong_steps" in data and f"{data['wrong_steps']:,} wrong",
@@ -58,7 +63,38 @@ def _heading(task: Task, data: Json) -> str:
         title += f"\n{covers} all of its job's tasks: {_runs(set(tasks))}."
     if others := set(data.get("doubtful_tasks", ())) - {task.id}:
         title += f"\nSome steps confirmed only because turns were missing. To see them, audit task {_runs(others)}."
+    for roster in data.get("rosters", ()) if pool else ():
+        if roster["task"] != task.id and (note := _other_roster(roster, data)):
+            title += f"\nTask {roster['task']} {note}."
     return "\n".join([title, *(f"  {label:<10} {one_line(text)}" for label, text in lines.items() if text)])
+
+
+def _pool(task: Task, pool: Json) -> dict[str, str]:
+    show, reasons = partial(amount, task.token), Counter(seat["reason"] for seat in pool["lost_seats"])
+    lost = ", ".join(f"{count} {reason}" for reason, count in reasons.items())
+    return {
+        "Pool": pool["address"]
+        + ("" if pool["listed"] else ", which is NOT the one that the deployment lists"),
+        "Seats": _figures(
+            f"{pool['seats']} from {pool['stakers']:,} stakers with {show(pool['stake'])}",
+            f"for a fee of {show(pool['fee'])}",
+            pool["passed_over"] and f"{pool['passed_over']} passed over",
+        ),
+        "Replaced": f"{pool['replacements']} of at most {pool['max_replacements']}"
+        + (f" (seats lost: {lost})" if lost else ""),
+        "Slashed": ", ".join(f"{show(units)} from {voter}" for voter, units in pool["slashed"].items()),
+        "Given up": Shortage[pool["shortage"].upper()].label if pool["shortage"] else "",
+    }
+
+
+def _other_roster(roster: Json, data: Json) -> str:
+    """What a reader of a pooled task should know of the seats of another task of its job."""
+    pool = roster["pool"]
+    if not (pool and pool["address"] == data["pool"]["address"]):
+        return "did not get its seats from this pool"
+    if roster["payer"] != data["payer"]:
+        return f"was paid for by {roster['payer']}, and had {pool['replacements']} of its seats replaced"
+    return f"had {pool['replacements']} of its seats replaced" if pool["replacements"] else ""
 
 
 def _figures(*figures: object) -> str:

@@ -37,7 +37,7 @@ class AnswersCheck:
             raise BadInput(f"task {task.id} is not a table, so it has no output file to check")
         self._kind = kind
         self.tasks: dict[int, bytearray] = {}
-        self._sponsor = task.sponsor
+        self._payer = task.payer
         self._rulings: dict[int, dict[int, bytes]] = {}
         self.rows = self.unanswered = 0
 
@@ -119,8 +119,8 @@ class AnswersCheck:
         except BadInput:
             raise WrongAnswers(f"there is no task {task_id}") from None
         kind = task.kind(self._store)
-        if not (isinstance(kind, Rows) and kind.asks_as(self._kind) and task.sponsor == self._sponsor):
-            raise WrongAnswers(f"task {task_id} has other questions or another sponsor than this job")
+        if not (isinstance(kind, Rows) and kind.asks_as(self._kind) and task.payer == self._payer):
+            raise WrongAnswers(f"task {task_id} has other questions or another payer than this job")
         rulings, origin, records = read_rulings(task, self._deployment), kind.table_origin, bytearray()
         self._rulings[task_id] = rulings
         for step, answer, status, *_ in results(task):

@@ -18,6 +18,8 @@ class Check(StrEnum):
     REPUTATION = "reputation"
     MONEY = "money"
     SAFETY = "safety"
+    DRAWS = "draws"
+    STAKES = "stakes"
     EVIDENCE = "evidence"
     SIGNALS = "signals"
 
@@ -94,8 +96,11 @@ class Findings:
         return check in self._found and self._found[check].status is Verdict.FAILED
 
     def conclude(self, covered: dict[Check, str]) -> dict[Check, Finding]:
-        """`covered` says what each check has shown, if it found nothing."""
-        return {check: self._found.get(check) or Finding(Verdict.PASSED, covered[check]) for check in Check}
+        """`covered` has the checks that apply to the task, and says what each has shown if it found nothing."""
+        return {
+            check: self._found.get(check) or Finding(Verdict.PASSED, shown)
+            for check, shown in covered.items()
+        }
 
     def _here(self, status: Verdict, detail: str, step: int | None) -> Finding:
         return Finding(status, detail, self.step if step is None else step, self.block)

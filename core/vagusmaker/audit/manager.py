@@ -111,7 +111,9 @@ class ManagerReplay:
         delay = min(self.safety.paused_for(now) - self._paused_before, MAX_GRACE_DELAY)
         if is_version_1 or self.status is Status.SPLIT:
             delay = 0
-        if not self._closes_at or now < self._closes_at + delay:
+        # A task with too few seats takes no votes, so it needs no grace.
+        has_grace = is_version_1 or sum(map(bool, self.roster.voters)) >= self.task.terms.min_seats
+        if not self._closes_at or (has_grace and now < self._closes_at + delay):
             raise Derailed(Check.LOGS, "no earlier log explains this TaskEnded log")
         return self.end(Status.CANCELLED, now)
 

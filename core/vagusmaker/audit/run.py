@@ -10,6 +10,7 @@ from functools import lru_cache
 from vagusmaker.audit.evidence import EvidenceCheck, Sources
 from vagusmaker.audit.findings import OFF_CHAIN, REPLAYED, Check, Derailed, Finding, Findings, Totals, Verdict
 from vagusmaker.audit.manager import ManagerReplay, OnDecided
+from vagusmaker.audit.pool import check_pool, is_listed
 from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.rules import UnknownRules, find_rules
 from vagusmaker.audit.rulings import check_rulings
@@ -20,6 +21,7 @@ from vagusmaker.chain.deployment import SYSTEM, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.events import Event
 from vagusmaker.chain.logs import shared_pages
+from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.rulings import LogsDiffer
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import VagusError
@@ -36,6 +38,8 @@ class AuditReport:
     # As in the summary. `rulings` is None if the logs are at fault.
     rulings: Json | None
     samples: list[Json]
+    # None if the task is not pooled, or the pool could not be replayed.
+    pool: Json | None
 
     @property
     def ok(self) -> bool:
@@ -53,7 +57,8 @@ def audit_task(
 
     `deployment` is the newest one. Without it, rulings and samples are read only from the task's own.
     """
-    with shared_pages(task.chain, task.deployment.contracts, task.deployment.first_block):
+    contracts = [*task.deployment.contracts, *filter(None, [task.pool])]
+    with shared_pages(task.chain, contracts, task.deployment.first_block):
         return _Audit(task, Sources.of(store), on_decided).run(deployment or task.deployment)
 
 
@@ -70,6 +75,7 @@ class _Audit:
         self._time: Callable[[int], int] = lru_cache(1)(task.chain.block_time)
         self._transaction = ""
         self._surplus = 0
+        self._pooled: Json | None = None
 
     def run(self, newest: Deployment) -> AuditReport:
         task, findings = self._task, self._findings
@@ -78,10 +84,15 @@ class _Audit:
         with self._untrusted():
             snapshot = Snapshot.take(task)
         check_bytecode(task.deployment, findings)
+        if not task.pool and is_listed(task):
+            findings.fail(Check.BYTECODE, f"the Pool at {task.sponsor} is not this release's code")
         if snapshot:
             self._follow(snapshot)
             with self._untrusted():
                 self._surplus = check_escrow(task, snapshot, findings)
+            if pool := Pool.of(task):
+                with self._untrusted():
+                    self._pooled = check_pool(task, pool, findings)
             if not findings.failed(Check.LOGS):
                 with self._untrusted():
                     ruled = check_rulings(
@@ -95,7 +106,12 @@ class _Audit:
         if findings.failed(Check.LOGS):
             findings.unavailable(REPLAYED, "not checked, because logs are missing or altered")
         return AuditReport(
-            findings.conclude(self._covered()), self._totals, snapshot, str(self._digest), *ruled
+            findings.conclude(self._covered()),
+            self._totals,
+            snapshot,
+            str(self._digest),
+            *ruled,
+            self._pooled,
         )
 
     def _follow(self, snapshot: Snapshot) -> None:
@@ -192,6 +208,15 @@ class _Audit:
             Check.MONEY: "pay, refund, claims and balance add up exactly"
             + (surplus if self._surplus else ""),
             Check.SAFETY: "no votes counted during a pause, over the rate limit or without permission",
+            **(self._pool_covered() if self._task.pool else {}),
             Check.EVIDENCE: f"{totals.replies:,} replies in {totals.bundles:,} bundles match the votes",
             Check.SIGNALS: f"evidence found for all {self._evidence.signals:,} oracle readings and reports",
+        }
+
+    def _pool_covered(self) -> dict[Check, str]:
+        drawn, surplus = (self._pooled["drawn"], self._pooled["surplus"]) if self._pooled else ((), 0)
+        return {
+            Check.DRAWS: f"the stakes and the seed give the same {len(drawn)} voters, in the same order",
+            Check.STAKES: "the pool's stakes, slashes, fees, refunds and balance add up exactly"
+            + (f"; it also holds {surplus:,} units that nobody is owed" if surplus else ""),
         }

@@ -43,7 +43,7 @@ def audit_program(
         apart.deployment = session.deployment
         with closing(QuestionIndex(apart)) as index:
             tasks = [*(session.task(number) for number in latest.earlier_tasks if number < task.id), task]
-            standard = _index_tasks(index, [each for each in tasks if each.sponsor == task.sponsor], store)
+            standard = _index_tasks(index, [each for each in tasks if each.payer == task.payer], store)
             standard.since = latest.fresh_since
 
             def decide(key: bytes) -> Decision:
