@@ -60,6 +60,29 @@ def test_a_skipped_row_is_no_step_and_keeps_its_line(desk, new_desk):
     assert "rows that it skipped have no line" in without_spec.stderr
 
 
+def test_a_table_is_written_in_full_or_as_far_as_the_spec_has_it(desk, new_desk):
+    rows = desk.write("id,word\n1,\n2,a\n3,b\n", "rows.csv")
+    task = desk.create(text=ROWS)
+    desk.work(task, [Scripted(lambda question: "xy"[question.step]) for _ in range(3)])
+
+    def table(reader, name, *flags):
+        reader.json("task", "result", 1, "--out", reader.folder / name, *flags)
+        return [line.split(",")[:4] for line in (reader.folder / name).read_text().splitlines()]
+
+    answered = [["2", "a", "x", "confirmed"], ["3", "b", "y", "confirmed"]]
+    assert table(desk, "full.csv") == [
+        ["id", "word", "answer", "status"],
+        ["1", "", "", "skipped"],
+        *answered,
+    ]
+    assert desk.json("audit", 1, "--answers", desk.folder / "full.csv")["audit_ok"]
+    desk.refuses("task", "result", 1, "--out", rows, "--force", cause="would overwrite")
+    desk.write("id,word\n4,c\n5,d\n", "rows.csv")
+    assert table(desk, "stored.csv") == [["row", "word", "answer", "status"], *answered]
+    without_spec = table(new_desk(), "steps.csv", "--contract", task.deployment.manager.address)
+    assert [row[:3] for row in without_spec[1:]] == [["0", "x", "confirmed"], ["1", "y", "confirmed"]]
+
+
 @pytest.mark.parametrize("name", ["WindowSubmitted", "Settled"])
 def test_missing_logs_are_an_error_and_never_a_short_result(solved, new_desk, proxy, name):
     parts = solved.deployment

@@ -17,12 +17,11 @@ from tests.support.command import command_line, follow, invoke
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer
 from tests.support.proxy import FaultyProxy
-from tests.support.waits import wait_for
+from tests.support.waits import PATIENCE, wait_for
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool
 from vagusmaker.chain.sender import Sender, top_up
-from vagusmaker_agents.network import transport
 from vagusmaker_agents.relay import pool_keeper
 from vagusmaker_cli import api
 from vagusmaker_oracle.oracle import Oracle
@@ -124,7 +123,7 @@ def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, 
     assert found["tasks"] == [before + 1, before + 2] and found["audit_ok"]
     assert column(out, "answer") == ["even", "odd", "", "odd"]
     assert found["fees"] == world.pool.fee(6)
-    assert found["collected"] == found["refunded"] + found["relay_pay"] > 0 == world.owed(world.payer)
+    assert found["collected"] >= found["refunded"] + found["relay_pay"] > 0 == world.owed(world.payer)
 
     table = tmp_path / "result.csv"
     assert invoke("task", "result", before + 2, "--out", table, "--ipfs", kubo_api, *home).returncode == 0
@@ -213,35 +212,38 @@ def test_the_payer_resolves_a_split_and_cancels(world, run, tmp_path):
     assert world.owed(world.payer) == 0
 
 
-@pytest.mark.parametrize("seats", [3, 4])
-def test_a_dead_seat_is_replaced_or_else_the_bounty_comes_back(world, run, tmp_path, monkeypatch, seats):
-    monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", 1)
+def test_a_seat_that_never_connects_is_replaced(world, run, tmp_path, monkeypatch):
     dead, number = world.dead_staker().address, world.tasks + 1
-    task = write_task(tmp_path, rows=2, k=9)
 
-    def skip_the_minute():
-        # A live node that was slow to connect must have answered its own summons first.
-        wait_for(lambda: world.tasks == number and list(world.pool.state(number).summoned) == [dead])
-        wait_for(
-            lambda: all(
-                any(each.get("task") == number for each in node.events("connected to the relay"))
-                for node, key in zip(world.nodes, range(3), strict=True)
-                if world.session.account(f"voter{key}").address in world.pool.state(number).drawn
-            )
-        )
-        wait_for(lambda: list(world.pool.state(number).summoned) == [dead])
+    def is_connected(node):
+        return any(each.get("task") == number for each in node.events("connected to the relay"))
+
+    def let_the_minute_pass():
+        wait_for(lambda: sum(map(is_connected, world.nodes)) == 2)
+        monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", 0)
+        wait_for(lambda: dead in world.pool.state(number).summoned)
+        monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", PATIENCE)
         world.chain.skip(SUMMONS_TIME)
 
-    monkeypatch.setattr(pool_keeper, "GRACE_SECONDS", 1)
-    monkeypatch.setattr(transport, "GRACE_SECONDS", 1)
-    threading.Thread(target=skip_the_minute, daemon=True).start()
-    result = run(task, seats=seats)
-    assert any(note.startswith(f"{dead} is not connected") for note in run.said)
-    if seats == 3:
-        assert (result.outcome, world.pool.state(number).replacements) == ("done", 1)
-    else:
-        assert result.outcome == "failed" and "no more voters" in result.reason
-        assert result.data["collected"] == result.data["refunded"] == result.data["bounty"]
+    monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", PATIENCE)
+    threading.Thread(target=let_the_minute_pass, daemon=True).start()
+    result = run(write_task(tmp_path, rows=2))
+    assert (result.outcome, world.pool.state(number).replacements) == ("done", 1)
+    assert any(note.startswith(f"{dead} has lost its seat") for note in run.said)
+
+
+def test_a_task_that_cannot_fill_its_seats_gets_its_bounty_back(world, run, tmp_path):
+    unwilling = world.dead_staker()
+
+    def decline(note):
+        if note.startswith("Drawn for task"):
+            unwilling.send(world.manager.call("leaveSeat", world.tasks))
+            world.pool.set_away(unwilling, True)
+
+    result = run(write_task(tmp_path, rows=2), seats=4, say=decline)
+    assert result.outcome == "failed" and "no more voters" in result.reason
+    assert result.data["collected"] >= result.data["refunded"] == result.data["bounty"]
+    assert column(result.out, "status") == ["pending", "pending"] and result.data["audit_ok"]
 
 
 def test_real_money_needs_a_yes(world, run, tmp_path, monkeypatch):

@@ -50,7 +50,9 @@ class PoolKeeper:
             if view.block < self._seen_at[voter] + self._task.chain.confirmations:
                 absence.since = now
         is_due = not view.staffed or view.closes_at or view.safety is Safety.SHUTDOWN
-        is_late = any(now - absence.since > SUMMON_SECONDS for absence in self._absences.values())
+        is_late = view.relay == self._sender.address and any(
+            now - absence.since > SUMMON_SECONDS for absence in self._absences.values()
+        )
         if (is_due or is_late) and not await self.tend() and view.staffed:
             await asyncio.to_thread(self._summon, needed)
 

@@ -65,7 +65,7 @@ def resume(options: SessionOptions, out: Output, task: int | None) -> None:
     """
     from vagusmaker_runner.safety import pauses
 
-    with options.connect(joined=False) as session:
+    with options.connect(joined=task is not None) as session:
         done = pauses.resume(session, task)
         still = pauses.system_pause(session, task)
         out.result(done, f"Resumed {scope_name(task)}." + (f" But {still}." if still else ""))

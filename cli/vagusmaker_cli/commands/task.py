@@ -98,6 +98,9 @@ def create(options: SessionOptions, out: Output, **flags: Any) -> None:
         else:
             advice = "Print the invite to send to the voters:"
             then = session.command("task", "invite", task.id)
+        if created["relay"]:
+            keep = session.command("task", "follow", task.id)
+            out.say(f"If someone else runs the relay, keep the evidence while the task runs:\n  {keep}")
         out.result(created, f"Created task {task.id} at {created['contract']}.\n{advice}\n  {then}")
 
 

@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
+from vagusmaker.chain.asked import keep_logged_spec
 from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Status, Task, TaskView
@@ -190,8 +191,7 @@ async def run_relay(
 
     with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as blocks:
         try:
-            if (pool := Pool.of(task)) and (spec := pool.state(task.id).spec):  # a contract has no store
-                session.store.put([(from_digest(task.terms.spec), spec)])
+            await asyncio.to_thread(keep_logged_spec, task, session.store)
             await asyncio.to_thread(blocks.publish, from_digest(task.terms.spec))
         except EvidenceUnavailable as error:
             raise BadInput(

@@ -236,9 +236,8 @@ class PoolJob(Job):
                 payer.address,
             ):
                 continue
-            if (view := task.view()).status.ended or view.closes_at:
-                pool.tend(payer, number)
-            if task.view().status.ended:
+            pool.tend(payer, number)
+            if (view := task.view()).status.ended:
                 ended.add(created)
             elif not view.closes_at and all(number != each.id for each in used):
                 cancel = session.sponsor_command(task, "task", "cancel", number)

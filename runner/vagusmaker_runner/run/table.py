@@ -84,6 +84,13 @@ class TableAnswers(Answers):
             steps = range(view.step, kind.steps) if kind.independent else [view.step]
             return all(kind.question_hash(first._replace(step=step)) in needed for step in steps)
 
+    def includes(self, other: "TableAnswers") -> bool:
+        """Whether every question of the other table is in this one."""
+        with closing(Seen()) as own:
+            for each in self._asked():
+                own.is_new(each.hash)
+            return all(each.hash in own for each in other._asked() if each.hash)
+
     def _asked(self) -> Iterator[Asked]:
         """Each step. In a sequence, those after the first that is open are not known yet."""
         kind, previous, task = self.kind, b"", 0

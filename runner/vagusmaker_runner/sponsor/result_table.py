@@ -78,19 +78,16 @@ def write_table(session: Session, task: Task, steps: int, out: Path) -> tuple[in
             if sum(1 for _ in index.outcomes_of(index.number_of(task))) < steps:
                 raise logs_incomplete(task)
             file = _task_file(session.home, task, scratch)
-            answers = None
-            if file and isinstance(file.kind, Rows) and file.kind.asks_as(kind):
-                answers = TableAnswers(file.kind, index, standard)
-                counts = answers.count().steps
-                passed_on = steps if kind.job_pass is Pass.PANEL else 0
-                if counts.total() - counts["pending"] < steps - min(passed_on, counts["pending"]):
-                    answers = None
-            if not answers:
+            answers: TableAnswers = StoredAnswers(kind, index, standard)
+            whole = TableAnswers(file.kind, index, standard) if file and isinstance(file.kind, Rows) else None
+            if whole and whole.includes(answers):
+                answers = whole
+            else:
                 session.say(
                     "This home lacks the task's input as it was, so the table has only the rows that the task "
                     "asked, and the columns that its prompt uses."
                 )
-            answers, inputs = answers or StoredAnswers(kind, index, standard), file.inputs if file else []
+            inputs = file.inputs if file else []
             check_output(out, inputs)
             kept = Output(answers, out, inputs).kept
             return answers.census.rows.total(), kept
@@ -112,7 +109,7 @@ def _index_tasks(session: Session, index: QuestionIndex, task: Task, kind: Rows)
 def _task_file(home: Home, task: Task, store: Store) -> TaskFile | None:
     """The one that made the task in this home, as it is now."""
     for note in job_notes(home).values():
-        if (task.id, task.created_hash) in note.tasks:
+        if (task.id, task.created_hash) in note.tasks | note.created:
             with suppress(BadInput):
                 last = LastRun.find(home, path := Path(note.file))
                 return load_task(path, store, last.limit if last else None, last.table if last else None)
