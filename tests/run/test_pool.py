@@ -106,7 +106,10 @@ def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, 
         return parity(request, wrong=row_of(request) == 2 and request.body["model"] != "a")
 
     world.server.script, before = script, world.tasks
-    task, out = write_task(tmp_path, rows=4, panel=3, max_rounds=2, max_undecided=1), tmp_path / "out.csv"
+    task, out = (
+        write_task(tmp_path, rows=4, panel=3, second_look=True, max_rounds=2, max_undecided=1),
+        tmp_path / "out.csv",
+    )
     home = ("--home", tmp_path / "home")
     words = ("run", task, "--pool", "--seats", 3, "--publish", "--ipfs", kubo_api, "--out", out, *world.where)
     with subprocess.Popen(command_line(*words, *home)) as first:
@@ -120,13 +123,13 @@ def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, 
     done = invoke(*words, *home, "--json")
     assert done.returncode == 0, done.stderr
     found = done.json()
-    assert found["tasks"] == [before + 1, before + 2] and found["audit_ok"]
+    assert found["tasks"] == [before + 1, before + 2, before + 3] and found["audit_ok"]
     assert column(out, "answer") == ["even", "odd", "", "odd"]
-    assert found["fees"] == world.pool.fee(6)
+    assert found["fees"] == world.pool.fee(9)
     assert found["collected"] >= found["refunded"] + found["relay_pay"] > 0 == world.owed(world.payer)
 
     table = tmp_path / "result.csv"
-    assert invoke("task", "result", before + 2, "--out", table, "--ipfs", kubo_api, *home).returncode == 0
+    assert invoke("task", "result", before + 3, "--out", table, "--ipfs", kubo_api, *home).returncode == 0
     assert table.read_text() == out.read_text()
 
     sheet = tmp_path / "sheet.csv"
@@ -134,13 +137,13 @@ def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, 
     sheet.write_text(re.sub(r"(?m)^(3,.*?),,", r"\1,even,", sheet.read_text()))
     assert api.apply_review(task, sheet, home=tmp_path / "home", ipfs=kubo_api)["rulings"] == 1
     again = run(task, ipfs=kubo_api)
-    assert (again.rows[2]["status"], again.data["reused"], world.tasks) == ("resolved", 4, before + 2)
+    assert (again.rows[2]["status"], again.data["reused"], world.tasks) == ("resolved", 4, before + 3)
 
     for node in world.nodes:
         node.kill()
     try:
         stranger = ("--home", tmp_path / "empty", "--ipfs", kubo_api, *world.where)
-        audit = invoke("audit", before + 2, "--answers", out, "--json", *stranger).json()
+        audit = invoke("audit", before + 3, "--answers", out, "--json", *stranger).json()
     finally:
         for node in world.nodes:
             node.start()

@@ -8,7 +8,6 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
-from vagusmaker.chain.asked import keep_logged_spec
 from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Status, Task, TaskView
@@ -191,7 +190,9 @@ async def run_relay(
 
     with closing(PublicBlocks(session.journal_folder(task, "relay"), session.store)) as blocks:
         try:
-            await asyncio.to_thread(keep_logged_spec, task, session.store)
+            # A contract has no store, so it has the pool log its spec.
+            if (pool := Pool.of(task)) and (spec := pool.state(task.id, task.created_block).spec):
+                session.store.put([(from_digest(task.terms.spec), spec)])
             await asyncio.to_thread(blocks.publish, from_digest(task.terms.spec))
         except EvidenceUnavailable as error:
             raise BadInput(

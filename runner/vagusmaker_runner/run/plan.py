@@ -18,8 +18,8 @@ from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.text import aligned
 
 SAMPLE_PROMPTS = 50
-# Gas, from runs on anvil: to post a task, to draw and free a seat, for a window and each ballot in it, and for a step.
-TASK_GAS, SEAT_GAS, WINDOW_GAS, BALLOT_GAS, STEP_GAS = 900_000, 330_000, 250_000, 60_000, 3_000
+# Gas, roughly as on anvil: to post a task, to draw and free a seat, for a window and each ballot in it, and for a step.
+TASK_GAS, SEAT_GAS, WINDOW_GAS, BALLOT_GAS, STEP_GAS = 750_000, 150_000, 250_000, 60_000, 3_000
 # No chain says what its coin is worth. This is ether's rough price in dollars, and messages name it.
 COIN_PRICE = 3_000
 WEI = 10**18
