@@ -62,10 +62,12 @@ accepted:
 
   - detector: calls-loop
     reason: >-
-      Each call reads the manager, one of its predecessors or their record. A task that is refused must refuse the
-      whole batch, which only its sender loses.
+      Each call reads the manager, one of its predecessors, their record or a task's sponsor. A task that is refused must
+      refuse the whole batch, which only its sender loses.
     places:
       - Rulings.announce
+      - Rulings._isPayer
+      - Rulings._isPayer
       - Rulings._homeOf
       - Rulings._homeOf
       - Rulings._homeOf
@@ -131,6 +133,10 @@ accepted:
       - DirectVoting.conclude
       - Lifecycle.close
       - Lifecycle.graceEndsAt
+      - Pool._evictAbsent
+      - Pool._finish
+      - Pool.summon
+      - Staking.withdraw
       - Seating.switchToDirect
       - Reputation.addVotes
       - VagalBrake.allowanceOf
@@ -163,7 +169,7 @@ accepted:
       - StepTree._parent
 
   - detector: pragma
-    reason: The libraries state ranges. Our files pin one version, which compiles them all.
+    reason: The libraries state ranges, as do the files that others import. The rest pin the version that compiles all.
     places: [pragma]
 
   - detector: immutable-states
@@ -173,8 +179,8 @@ accepted:
     places: [Directory.deployedBlock, Directory.firstTaskId, Directory.predecessor, Rulings.deployedBlock]
 
   - detector: unimplemented-functions
-    reason: A false alarm. The public mapping `Escrow.claimable` implements it, or the manager would not compile.
-    places: [MicroTaskManager]
+    reason: A false alarm. The public mapping `Escrow.claimable` implements it, or they would not compile.
+    places: [MicroTaskManager, Pool]
 
   - detector: unindexed-event-address
     reason: Only the governor emits it, and seldom. A reader takes all of these events, and filters by no address.
@@ -183,3 +189,62 @@ accepted:
   - detector: cyclomatic-complexity
     reason: It is a flat list of checks, with one line for each term.
     places: [MicroTaskManager._checkTerms]
+
+  # The pool
+
+  - detector: reentrancy-no-eth
+    reason: &tend-is-guarded >-
+      `tend` holds the guard, and calls only the manager, whose functions here reach no outside code. The one exception
+      is the token's transfer in `claim`, which comes after every write.
+    places: [Pool.tend, Pool.tend, Pool.tend, Pool._evictAbsent]
+
+  - detector: reentrancy-benign
+    reason: *tend-is-guarded
+    places: [Pool.tend, Pool._finish]
+
+  - detector: reentrancy-benign
+    reason: &post-is-guarded >-
+      Both calls to the token hold the guard, so it can neither post nor tend. If it changes a stake, that is before the
+      stakers are counted and frozen. Until the writes that follow, the pool does not know the task.
+    places: [Pool.post]
+
+  - detector: reentrancy-events
+    reason: *post-is-guarded
+    places: [Pool.post]
+
+  - detector: calls-loop
+    reason: Each loop makes these calls at most once for each of 32 seats, to the deployment's own contracts.
+    places: [Pool._evictAbsent, Pool._evictAbsent, Pool._release]
+
+  - detector: timestamp
+    unsteady: true
+    reason: &beside-a-time These compare stakes, which only share a struct with a time, or ask whether that time is set.
+    places:
+      - Pool._nextNames
+      - Staking._caller
+      - Staking._slash
+      - Staking._store
+      - Staking._weightOf
+      - Staking.join
+      - Staking.startLeaving
+
+  - detector: incorrect-equality
+    unsteady: true
+    reason: *beside-a-time
+    places: [Staking._caller, Staking._store, Staking._store, Staking.join, Staking.withdraw]
+
+  - detector: uninitialized-storage
+    reason: A false alarm. The function assigns the pointer before it returns it, and otherwise reverts.
+    places: [Pool._heldBy.draw]
+
+  - detector: unused-return
+    reason: The claim brings the refunds of all the pool's ended tasks. Each is credited from its own task's record.
+    places: [Pool._finish]
+
+  - detector: immutable-states
+    reason: Only readers use it, so an immutable would save no transaction any gas.
+    places: [Pool.deployedBlock]
+
+  - detector: low-level-calls
+    reason: It is a static call to a sponsor, which may have no code. Only the caller's exact address is taken for a yes.
+    places: [Rulings._isPayer]
