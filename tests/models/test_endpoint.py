@@ -261,6 +261,11 @@ def test_a_lasting_fault_fails_at_once_with_its_cure_and_no_secret(server, monke
     assert "secret" not in str(refusal.value)
 
 
+def test_an_absurd_count_of_tokens_gives_a_reply_that_is_too_long_and_can_be_stored(server):
+    server.script = lambda request: completion("yes", tokens=10**30)
+    assert ask(server.url) == [Reply("yes", 2**31 - 1, True)]
+
+
 def test_fuzzed_bodies_give_a_reply_or_a_clear_error(server):
     def junk(rng, depth):
         if depth == 0 or rng.random() < 0.2:

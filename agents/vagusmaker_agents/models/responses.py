@@ -18,6 +18,8 @@ from vagusmaker_agents.models.base import Reply, Tokens
 _USUAL_CHARACTERS_PER_TOKEN = 4
 # Well above any tokenizer's average. It bounds the evidence when a server ignores the token limit.
 _MOST_CHARACTERS_PER_TOKEN = 16
+# A server can claim any count, and stores and journals keep integers of limited size.
+_MOST_TOKENS = 2**31 - 1
 
 # Values of `finish_reason`. Some servers send none.
 _NORMAL = ("", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed")
@@ -158,7 +160,7 @@ class Completion(BaseModel):
         message, ending, usage = self._choice.message or _Message(), self._ending, self.usage or _Usage()
         content = message.content or ""
         text = content if isinstance(content, str) else "".join(p.text for p in content if p.type == "text")
-        counted = usage.completion_tokens or 0
+        counted = min(usage.completion_tokens or 0, _MOST_TOKENS)
         tokens = counted or -(-len(text) // _USUAL_CHARACTERS_PER_TOKEN)
         longest = max_tokens * _MOST_CHARACTERS_PER_TOKEN
 
