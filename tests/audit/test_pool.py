@@ -174,13 +174,15 @@ def test_a_gift_to_the_pool_is_only_noted(world, tasks, undone):
     assert report.ok and "also holds 1 units" in report.checks[Check.STAKES].detail
 
 
-def test_a_listed_pool_with_other_code_fails(world, tasks, proxy):
+def test_a_listed_pool_with_other_code_counts_as_a_sponsor_that_chose_the_seats(world, tasks, proxy):
     def hook(request, forward):
         answer = forward(request)
         return result(request, answer["result"] + "00") if world.pool.address in request["params"] else answer
 
     proxy.intercept(hook, "eth_getCode")
-    assert failed(audit_task(world.seen_through(proxy.url, tasks.undrawn), world.store)) == {"bytecode"}
+    data = summarize(world.seen_through(proxy.url, tasks.undrawn), world.store)
+    assert (data["audit_ok"], data["payer"], data["pool"]) == (True, world.pool.address, None)
+    assert "draws" not in data["checks"]
 
 
 def test_an_endpoint_that_serves_few_blocks_at_a_time_is_enough(world, tasks, proxy):

@@ -18,12 +18,6 @@ _SEATS = (events.Summoned, events.Attended, events.Released)
 _MANAGED = (events.SeatFilled, events.SeatVacated, events.RedFlagged, events.TaskEnded)
 
 
-def is_listed(task: Task) -> bool:
-    """Whether the task's sponsor is its deployment's pool. Anyone can deploy another, and be its only staker."""
-    parts = task.deployment
-    return parts.version > 1 and bool(parts.manager.read("peripheryOf", LABEL) == task.sponsor)
-
-
 def check_pool(task: Task, pool: Pool, findings: Findings) -> Json:
     """Returns the summary's `pool`, as of the newest confirmed block."""
     parts, stakes = task.deployment, StakesReplay(pool, findings)
@@ -56,4 +50,6 @@ def check_pool(task: Task, pool: Pool, findings: Findings) -> Json:
     stored, posting, drawn = at_one_block(task, read)
     surplus = stakes.check(stored)
     draws.check(posting, drawn)
-    return {"address": pool.address, "listed": is_listed(task), "surplus": surplus} | draws.summary()
+    # Anyone can deploy another pool, and be its only staker.
+    listed = parts.manager.read("peripheryOf", LABEL) == pool.address
+    return {"address": pool.address, "listed": listed, "surplus": surplus} | draws.summary()

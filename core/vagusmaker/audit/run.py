@@ -10,7 +10,7 @@ from functools import lru_cache
 from vagusmaker.audit.evidence import EvidenceCheck, Sources
 from vagusmaker.audit.findings import OFF_CHAIN, REPLAYED, Check, Derailed, Finding, Findings, Totals, Verdict
 from vagusmaker.audit.manager import ManagerReplay, OnDecided
-from vagusmaker.audit.pool import check_pool, is_listed
+from vagusmaker.audit.pool import check_pool
 from vagusmaker.audit.replay import Replay
 from vagusmaker.audit.rules import UnknownRules, find_rules
 from vagusmaker.audit.rulings import check_rulings
@@ -84,8 +84,6 @@ class _Audit:
         with self._untrusted():
             snapshot = Snapshot.take(task)
         check_bytecode(task.deployment, findings)
-        if not task.pool and is_listed(task):
-            findings.fail(Check.BYTECODE, f"the Pool at {task.sponsor} is not this release's code")
         if snapshot:
             self._follow(snapshot)
             with self._untrusted():
