@@ -16,6 +16,8 @@ from vagusmaker.errors import VagusError
 
 CONTRACTS = ROOT / "contracts"
 MOCKS = CONTRACTS / "mocks"
+# It has nothing to deploy. Users compile it, from the sources in the wheel.
+CONSUMER = CONTRACTS / "periphery" / "consumer"
 SIZE_LIMIT = 24 * 1024
 SHIPPED_INTERFACES = ["IRules", "IERC20Metadata"]
 TOKEN_INTERFACE = ROOT / "node_modules/@openzeppelin/contracts/token/ERC20/extensions/IERC20Metadata.sol"
@@ -58,7 +60,7 @@ def _key(path: Path) -> str:
 
 def _compile_shipped() -> list[Artifact]:
     prepare()
-    paths = [path for path in sorted(CONTRACTS.rglob("*.sol")) if MOCKS not in path.parents]
+    paths = [path for path in sorted(CONTRACTS.rglob("*.sol")) if not {MOCKS, CONSUMER} & {*path.parents}]
     compilation = compile_sources({_key(path): path.read_text("utf-8") for path in [*paths, TOKEN_INTERFACE]})
     for warning in compilation.warnings:
         click.echo(warning, err=True)

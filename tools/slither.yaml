@@ -248,3 +248,27 @@ accepted:
   - detector: low-level-calls
     reason: It is a static call to a sponsor, which may have no code. Only the caller's exact address is taken for a yes.
     places: [Rulings._isPayer]
+
+  - detector: dead-code
+    reason: It is a base for users' contracts, which call these.
+    places: [PoolConsumer._ask, PoolConsumer._priceOf, PoolConsumer._terms]
+
+  - detector: unimplemented-functions
+    reason: It is abstract. Users' contracts implement its two callbacks.
+    places: [PoolConsumer]
+
+  - detector: unused-return
+    reason: A refund's amount comes from its task, not from the claim. The number of stakers is not needed.
+    places: [PoolConsumer.refund, PoolConsumer._ask]
+
+  - detector: reentrancy-benign
+    reason: A request is stored under its task's number, which is new, and known only once the pool has posted it.
+    places: [PoolConsumer._ask]
+
+  - detector: reentrancy-events
+    reason: The event names the task's number, which is known only once the pool has posted it.
+    places: [PoolConsumer._ask]
+
+  - detector: timestamp
+    reason: A deadline only lets anyone start the grace period. `refund` compares no time, only a field beside one.
+    places: [PoolConsumer.cancel, PoolConsumer.refund]
