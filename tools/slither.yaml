@@ -233,10 +233,6 @@ accepted:
     reason: *beside-a-time
     places: [Staking._caller, Staking._store, Staking._store, Staking.join, Staking.withdraw]
 
-  - detector: uninitialized-storage
-    reason: A false alarm. The function assigns the pointer before it returns it, and otherwise reverts.
-    places: [Pool._heldBy.draw]
-
   - detector: unused-return
     reason: The claim brings the refunds of all the pool's ended tasks. Each is credited from its own task's record.
     places: [Pool._finish]

@@ -20,7 +20,7 @@ import {IStaking} from "./IStaking.sol";
 ///
 /// `post` freezes the stakes, and the hash of the next block seeds the task once and for all. Together they put all
 /// stakers in an order: the first take the seats, and the next replace them. Nothing that anyone does afterwards moves
-/// a staker forward past another, so to see another order costs another fee.
+/// a staker forward past another, or lets the task reach further down the order, so to see more costs another fee.
 interface IPool is IStaking, IPayers {
     /// @notice Why the pool cancelled a task.
     enum Shortage {
@@ -36,7 +36,7 @@ interface IPool is IStaking, IPayers {
         // The block whose hash seeds the draws.
         uint48 seedBlock;
         uint8 seats;
-        // How many stakers have been given a seat. Those beyond `seats` were replacements.
+        // How many stakers have been given a seat.
         uint8 seated;
         // The pool allows the code of the task's rules, so a red flag costs stake.
         bool slashes;
@@ -75,7 +75,8 @@ interface IPool is IStaking, IPayers {
     event RelayAnnounced(uint256 indexed taskId, address relay, string url);
     event Seeded(uint256 indexed taskId, bytes32 seed);
     event Drawn(uint256 indexed taskId, address indexed voter);
-    /// @notice The voter's name came up, but it no longer has the stake in the draws that it had at `post`.
+    /// @notice The voter's name came up, but it no longer has the stake in the draws that it had at `post`. That uses a
+    /// replacement, or whoever could drive stakers out of the draws would get down the order to its own.
     event PassedOver(uint256 indexed taskId, address indexed voter);
     event Summoned(uint256 indexed taskId, address indexed voter, uint256 deadline);
     event Attended(uint256 indexed taskId, address indexed voter);
@@ -92,7 +93,6 @@ interface IPool is IStaking, IPayers {
     error WrongSpec();
     error NothingDue(uint256 taskId);
     error NotDrawn(address voter);
-    error NotSummoned(address voter);
     /// @notice That summons is unanswered, or less than two minutes old.
     error SummonedLately(uint256 summonedAt);
 
@@ -113,12 +113,13 @@ interface IPool is IStaking, IPayers {
     function tend(uint256 taskId) external;
 
     /// @notice Lets the payer, the relay or another seat ask a seat to show that it is there. Unless it calls `attend`
-    /// within a minute, `tend` replaces it and takes it out of the draws until it returns. It loses no stake.
+    /// within a minute, `tend` replaces it. It loses no stake, but if it has not attended anywhere since, it is away.
     /// @dev The answer goes to the chain, so no relay can suppress it. A seat is summoned once in two minutes at most.
     function summon(uint256 taskId, address voter) external;
 
-    /// @notice Answers a summons. To decline a seat, call the manager's `leaveSeat`.
-    function attend(uint256 taskId) external;
+    /// @notice Answers the caller's summonses on these tasks, and skips those that have none. With any list, it shows
+    /// that the caller is alive. To decline a seat, call the manager's `leaveSeat`.
+    function attend(uint256[] calldata taskIds) external;
 
     /// @notice Lets the payer name a relay and its URL, or the relay a new URL. That alone makes no vote stale.
     function setRelay(uint256 taskId, address relay, string calldata url) external;
@@ -145,8 +146,8 @@ interface IPool is IStaking, IPayers {
     /// made, has no seed yet or any more, or would fall short.
     function foresee(uint256 taskId) external view returns (address[] memory voters);
 
-    /// @return used How many seats have been replaced.
-    /// @return most How many may be: two, and one more for every two seats.
+    /// @return used How many seats have been replaced, and stakers passed over.
+    /// @return most How many there may be: two, and one more for every two seats.
     function replacementsOf(uint256 taskId) external view returns (uint256 used, uint256 most);
 
     /// @notice A red flag costs stake only under rules that have the code of one of these.

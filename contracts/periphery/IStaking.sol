@@ -6,8 +6,9 @@ import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 import {IEscrow} from "../interfaces/IEscrow.sol";
 
 /// @title The stakes from which the pool draws
-/// @notice The pool's balance is all the stakes, plus all that is claimable, plus what is `burned`. A stake is *in the
-/// draws* while it is at least `minStake`, and its owner is neither away nor leaving.
+/// @notice The pool's balance is all the stakes, plus all that is claimable, plus what is `burned`, plus any refund
+/// that has come and waits for its task to be tended. A stake is *in the draws* while it is at least `minStake`, and
+/// its owner is neither away nor leaving.
 interface IStaking is IEscrow {
     struct Staker {
         uint128 stake;

@@ -39,8 +39,6 @@ contract Pool is IPool, Staking {
 
     uint256 public constant SUMMONS_TIME = 1 minutes;
     uint256 public constant SUMMONS_GAP = 2 minutes;
-    /// @notice A task passes over this many stakers at most, which bounds the gas of `tend`.
-    uint256 public constant MAX_PASSED_OVER = 32;
 
     IMicroTaskManager private immutable MANAGER;
     IANSState private immutable ANS;
@@ -52,6 +50,7 @@ contract Pool is IPool, Staking {
     IRules[] private _allowedRules;
     mapping(bytes32 codeHash => bool) private _isAllowed;
     mapping(uint256 taskId => Pooled) private _tasks;
+    mapping(address voter => uint256) private _attendedAt;
 
     constructor(IMicroTaskManager taskManager, Settings memory settings)
         Staking(settings.token, settings.minStake, settings.leaveDelay)
@@ -102,18 +101,24 @@ contract Pool is IPool, Staking {
         Pooled storage task = _pooled(taskId);
         bool entitled = msg.sender == task.posting.payer || msg.sender == MANAGER.relayOf(taskId);
         if (!entitled && !_has(MANAGER.votersOf(taskId), msg.sender)) revert Unauthorized(msg.sender);
-        Draw storage draw = _heldBy(task, voter);
+        uint256 place = _placeOf(task.draws, voter);
+        if (place == task.draws.length || !task.draws[place].held) revert NotDrawn(voter);
+        Draw storage draw = task.draws[place];
         if (draw.summoned || block.timestamp < draw.summonedAt + SUMMONS_GAP) revert SummonedLately(draw.summonedAt);
         (draw.summoned, draw.summonedAt) = (true, uint40(block.timestamp));
         ++task.posting.summonses;
         emit Summoned(taskId, voter, block.timestamp + SUMMONS_TIME);
     }
 
-    function attend(uint256 taskId) external {
-        Draw storage draw = _heldBy(_pooled(taskId), msg.sender);
-        if (!draw.summoned) revert NotSummoned(msg.sender);
-        draw.summoned = false;
-        emit Attended(taskId, msg.sender);
+    function attend(uint256[] calldata taskIds) external {
+        _attendedAt[msg.sender] = block.timestamp;
+        for (uint256 i = 0; i < taskIds.length; ++i) {
+            Draw[] storage draws = _tasks[taskIds[i]].draws;
+            uint256 place = _placeOf(draws, msg.sender);
+            if (place == draws.length || !draws[place].summoned) continue;
+            draws[place].summoned = false;
+            emit Attended(taskIds[i], msg.sender);
+        }
     }
 
     function setRelay(uint256 taskId, address relay, string calldata url) external {
@@ -160,12 +165,12 @@ contract Pool is IPool, Staking {
     function foresee(uint256 taskId) external view returns (address[] memory voters) {
         Pooled storage task = _pooled(taskId);
         bytes32 seed = _firstSeed(taskId, task.posting.seedBlock);
-        if (seed != 0 && task.posting.seed == 0) (voters,) = _nextNames(task, seed, task.posting.seats);
+        if (seed != 0 && task.posting.seed == 0) (, voters,) = _nextNames(task, seed, task.posting.seats);
     }
 
     function replacementsOf(uint256 taskId) external view returns (uint256 used, uint256 most) {
-        Posting storage posting = _pooled(taskId).posting;
-        return (Math.zeroFloorSub(posting.seated, posting.seats), _maxReplacements(posting.seats));
+        Pooled storage task = _pooled(taskId);
+        return (Math.zeroFloorSub(task.draws.length, task.posting.seats), _maxReplacements(task.posting.seats));
     }
 
     function allowedRules() external view returns (IRules[] memory) {
@@ -206,7 +211,8 @@ contract Pool is IPool, Staking {
             if (!draw.summoned || block.timestamp < draw.summonedAt + SUMMONS_TIME) continue;
             // It may have left since, or fallen with a seat that was evicted just now.
             if (!_has(MANAGER.votersOf(taskId), draw.voter)) continue;
-            _setAway(draw.voter, _stakers[draw.voter], true);
+            // Summonses from many tasks at once must not be a way to take live nodes out of the draws.
+            if (_attendedAt[draw.voter] < draw.summonedAt) _setAway(draw.voter, _stakers[draw.voter], true);
             MANAGER.evict(taskId, draw.voter);
             acted = true;
         }
@@ -254,9 +260,8 @@ contract Pool is IPool, Staking {
             if (posting.seed == 0) return Shortage.Seed;
             emit Seeded(taskId, posting.seed);
         }
-        if (posting.seated + empty > posting.seats + _maxReplacements(posting.seats)) return Shortage.Replacements;
-        (address[] memory voters, address[] memory names) = _nextNames(task, posting.seed, empty);
-        if (voters.length == 0) return Shortage.Stakers;
+        (Shortage shortage, address[] memory voters, address[] memory names) = _nextNames(task, posting.seed, empty);
+        if (shortage != Shortage.None) return shortage;
 
         for (uint256 i = 0; i < names.length && names[i] != address(0); ++i) {
             bool held = _has(voters, names[i]);
@@ -292,15 +297,16 @@ contract Pool is IPool, Staking {
         return true;
     }
 
-    /// @return voters The next `wanted` in the task's order that can be seated, or none if there are fewer.
+    /// @return shortage Which ran out first, if the stakers or the replacements did.
+    /// @return voters The next `wanted` in the task's order that can be seated, or none if there is a shortage.
     /// @return names Those and the ones passed over, in order, and then zeros.
     function _nextNames(Pooled storage task, bytes32 seed, uint256 wanted)
         private
         view
-        returns (address[] memory voters, address[] memory names)
+        returns (Shortage shortage, address[] memory voters, address[] memory names)
     {
         Snapshot memory stakes = task.stakes;
-        Urn memory urn = Urns.create(stakes.total, task.posting.seated + wanted + MAX_PASSED_OVER);
+        Urn memory urn = Urns.create(stakes.total, task.posting.seats + _maxReplacements(task.posting.seats));
         for (uint256 i = 0; i < task.draws.length; ++i) {
             urn.take(_tree.spanOf(stakes, _stakers[task.draws[i].voter].number));
         }
@@ -308,7 +314,9 @@ contract Pool is IPool, Staking {
         (voters, names) = (new address[](wanted), new address[](urn.taken.length - urn.count));
         uint256 found = 0;
         for (uint256 i = 0; found < wanted; ++i) {
-            if (urn.weight == 0 || i == names.length) return (new address[](0), names);
+            if (urn.weight == 0 || i == names.length) {
+                return (urn.weight == 0 ? Shortage.Stakers : Shortage.Replacements, new address[](0), names);
+            }
             (uint256 number, Span memory span) = _tree.leafAt(stakes, urn.nextPoint(seed));
             urn.take(span);
             names[i] = _voterAt[number];
@@ -323,12 +331,9 @@ contract Pool is IPool, Staking {
         return hash == 0 ? hash : keccak256(abi.encode(hash, this, taskId));
     }
 
-    function _heldBy(Pooled storage task, address voter) private view returns (Draw storage draw) {
-        for (uint256 i = 0; i < task.draws.length; ++i) {
-            draw = task.draws[i];
-            if (draw.voter == voter && draw.held) return draw;
-        }
-        revert NotDrawn(voter);
+    /// @return place The length of `draws` if the voter is not among them.
+    function _placeOf(Draw[] storage draws, address voter) private view returns (uint256 place) {
+        while (place < draws.length && draws[place].voter != voter) ++place;
     }
 
     function _requirePayer(uint256 taskId) private view {

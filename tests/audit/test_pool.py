@@ -120,11 +120,11 @@ def test_an_honest_task_passes_and_shows_who_paid_and_what_became_of_its_seats(w
     shown = data["pool"]
     assert shown["drawn"] == [voter["address"] for voter in data["voters"]]
     assert [seat["reason"] for seat in shown["lost_seats"]] == ["evicted", "left", "red-flagged"]
-    assert (shown["stakers"], shown["passed_over"], shown["replacements"]) == (STAKERS, 1, 3)
+    assert (shown["stakers"], shown["passed_over"], shown["replacements"]) == (STAKERS, 1, 4)
     assert (shown["slashed"], shown["surplus"], shown["listed"]) == ({cheat: pool.min_stake}, 0, True)
     text = summary_text(task, data)
     assert re.search(f"Paid by +{world.sponsor.address}\n +Pool +{pool.address}\n", text)
-    assert "3 of at most 4 (seats lost: 1 evicted" in text and f"100 USDC from {cheat}" in text
+    assert "4 of at most 4 (seats lost: 1 evicted" in text and f"100 USDC from {cheat}" in text
 
 
 @pytest.mark.parametrize(

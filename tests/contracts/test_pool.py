@@ -101,7 +101,6 @@ def test_a_task_that_the_pool_did_not_post_is_not_its_business(market):
     for function, *args in [
         ("tend",),
         ("summon", VOTERS[0]),
-        ("attend",),
         ("cancel",),
         ("setRelay", RELAY, URL),
     ]:
@@ -155,7 +154,7 @@ def test_a_whale_takes_one_seat_and_does_not_slow_the_draw_of_the_rest(market):
 
 
 @pytest.mark.parametrize("how", ["away", "leaving", "back with less"])
-def test_a_staker_whose_stake_is_gone_is_passed_over_and_costs_no_replacement(market, how):
+def test_a_staker_whose_stake_is_gone_is_passed_over_and_uses_a_replacement(market, how):
     for voter in STAKES:
         market.pool.join(1, by=voter)
     task = market.drawn(1)
@@ -171,25 +170,19 @@ def test_a_staker_whose_stake_is_gone_is_passed_over_and_costs_no_replacement(ma
     market.manager.leaveSeat(task.id, by=first)
     receipt = market.tend(task)
     assert (named(receipt, "PassedOver"), named(receipt, "Drawn")) == ([gone], [second])
-    assert (market.pool.replacementsOf(task.id).used, market.pool.stakerOf(gone).seats) == (1, 0)
+    assert (market.pool.replacementsOf(task.id).used, market.pool.stakerOf(gone).seats) == (2, 0)
 
 
-def test_a_task_passes_over_only_so_many(market):
-    crowd = [f"0x{number:040}" for number in range(101, 126)]
-    for voter in crowd:
-        market.anvil.fund(voter)
-        fund(market.token, market.pool, voter)
-        market.pool.join(MIN_STAKE, by=voter)
+def test_driving_stakers_out_of_the_draws_gets_a_task_no_further_down_its_order(market):
     task = market.offer(1)
     market.anvil.mine(1)
-    *gone, next_to_last, last = market.order(task, STAKES | dict.fromkeys(crowd, MIN_STAKE))
-    assert len(gone) == market.pool.MAX_PASSED_OVER()
+    *gone, last = market.order(task, STAKES)[: 1 + max_replacements(1)]
     for voter in gone:
         market.pool.setAway(True, by=voter)
-    assert market.pool.foresee(task.id) == (next_to_last,)
-    market.pool.setAway(True, by=next_to_last)
-    assert not market.pool.stakerOf(last).away
-    assert_abandoned(market, task, Shortage.STAKERS)
+    assert market.pool.foresee(task.id) == (last,)
+    market.pool.setAway(True, by=last)
+    assert not market.pool.foresee(task.id)
+    assert_abandoned(market, task, Shortage.REPLACEMENTS)
 
 
 def test_a_seed_lasts_256_blocks_and_a_payer_that_lets_it_lapse_gets_no_other(market):
@@ -247,18 +240,32 @@ def test_a_seat_that_ignores_a_summons_for_a_minute_is_replaced_and_keeps_its_st
     staker = market.pool.stakerOf(silent)
     assert (staker.stake, staker.seats, staker.away) == (STAKES[silent], 0, True)
     assert market.pool.drawsOf(task.id)[0][:3] == (silent, False, False)
+    assert not market.pool.attend([task.id], by=silent).logs
     with reverts("NotDrawn", silent):
-        market.pool.attend(task.id, by=silent)
+        market.pool.summon(task.id, silent, by=RELAY)
+
+
+def test_a_flood_of_summonses_is_answered_at_once_and_takes_no_live_node_out_of_the_draws(market):
+    pool, voter = market.pool, STAKERS[0]
+    pool.join(FUNDS // 2, by=voter)
+    ignored, *served = tasks = [market.drawn(1) for _ in range(4)]
+    for task in tasks:
+        pool.summon(task.id, voter, by=SPONSOR)
+    assert len(pool.attend([99, *(task.id for task in served)], by=voter).events("Attended")) == 3
+    market.skip(SUMMONS_TIME)
+    for task in served:
+        assert_nothing_due(market, task)
+    assert named(market.tend(ignored), "Released") == [voter]
+    assert not pool.stakerOf(voter).away
 
 
 def test_a_seat_that_attends_cannot_be_evicted_or_summoned_without_end(market):
     pool, task = market.pool, market.drawn()
     voter, other, _ = task.view.voters
-    with reverts("NotSummoned", voter):
-        pool.attend(task.id, by=voter)
+    assert not pool.attend([task.id], by=voter).logs
     pool.summon(task.id, voter, by=SPONSOR)
     summoned_at = market.anvil.now
-    assert pool.attend(task.id, by=voter).events("Attended") == [(task.id, voter)]
+    assert pool.attend([task.id], by=voter).events("Attended") == [(task.id, voter)]
     market.skip(SUMMONS_GAP - 1)
     assert_nothing_due(market, task)
     with reverts("SummonedLately", summoned_at):

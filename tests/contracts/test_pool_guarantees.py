@@ -35,7 +35,7 @@ class Witness(PoolBench):
         self.weights, self.leaving_since = {}, {}
         # By task: its fold, the weights at its posting, and the bench's handle while it is unfinished.
         self.folds, self.frozen, self.tasks = {}, {}, {}
-        self.summoned_at, self.unpunished = {}, set()
+        self.summoned_at, self.unpunished, self.refunds = {}, set(), {}
 
     def transact(self, contract, function, args, sender, gas):
         receipt = super().transact(contract, function, args, sender, gas)
@@ -66,7 +66,8 @@ class Witness(PoolBench):
             case "summon":
                 self.summoned_at[args] = self.anvil.now
             case "attend":
-                del self.summoned_at[args[0], sender]
+                for task_id in args[0]:
+                    self.summoned_at.pop((task_id, sender), None)
 
     def replay(self, event):
         match event:
@@ -99,10 +100,12 @@ class Witness(PoolBench):
                 self.burned += amount
             case events.Abandoned():
                 self.seen[f"short of {event.shortage.name.lower()}"] += 1
+            case events.TaskEnded():
+                self.refunds[event.task_id] = event.refund
+                self.seen[event.status.name.lower()] += 1
             case events.Finished():
-                stored = self.tasks.pop(event.task_id).stored
-                self.credits[self.folds[event.task_id].payer] += stored.refunded
-                self.seen[events.Status(stored.progress.status).name.lower()] += 1
+                del self.tasks[event.task_id]
+                self.credits[self.folds[event.task_id].payer] += self.refunds.pop(event.task_id)
         if isinstance(event, events.TaskEvent) and event.address == self.pool.address:
             self.folds[event.task_id].apply(event)
             self.seen[event.name] += 1
@@ -113,8 +116,13 @@ class Witness(PoolBench):
         balance, burned, in_draws = self.read(
             (self.token, "balanceOf", pool.address), (pool, "burned"), (pool, "inDraws")
         )
-        # Stake is conserved to the unit.
-        assert (balance, burned) == (self.stakes.total() + self.credits.total() + self.burned, self.burned)
+        # Stake is conserved to the unit. A refund is with the manager or the pool until its task is tended.
+        untended = sum(self.refunds.values())
+        assert (
+            balance + self.owed(pool.address)
+            == self.stakes.total() + self.credits.total() + burned + untended
+        )
+        assert burned == self.burned
         assert in_draws == (sum(map(bool, self.weights.values())), sum(self.weights.values()))
         stakers = self.read(*((pool, "stakerOf", person) for person in PEOPLE))
         owed = self.read(*((pool, "claimable", token, person) for person in PEOPLE))
@@ -179,7 +187,7 @@ def actions(market, rng):
     voter = task.view.voters[seat]
     yield 7, "leaveSeat", lambda: manager.leaveSeat(task.id, by=voter)
     yield 5, "summon", lambda: pool.summon(task.id, voter, by=rng.choice([fold.payer, RELAY, anyone]))
-    yield 2, "attend", lambda: pool.attend(task.id, by=rng.choice([*fold.summoned] or [voter]))
+    yield 2, "attend", lambda: pool.attend([task.id], by=rng.choice([*fold.summoned] or [voter]))
     yield 0.5, "evict", lambda: manager.evict(task.id, voter, by=fold.payer)
     if not fold.relay:
         yield 5, "cheat", lambda: task.vote(seat, b"a", next_state=PROOF)

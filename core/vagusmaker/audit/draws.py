@@ -138,7 +138,7 @@ class DrawsReplay:
             "fee": self._pool.fee(self._seats),
             "drawn": self._drawn,
             "passed_over": len(self._named) - len(self._drawn),
-            "replacements": max(len(self._drawn) - self._seats, 0),
+            "replacements": max(len(self._named) - self._seats, 0),
             "max_replacements": max_replacements(self._seats),
             "lost_seats": self._lost,
             "slashed": self._slashed,
@@ -162,7 +162,7 @@ class DrawsReplay:
         self._seed = keccak(encode(("bytes32", "address", "uint256"), fields))
         if logged != self._seed:
             raise Derailed(Check.DRAWS, f"the seed is not the one that block {self._seed_block} gives")
-        most = self._seats + max_replacements(self._seats) + MAX_PASSED_OVER
+        most = self._seats + max_replacements(self._seats)
         self._order = list(islice(draw_order(self._seed, self._weights), most))
 
     def _name(self, voter: str, is_drawn: bool) -> None:
@@ -180,10 +180,8 @@ class DrawsReplay:
             self._drawn.append(voter)
             self._to_seat.append(voter)
             self._held.add(voter)
-        if len(self._held) > self._seats or len(self._drawn) > self._seats + max_replacements(self._seats):
-            self._findings.fail(
-                Check.DRAWS, f"{voter} was drawn when no seat was empty, or no replacement was left"
-            )
+        if len(self._held) > self._seats:
+            self._findings.fail(Check.DRAWS, f"{voter} was drawn when no seat was empty")
 
     def _vacate(self, event: events.SeatVacated) -> None:
         self._seated.discard(event.voter)
@@ -209,10 +207,9 @@ class DrawsReplay:
         empty, place = self._seats - len(self._held), len(self._named)
         if not self._order:
             return Shortage.SEED if block > self._seed_block + SEED_BLOCKS else None
-        if len(self._drawn) + empty > self._seats + max_replacements(self._seats):
-            return Shortage.REPLACEMENTS
-        within_reach = self._order[place : len(self._drawn) + empty + MAX_PASSED_OVER]
-        return Shortage.STAKERS if sum(map(self._has_stake, within_reach)) < empty else None
+        if sum(map(self._has_stake, self._order[place:])) >= empty:
+            return None
+        return Shortage.STAKERS if len(self._order) == len(self._weights) else Shortage.REPLACEMENTS
 
     def _has_stake(self, voter: str) -> bool:
         return self._stakes.weight_of(voter) >= self._weights[voter]

@@ -24,6 +24,8 @@ LABEL = to_word(b"pool")
 # The seconds that a seat has to answer a summons, and the fewest between two.
 SUMMONS_TIME = 60
 SUMMONS_GAP = 120
+# What a summons adds to `attend` if it lands after the estimate.
+ATTEND_GAS = 10_000
 MAX_STAKE = 2**128 - 1
 # The rules under which a red flag costs stake, in the pools that this release deploys.
 ALLOWED_RULES = ("OpenRules", "HanoiRules")
@@ -87,7 +89,8 @@ class PooledTask:
 
     @property
     def replacements(self) -> int:
-        return max(len(self.drawn) - self.seats, 0)
+        """Each staker that was passed over has used one too."""
+        return max(len(self.drawn) + len(self.passed_over) - self.seats, 0)
 
     @property
     def finished(self) -> bool:
@@ -345,9 +348,13 @@ class Pool:
             self._send(sender, "withdraw")
         return self.claim(sender)
 
-    def attend(self, sender: Sender, task_id: int) -> bool:
-        """Answer a summons. False if there is none, or the seat is gone."""
-        return self._send(sender, "attend", task_id, unless=("NotSummoned", "NotDrawn"))
+    def attend(self, sender: Sender, *task_ids: int) -> bool:
+        """Answer these tasks' summonses in one transaction. False if there were none.
+
+        Even with no tasks, it keeps the summonses so far from taking the sender out of the draws.
+        """
+        receipt = sender.send(self.contract.call("attend", task_ids), extra_gas=ATTEND_GAS * len(task_ids))
+        return bool(receipt.events_of(events.Attended, self.contract))
 
     def post(self, sender: Sender, offer: Offer, terms: Terms, url: str, spec: bytes = b"") -> Task:
         self.check(offer, sender.address)
