@@ -55,7 +55,6 @@ def test_among_many_small_stakers_the_chances_are_binomial(equal, needed):
     assert risk.block_probability == pytest.approx(binom.sf(needed[0] - 1, 7, 0.2))
     assert risk.decide_probability == pytest.approx(binom.sf(needed[1] - 1, 7, 0.2))
     assert risk.decide_as_relay_probability == pytest.approx(binom.sf(needed[2] - 1, 10, 0.2))
-    assert risk.decide_at_worst_probability == pytest.approx(binom.sf(needed[2] - 1, 42, 0.2))
 
 
 @pytest.mark.parametrize(("stakes", "exact"), [([10] * 8, True), ([40, 10, 10, 5, 5, 5, 3, 2], False)])

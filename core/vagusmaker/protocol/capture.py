@@ -9,8 +9,6 @@ from vagusmaker.protocol.reputation import LAST_CAP, SEAT_FLOOR, roster_weights
 from vagusmaker.protocol.rule import Rule, confirms
 
 DEFAULT_SHARE = 0.1
-# How many stakers a task passes over, at no cost in replacements, if they left the draws after it was posted.
-MAX_PASSED_OVER = 32
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,6 @@ class PoolRisk:
     # The relay can leave dissent out, and have seats replaced.
     seats_to_decide_as_relay: int
     decide_as_relay_probability: float
-    # The same, if the honest stakers that are drawn go away, and so are passed over.
-    decide_at_worst_probability: float
     one_seat_can_veto: bool
 
     def describe(self) -> str:
@@ -41,11 +37,6 @@ class PoolRisk:
             line(
                 "decide a step, if they run the relay",
                 self.decide_as_relay_probability,
-                self.seats_to_decide_as_relay,
-            ),
-            line(
-                "the same, if honest nodes go away",
-                self.decide_at_worst_probability,
                 self.seats_to_decide_as_relay,
             ),
         ]
@@ -84,19 +75,16 @@ def pool_risk(
         if confirms(rule, weights[0], hostile, 0, 0, honest):
             decides_as_relay.append(held)
 
-    def chance(needed: list[int], more_draws: int = 0) -> float:
-        return min(sum(_seats_drawn(seats + more_draws, share, stakes)[min(needed) :]), 1)
-
+    drawn, redrawn = (_seats_drawn(draws, share, stakes) for draws in (seats, seats + replacements))
     return PoolRisk(
         share=share,
         seats=seats,
         seats_to_block=min(blocks),
-        block_probability=chance(blocks),
+        block_probability=min(sum(drawn[min(blocks) :]), 1),
         seats_to_decide=min(decides),
-        decide_probability=chance(decides),
+        decide_probability=min(sum(drawn[min(decides) :]), 1),
         seats_to_decide_as_relay=min(decides_as_relay),
-        decide_as_relay_probability=chance(decides_as_relay, replacements),
-        decide_at_worst_probability=chance(decides_as_relay, replacements + MAX_PASSED_OVER),
+        decide_as_relay_probability=min(sum(redrawn[min(decides_as_relay) :]), 1),
         one_seat_can_veto=min(blocks) == 1,
     )
 
