@@ -16,7 +16,6 @@ from vagusmaker.chain.events import Departure, Event, Shortage
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool, max_replacements
 from vagusmaker.chain.task import Task
 from vagusmaker.protocol.answers import WORD, keccak
-from vagusmaker.protocol.capture import MAX_PASSED_OVER
 
 # The EVM keeps the hashes of this many blocks.
 SEED_BLOCKS = 256
