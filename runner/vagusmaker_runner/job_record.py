@@ -50,6 +50,9 @@ class JobNote(BaseModel):
     # Each task of its runs, and each that `task create` made from the file, with the hash of the block that made it.
     tasks: set[tuple[int, str]] = set()
     created: set[tuple[int, str]] = set()
+    # The tasks that its latest run has worked on, and whether the recorded rows have all of that work.
+    latest: set[int] = set()
+    has_rows: bool = True
     # The id and the start time of the process that runs it, until that notes an outcome.
     process: tuple[int, float] | None = None
     outcome: str | None = None
@@ -59,10 +62,9 @@ class JobNote(BaseModel):
 
     @property
     def is_running(self) -> bool:
-        with suppress(psutil.Error):
-            return (
-                self.process is not None and psutil.Process(self.process[0]).create_time() == self.process[1]
-            )
+        if self.process:
+            with suppress(psutil.Error):  # the start time moves a little when the clock is set
+                return abs(psutil.Process(self.process[0]).create_time() - self.process[1]) < 2
         return False
 
 
@@ -119,12 +121,20 @@ class JobRecord:
                     for name, each in (self._budget.usage() if self._budget else {}).items()
                 }
 
-    def begin(self, task: Task | None = None) -> None:
-        self._has_begun = True
+    def begin(self, task: Task) -> None:
+        with self._running() as note:
+            note.tasks.add((task.id, task.created_hash))
+            note.latest.add(task.id)
+            note.has_rows = False
+
+    @contextmanager
+    def _running(self) -> Iterator[JobNote]:
         with _changed_note(self._home, self._task_file) as note:
-            note.tasks |= {(task.id, task.created_hash)} if task else set()
-            note.process = os.getpid(), psutil.Process().create_time()
-            note.outcome = note.reason = None
+            if not self._has_begun:
+                note.process, note.latest = (os.getpid(), psutil.Process().create_time()), set()
+                note.outcome = note.reason = None
+            self._has_begun = True
+            yield note
 
     def end(self, outcome: str, reason: str | None) -> None:
         self._ending = outcome, reason and _URL.sub("its URL", reason.encode(errors="replace").decode())
@@ -138,16 +148,17 @@ class JobRecord:
         tasks: Sequence[tuple[int, str, bool]],
     ) -> None:
         """The output's header and records. `tasks` are as `LastRun` keeps them."""
-        self.begin()
         path = self._home.path / f"{job_name(self._task_file)}{_ROWS}"
-        if not isinstance(kind, Rows | Program):
-            return path.unlink(missing_ok=True)
         try:
-            with draft_of(path) as draft:
-                draft.touch(0o600)
-                _write_rows(draft, kind, header, records, asks, [each[:2] for each in tasks])
+            with self._running() as note:
+                note.has_rows = False
+            if isinstance(kind, Rows | Program):
+                with draft_of(path) as draft:
+                    draft.touch(0o600)
+                    _write_rows(draft, kind, header, records, asks, [each[:2] for each in tasks])
+                with self._running() as note:
+                    note.has_rows = True
         except (OSError, sqlite3.Error) as error:
-            path.unlink(missing_ok=True)
             self._say(f"The explorer will lack this job's rows, since {path} could not be written: {error}.")
 
 
