@@ -1,8 +1,6 @@
-from types import SimpleNamespace
-
 import pytest
 
-from tests.explorer.world import create_reviews, exploring, hanoi, label
+from tests.explorer.world import build, exploring, get
 from tests.support.chains import private_chain, take_back
 from vagusmaker_runner.session import connect
 
@@ -13,21 +11,11 @@ def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("explorer")
     home = folder / "home"
     with private_chain("anvil") as rpc, connect(home, rpc) as session:
-        contract = session.deploy_if_needed().manager.address
-        solved = hanoi(session, disks=5)
-        split = hanoi(session, "split", disks=3)
-        reviews = label(session, create_reviews(session, folder))
+        world = build(session, folder)
         with exploring(home, rpc) as url:
-            yield SimpleNamespace(
-                home=home,
-                rpc=rpc,
-                contract=contract,
-                session=session,
-                url=url,
-                solved=solved,
-                split=split,
-                reviews=reviews,
-            )
+            world.home, world.rpc, world.url = home, rpc, url
+            world.addresses = {job["name"]: job["address"] for job in get(url, "pages/1")["jobs"]}
+            yield world
 
 
 @pytest.fixture

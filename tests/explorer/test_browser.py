@@ -1,171 +1,337 @@
-"""The page, in a real Chromium."""
+"""The page, in a real Chromium. Tests that take `size` run on a desktop and on a phone, by keyboard alone."""
 
 import re
-import shlex
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from tests.explorer.world import LONG_WORD, MARKUP, create_reviews, exploring, label
-from tests.support.browser import allow_status
+from tests.explorer.world import (
+    DISCARD,
+    DISSENT,
+    HEBREW,
+    LONG,
+    LONG_ANSWER,
+    LONG_WORD,
+    MARKUP,
+    RIGHT_TO_LEFT,
+    RIVALS,
+    UNDECIDED,
+    create_reviews,
+    exploring,
+    hanoi,
+    work_up_to,
+)
+from tests.support.browser import DESKTOP, PHONE, allow_status, aside, check_access, tab_to
+from tests.support.command import follow
 from tests.support.proxy import FaultyProxy
 from vagusmaker.chain.events import WindowSubmitted
-from vagusmaker_cli.main import vagusmaker
+from vagusmaker.history import results
 
 
-def expect_step(page, step):
-    expect(page.get_by_role("heading", name=f"Step {step}", exact=True)).to_be_visible()
+@pytest.fixture(params=["desktop", "phone"])
+def size(request, page):
+    """The phone has dark colours, so that axe sees both sets."""
+    page.set_viewport_size(PHONE if request.param == "phone" else DESKTOP)
+    page.emulate_media(color_scheme="dark" if request.param == "phone" else "light")
 
 
-def unfold(page):
-    while (closed := page.locator("details:not([open]) > summary")).count():
-        closed.first.evaluate(
-            "summary => new Promise(done => { summary.parentNode.addEventListener('toggle', done); summary.click() })"
-        )
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
 
 
-def test_the_list_says_which_tasks_had_simulated_voters(world, page):
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)
+
+
+def press(page, target, key="Enter"):
+    tab_to(page, target)
+    page.keyboard.press(key)
+
+
+def click(page, name):
+    press(page, page.get_by_role("button", name=name, exact=True))
+
+
+def go(page, world, address):
+    page.goto(f"{world.url}#/{address}")
+
+
+def expect_heading(page, name):
+    expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
+
+
+def expect_rows(page, numbers):
+    expect(page.locator(".rows tbody a")).to_have_text([f"Row {number}" for number in numbers])
+
+
+def refresh(page):
+    """Skips the wait for the page's next request."""
+    page.clock.fast_forward(2000)
+
+
+def test_a_job_is_found_by_name_and_its_rows_by_status_text_and_id(world, page, size):
     page.goto(world.url)
-    marked = page.locator("tr", has_text="simulated voters").get_by_role("link")
-    expect(marked).to_have_text(["Task 2", "Task 1"])
+    listed = page.locator("tr", has=link(page, "orders.yaml"))
+    for words in ("What does this customer want?", "ant, bee, cat", "task 5 (panel), task 6", "needs review"):
+        expect(listed).to_contain_text(words)
+    expect(listed).to_contain_text(f"${world.orders.data['cost']:.2f}{world.orders.calls} calls")
+    expect(listed.locator(".tally")).to_have_text("56 confirmed, 3 undecided, 1 skipped")
+    check_access(page)
+
+    press(page, link(listed, "3 undecided"))
+    expect_rows(page, UNDECIDED)
+    expect(region(page, "Passes").locator(".tally")).to_have_text(
+        ["54 confirmed, 4 passed on", "1 confirmed, 3 undecided"]
+    )
+    expect(region(page, "Voters").locator("strong")).to_have_text(["ant", "bee", "cat"])
+    expect(region(page, "Waiting for a person").locator("code")).to_contain_text("orders.yaml --web")
+    expect(page.locator("main")).not_to_contain_text("no sign of trouble")
+    check_access(page)
+
+    press(page, page.get_by_label("Status"), "Home")
+    expect_rows(page, range(1, 26))
+    click(page, "Next page")
+    expect_rows(page, range(26, 51))
+    for box, number in (("With dissent", DISSENT), ("With discards", DISCARD)):
+        press(page, page.get_by_label(box), "Space")
+        expect_rows(page, sorted([number, *UNDECIDED]))
+        page.keyboard.press("Space")
+    for sought, numbers in (("k-1037", [37]), ("$post", UNDECIDED), ("ORDER 2 CAME", [2]), ("no such", [])):
+        press(page, page.get_by_role("searchbox"), "Control+a")
+        page.keyboard.insert_text(sought)
+        expect_rows(page, numbers)
+    expect(region(page, "Rows").get_by_role("status")).to_have_text("0 of 60 rows match.")
 
 
-def test_a_hanoi_step_is_drawn_with_its_votes_evidence_and_proof(world, page):
-    page.goto(f"{world.url}#/tasks/1/steps/15")
+def test_a_row_shows_its_long_candidates_and_leads_to_the_next_disputed(world, page, size):
+    go(page, world, f"{world.addresses['orders.yaml']}/rows?search=soup")
+    press(page, link(page, "Row 7"))
+    expect_heading(page, "Row 7")
+    expect(region(page, "Row view")).to_contain_text("id K-1007")
+    for answer in RIVALS.values():
+        expect(page.locator(".answers").get_by_text(answer, exact=True)).to_be_visible()
+    press(page, page.locator("summary", has_text="cat"))
+    expect(page.locator(".replies")).to_contain_text("discarded")
+    for number in (DISSENT, 37):
+        click(page, "Next disputed row")
+        expect_heading(page, f"Row {number}")
+    press(page, link(page, "step 2 of task 6"))
+    expect_heading(page, "Row 37")
+    page.go_back()
+    press(page, link(page, "Back to the table"))
+    expect(page.get_by_role("searchbox")).to_have_value("soup")
+
+
+def test_a_programs_row_shows_its_questions_in_order(world, page, size):
+    go(page, world, world.addresses["sums.yaml"])
+    expect(page.locator(".rows tbody tr").last).to_contain_text("sum378twice756")
+    press(page, link(page, "Row 2"))
+    questions = [f"What is {term * (term - 1) // 2} + {term}?" for term in range(1, 28)]
+    expect(page.locator(".asked")).to_have_text(questions[:25])
+    click(page, "Next page")
+    expect(page.locator(".asked")).to_have_text(questions[25:])
+    press(page, page.locator(".questions summary").last)
+    expect(page.locator(".answers")).to_contain_text("378")
+    check_access(page)
+
+
+def test_a_red_flag_gives_its_step_its_move_and_its_penalty(world, page, size):
+    page.goto(world.url)
+    press(page, link(page, "1 red flag"))
+    flag = region(page, "Timeline").locator("li", has_text="Red flag")
+    expect(flag).to_contain_text("100 points of reputation")
+    after = re.search(r"to (\d+)", flag.inner_text())[1]
+    cheat = region(page, "Voters").locator("tr", has_text="red-flagged")
+    now = world.session.deployment.reputation.read("reputationOf", cheat.locator("code").inner_text())
+    expect(cheat).to_contain_text(f"{after} \N{MINUS SIGN}100 penalty{now:,} after later work")
+    press(page, link(flag, "step 3"))
+    expect(page.locator(".step > .flag")).to_contain_text(re.compile("100 points.*The illegal answer3 0 1"))
+    check_access(page)
+
+
+def test_the_pool_has_a_page_and_its_draws_are_in_the_timeline(world, page, size):
+    page.goto(world.url)
+    press(page, link(page, "Pool"))
+    expect(page.locator(".figures")).to_contain_text("3 voterswith 600 USDC staked")
+    stakers = region(page, "Stakers").locator("tbody tr")
+    expect(stakers).to_contain_text(["300 USDC50% of the draws", "200 USDC", "100 USDC"])
+    expect(stakers.filter(has_text="1 seat now")).to_have_count(2)
+    check_access(page)
+    press(page, link(page, "1 replacement"))
+    titles = region(page, "Timeline").locator(".badge")
+    expect(titles).to_have_text(["Seat drawn", "Seat lost", "2 seats drawn", "Funded"])
+
+
+def test_all_32_seats_show_with_nothing_cut_off(world, page, size):
+    go(page, world, f"tasks/{world.crowd.id}")
+    expect(page.locator(".seats summary")).to_have_count(32)
+    widths = (
+        "all => all.map(each => [each.scrollWidth, each.clientWidth, each.getBoundingClientRect().right])"
+    )
+    for needed, shown, right in page.locator(".seats, .seats summary, .who, .turns").evaluate_all(widths):
+        assert needed <= shown and right <= page.viewport_size["width"]
+
+
+def test_others_text_stays_text_in_its_own_direction_and_within_a_height(world, page, size):
+    rows = f"{world.addresses['orders.yaml']}/rows"
+    direction = "element => getComputedStyle(element).direction"
+    go(page, world, rows)
+    assert page.get_by_text(HEBREW).first.evaluate(direction) == "rtl"
+    assert page.locator("tr", has_text="long long").bounding_box()["height"] < 200
+    expect(page.locator(".rows")).to_contain_text(MARKUP)
+    go(page, world, f"{rows}/{RIGHT_TO_LEFT}")
+    assert page.locator(".answers").get_by_text(HEBREW).evaluate(direction) == "rtl"
+    go(page, world, f"{rows}/{LONG}")
+    boxes = page.get_by_text(LONG_ANSWER, exact=True)
+    expect(boxes).to_have_count(3)
+    assert max(boxes.evaluate_all("all => all.map(each => each.offsetHeight)")) < 250
+
+    go(page, world, f"tasks/{world.reviews.id}/steps/0")
+    expect(page.get_by_text(f"{MARKUP} {LONG_WORD}", exact=True)).to_be_visible()
+    press(page, page.locator(".seats summary", has_text="<b>labeller</b>").first)
+    expect(page.locator(".replies .text")).to_have_text(f"{MARKUP}\nlabel: positive")
+    expect(page.locator("main").locator("img, script, b")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_hanoi_step_is_drawn_and_the_keyboard_reaches_any_other(world, page):
+    go(page, world, f"tasks/{world.solved.id}/steps/15")
     expect(page.get_by_role("img", name="Peg 0: 5. Peg 1: 4, 3, 2, 1. Peg 2: empty.")).to_be_visible()
-    expect(page.get_by_text("Disk 5 moves from peg 0 to peg 2.")).to_be_visible()
     expect(page.get_by_text("simulated voters")).to_be_visible()
-    margin = page.locator(".rounds td").last.inner_text()
-    expect(page.get_by_text(f"missing votes is {margin},")).to_be_visible()
-    expect(page.get_by_role("img", name=f"the margin is {margin};").locator("canvas")).to_be_visible()
+    expect(page.get_by_role("img", name="the margin is").locator("canvas")).to_be_visible()
     expect(page.get_by_role("img", name="The VTI over time").locator("canvas")).to_be_visible()
-    expect(page.get_by_role("region", name="Voters").locator("tbody tr")).to_have_count(5)
-    unfold(page)
+    press(page, page.locator("summary", has_text="Transaction"))
     window = next(world.solved.events_of(WindowSubmitted))
-    for words in ("5 found", "move = [5, 0, 2]", "accepted by the contract", window.tx_hash):
-        expect(page.get_by_role("region", name="Step view")).to_contain_text(words)
+    for words in ("Disk 5 moves from peg 0 to peg 2.", "accepted by the contract", window.tx_hash):
+        expect(region(page, "Step view")).to_contain_text(words)
 
-
-def test_the_keyboard_alone_reaches_any_step_and_its_link(world, page):
-    page.goto(world.url)
-
-    def tab_to(target):
-        expect(target).to_be_visible()
-        for _ in range(20):
-            page.keyboard.press("Tab")
-            if target.evaluate("element => element === document.activeElement"):
-                return
-        pytest.fail("the Tab key does not reach it")
-
-    tab_to(page.get_by_role("link", name="Task 1", exact=True))
-    page.keyboard.press("Enter")
-    expect_step(page, 30)
-    tab_to(page.get_by_role("slider"))
-    for key, step in [("Home", 0), ("ArrowRight", 1)]:
-        page.keyboard.press(key)
-        expect_step(page, step)
-    tab_to(page.get_by_label("Step number"))
-    page.keyboard.type("12\n")
-    expect_step(page, 12)
-    tab_to(page.locator("summary", has_text="Merkle proof"))
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("Leaf")).to_be_visible()
-    page.reload()
-    expect_step(page, 12)
-
-
-def test_a_dragged_slider_asks_only_for_where_it_stops(world, page):
-    page.goto(f"{world.url}#/tasks/1/steps/0")
-    expect_step(page, 0)
+    press(page, page.get_by_role("slider"), "Home")
+    expect_heading(page, "Step 0")
+    click(page, "Next disputed step")
+    expect_heading(
+        page, f"Step {next(each.step for each in results(world.solved) if each.step and each.votes_against)}"
+    )
     asked = []
     page.on("request", lambda request: asked.extend(re.findall(r"/steps/(\d+)", request.url)))
     page.get_by_role("slider").evaluate(
-        "slider => { for (let n = 1; n <= 25; n++) { slider.value = n; slider.dispatchEvent(new Event('input')) } }"
+        "slider => { for (let n = 20; n <= 30; n++) { slider.value = n; slider.dispatchEvent(new Event('input')) } }"
     )
-    expect_step(page, 25)
-    assert asked == ["1", "25"]
+    expect_heading(page, "Step 30")
+    assert asked == ["20", "30"]
+    click(page, "Next disputed step")
+    expect(page.get_by_text("No later step is disputed.")).to_be_visible()
+    tab_to(page, page.get_by_label("Step number"))
+    page.keyboard.type("12\n")
+    page.reload()
+    expect_heading(page, "Step 12")
 
 
-def test_markup_in_a_row_and_a_reply_stays_text(world, page):
-    page.goto(f"{world.url}#/tasks/{world.reviews.id}/steps/0")
-    expect(page.get_by_text(f"{MARKUP} {LONG_WORD}", exact=True)).to_be_visible()
-    unfold(page)
-    expect(page.locator(".replies pre").first).to_have_text(f"{MARKUP}\nlabel: positive")
-    expect(page.get_by_text("<b>labeller</b>")).to_have_count(3)
-    expect(page.locator("main").locator("img, script, b")).to_have_count(0)
-    expect(page.get_by_text("simulated")).to_have_count(0)
-
-    page.get_by_label("Next step").click()
-    expect(page.locator(".badge", has_text="undecided")).to_be_visible()
-    expect(page.locator(".answers li")).to_contain_text(["tive", "tive", "abstained"])
-
-
-def test_a_split_waits_with_commands_that_work(world, undo, page):
+def test_a_split_has_ready_commands_and_the_page_moves_on_with_it(world, undo, page, size):
+    page.clock.install()
     page.goto(world.url)
-    page.get_by_role("link", name="Task 2 is split at step 3").click()
-    expect(page.get_by_text("No move is decided.")).to_be_visible()
-    expect(page.get_by_role("region", name="VTI and pauses").locator("li")).to_contain_text("VTI of 100")
-    waiting = page.get_by_role("region", name="Waiting for a person")
-    resolve, _, resume = waiting.locator("code").all_inner_texts()
+    press(page, link(page, f"Task {world.split.id} is split at step 3"))
+    waiting = region(page, "Waiting for a person")
+    expect(waiting.locator("code")).to_have_count(4)
+    *resolves, _reopen, resume = waiting.locator("code").all_inner_texts()
+    assert not re.search(r"\b[A-Z]{3,}\b", " ".join([*resolves, resume]))
+    check_access(page)
+
     world.session.chain.skip(61)
-    for command in (resolve, resume):
-        words = [{"URL": world.rpc, "ANSWER": "3 0 2"}.get(word, word) for word in shlex.split(command)]
-        done = CliRunner().invoke(vagusmaker, words[1:], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
+    aside(follow, next(each for each in resolves if "'3 0 2'" in each))
+    refresh(page)
+    expect(waiting).to_contain_text("That was for a split, which is over.")
+    expect(region(page, "Step view").locator(".title .badge").first).to_have_text("resolved")
+    aside(follow, resume)
+    refresh(page)
+    expect(waiting).to_contain_text("Now start the voters again")
+    expect(page.locator("h1 + .badge")).to_have_text("stopped")
+    aside(hanoi, world.session, disks=3)
+    refresh(page)
+    expect(page.locator(".figures .tally")).to_have_text("6 confirmed, 1 resolved")
     expect(waiting).to_have_count(0)
-    expect(page.locator(".badge", has_text="resolved")).to_be_visible()
+    expect(region(page, "VTI")).to_contain_text("The task is over. The highest reading was 100.")
+    expect(page.locator("main")).not_to_contain_text("voters are split")
+    titles = region(page, "Timeline").locator(".badge")
+    expect(titles).to_contain_text(["Completed", "Resumed", "Resolved", "Paused", "Split"])
 
 
-def test_progress_is_live(world, undo, page, tmp_path):
-    task = create_reviews(world.session, tmp_path)
-    page.goto(f"{world.url}#/tasks/{task.id}")
+def test_a_run_that_stopped_and_a_task_that_failed_say_why(world, page, size):
+    page.goto(world.url)
+    expect(page.locator("tr", has=link(page, "short.yaml")).locator(".badge")).to_have_text("stopped")
+    press(page, link(page, "The run of short.yaml has stopped"))
+    expect_heading(page, "short.yaml")
+    expect(region(page, "Waiting for a person")).to_contain_text("raise --max-calls to continue")
+    go(page, world, f"tasks/{world.failed.id}")
+    expect(page.locator(".notice")).to_contain_text("It used all its steps (1) without reaching its goal.")
+
+
+def test_following_shows_when_it_stops_and_can_start_again(world, undo, page, size, tmp_path):
+    def settle(steps):
+        aside(work_up_to, world.session, task, steps)
+        refresh(page)
+
+    page.clock.install()
+    task = create_reviews(world.session, tmp_path, prompt="After {previous}: {text}", initial="-")
+    go(page, world, f"tasks/{task.id}/steps")
     expect(page.get_by_text("No step is on the chain yet.")).to_be_visible()
-    expect(page.locator(".figures")).to_contain_text("0 of 3")
-    with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
-        pool.submit(label, world.session, task).result()
-    expect(page.locator(".figures")).to_contain_text("3 of 3")
-    expect_step(page, 2)
+    settle(1)
+    expect_heading(page, "Row 1")
+    expect(page.get_by_text("following live")).to_be_visible()
+
+    page.locator(".answers").dispatch_event("pointerdown")
+    assert page.url.endswith("/steps/0")
+    press(page, page.locator("summary", has_text="Merkle proof"))
+    settle(2)
+    expect(page.locator(".moves")).to_contain_text("held 1 later")
+    expect_heading(page, "Row 1")
+    expect(page.get_by_text("Leaf")).to_be_visible()
+
+    click(page, "Follow the latest")
+    expect_heading(page, "Row 2")
+    assert page.url.endswith("/steps")
+    page.keyboard.press("PageDown")
+    assert page.url.endswith("/steps/1")
 
 
-@pytest.mark.parametrize(
-    ("place", "ready"), [("", "Newest first"), ("tasks/2", "Step 3"), ("tasks/3/steps/0", "Step 0")]
-)
-def test_a_phone_never_scrolls_sideways(world, page, place, ready):
-    page.set_viewport_size({"width": 320, "height": 640})
-    page.emulate_media(color_scheme="dark")
-    page.goto(f"{world.url}#/{place}")
-    expect(page.get_by_role("heading", name=ready, exact=True)).to_be_visible()
-    unfold(page)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+def test_a_link_opens_what_it_means_or_says_that_there_is_none(world, page, errors, size):
+    task = f"tasks/{world.solved.id}"
+    for step, ending in enumerate((".", "/", ").", "/,"), 1):
+        go(page, world, f"{task}/steps/{step}{ending}")
+        expect_heading(page, f"Step {step}")
+    for thousands in ("1,023", "1%2C024"):
+        go(page, world, f"{task}/steps/{thousands}")
+        expect(page.locator(".step")).to_contain_text(f"has no step 10{thousands[-2:]}")
+    click(page, "Previous step")
+    expect_heading(page, "Step 30")
+    for address, words in (
+        ("tasks/99", "There is no task 99"),
+        (f"{task}/stepz/1", "The explorer has no page at"),
+        (f"jobs/{'0' * 32}", "This home has no such job"),
+        (f"{world.addresses['orders.yaml']}/rows/0", "This table has no row 0"),
+    ):
+        go(page, world, address)
+        expect(page.get_by_text(words)).to_be_visible()
+    allow_status(errors, 404)
 
 
-def test_missing_evidence_and_an_outage_show_as_such(world, page, errors, tmp_path):
+def test_with_only_the_chain_it_shows_the_answers_and_outlasts_an_outage(world, page, errors, tmp_path):
+    page.clock.install()
     with FaultyProxy(world.rpc) as proxy, exploring(tmp_path / "empty", proxy.url, world.contract) as url:
-        page.goto(f"{url}#/tasks/{world.split.id}")
-        expect(page.locator(".pauses")).to_contain_text("reasons are not in this home")
-        page.goto(f"{url}#/tasks/{world.reviews.id}/steps/0")
-        for words in ("The task's text was not found", "3 unavailable"):
-            expect(page.get_by_text(words)).to_be_visible()
-        expect(page.locator(".answers")).to_contain_text("positive")
+        page.goto(f"{url}#/tasks/{world.reviews.id}")
+        expect(page.locator(".figures .tally")).to_have_text("2 confirmed, 1 undecided")
+        expect(page.locator(".rows tbody tr")).to_contain_text(["positive", "undecided", "positive"])
+        press(page, link(page, "Step 0"))
+        expect(page.locator(".step")).to_contain_text("The task's text was not found")
+        expect(page.get_by_text("no evidence", exact=True)).to_have_count(3)
 
         proxy.hang_up()
-        page.get_by_label("Next step").click()
+        click(page, "Next step")
+        refresh(page)
         expect(page.get_by_role("alert")).to_contain_text("The chain is not answering")
         expect(page.locator(".step")).to_have_text("The chain is not answering.")
         proxy.heal()
+        refresh(page)
         expect(page.get_by_role("alert")).to_have_text("")
         expect(page.locator(".badge", has_text="undecided")).to_be_visible()
         page.close()
     allow_status(errors, 503)
-
-
-def test_a_link_to_nothing_says_so(world, page, errors):
-    page.goto(f"{world.url}#/tasks/99")
-    expect(page.get_by_text("There is no task 99")).to_be_visible()
-    page.goto(f"{world.url}#/tasks/1/steps/500")
-    expect(page.locator(".step")).to_contain_text("500")
-    page.get_by_label("Previous step").click()
-    expect_step(page, 30)
-    allow_status(errors, 404)

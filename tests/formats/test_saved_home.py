@@ -81,10 +81,10 @@ def test_it_lists_shows_audits_and_exports_as_it_did(old):
     assert_kept(old.printed["tasks"][SPLIT - 1]["show"], old.json("task", "show", SPLIT))
 
     with exploring(Path("home"), old.chain.url) as url:
-        assert len(page(url, "pages/1")["tasks"]) == len(TASKS)
+        assert len(page(url, "pages/1")["jobs"]) == len(TASKS)
         created = create(old).json()
         listed = page(url, "pages/1")
-        assert [each["id"] for each in listed["tasks"]] == [*range(NEW, 0, -1)]
+        assert [each["id"] for each in listed["jobs"]] == [*range(NEW, 0, -1)]
         assert [each["task"] for each in listed["waiting"]] == [SPLIT, SPLIT]
         assert page(url, f"tasks/{NEW}")["chain"]["contract"] == created["contract"] != old.contract
         flagged = page(url, f"tasks/{RED_FLAG}")

@@ -71,15 +71,20 @@ def aside(function, *args, **keys):
 
 def tab_to(page, target):
     """Press Tab, or Shift and Tab if the target comes earlier, until it has the focus."""
-    target.wait_for()
-    way = """target => target === document.activeElement ? null
+    way = """target => target === document.activeElement ? "here" : !target.isConnected ? "gone"
         : target.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_FOLLOWING
         ? "Shift+Tab" : "Tab"
     """
+    target.wait_for()
+    element = target.element_handle()
     for _ in range(MOST_TABS):
-        if not (key := target.evaluate(way)):
-            return
-        page.keyboard.press(key)
+        match element.evaluate(way):
+            case "here":
+                return
+            case "gone":
+                element = target.element_handle()
+            case key:
+                page.keyboard.press(key)
     pytest.fail("the Tab key does not reach it")
 
 

@@ -19,7 +19,7 @@ from vagusmaker_cli.output import Output
 @evidence_options
 @on_chain
 def command(options: SessionOptions, out: Output, port: int) -> None:
-    """Serve a read-only page of the tasks, their steps, votes and evidence."""
+    """Serve a read-only page of the jobs, with their rows, votes and evidence."""
     from vagusmaker_cli.explorer.pages import Pages, for_browser
     from vagusmaker_cli.explorer.server import serve_explorer
 

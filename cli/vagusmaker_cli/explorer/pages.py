@@ -1,108 +1,216 @@
 """What each page shows, as JSON. Amounts go as text, since a browser's numbers would round them."""
 
+import re
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import lru_cache
+from typing import NamedTuple
 
-from vagusmaker.audit.evidence import Sources
-from vagusmaker.audit.rules import installed_kind
 from vagusmaker.audit.step import explain_step
 from vagusmaker.chain.connection import Chain, from_hex
 from vagusmaker.chain.deployment import Deployment
-from vagusmaker.chain.events import Settled, VoteCast, WindowSubmitted
-from vagusmaker.chain.task import Safety, Status, Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.bundles import get_columns
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
-from vagusmaker.history import Voter
-from vagusmaker.kinds.base import Question, is_simulated_model
-from vagusmaker.kinds.shipped import OpenAnswers, chain_kind
-from vagusmaker.protocol.reputation import START
-from vagusmaker.protocol.rule import ONE
+from vagusmaker.evidence.embedded import EmbeddedStore
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
+from vagusmaker.kinds.base import Kind, Pass, Question, is_simulated_model
+from vagusmaker.kinds.shipped import OpenAnswers
+from vagusmaker_agents.models.prices import dollars
+from vagusmaker_cli.explorer import timeline
 from vagusmaker_cli.explorer.index import Index
-from vagusmaker_cli.explorer.safety import RETRY_SECONDS, SafetyReport
+from vagusmaker_cli.explorer.jobs import Job, Jobs, RecordedFile, RuledTable
+from vagusmaker_cli.explorer.pool import pool_page
+from vagusmaker_cli.explorer.safety import (
+    SafetyReport,
+    awaits_voters,
+    choice,
+    is_held_up,
+    notice,
+    why_it_ended,
+)
+from vagusmaker_cli.explorer.steps import TaskRows
+from vagusmaker_cli.explorer.tasks import PatientStore, TaskReport, roster
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import lineage
+from vagusmaker_runner.row_table import RowTable, Search
 from vagusmaker_runner.session import Session
-from vagusmaker_runner.transactions import status_words
 
-TASKS_PER_PAGE = 20
+JOBS_PER_PAGE = 20
+ROWS_PER_PAGE = 25
+EVENTS_PER_PAGE = 12
+# A list shows how a long text begins.
+LISTED_CHARACTERS = 300
+# How long a request may read a task's steps before it answers with what it has. The page then asks again.
+SLICE_SECONDS = 0.15
+# An open task that has not moved for this long, or for its stall time, is called idle.
+IDLE_SECONDS = 300
 # The page retries by itself, so an outage should be reported to it quickly.
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 30
 
 
+class Subject(NamedTuple):
+    """What a page is about: a whole job, or one task, which may be part of a job."""
+
+    reports: list[TaskReport]
+    job: Job | None
+    is_whole_job: bool
+
+    @property
+    def recorded(self) -> RecordedFile | None:
+        return self.job.recorded if self.job and self.is_whole_job else None
+
+
 class Pages:
-    """Safe to share between threads. The chain's URL may hold a key, so no result includes it."""
+    """Safe to share between threads. The chain's URL may hold a key, so no result includes it.
+
+    An `address` is `tasks/NUMBER` or `jobs/KEY`.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._chain = session.chain
+        self._store = PatientStore(EmbeddedStore(session.home.evidence), session.store)
         self._indexes = {each: Index(each) for each in lineage(session.deployment)}
         self._lock = threading.Lock()
         self._forget()
 
     def _forget(self) -> None:
         self._safety = {each: SafetyReport(self._session, index) for each, index in self._indexes.items()}
-        self._task = lru_cache(maxsize=1024)(self._session.task)
-        self._about = lru_cache(maxsize=1024)(_about)
-        self._amounts = lru_cache(maxsize=1024)(_amounts)
-        self._view = lru_cache(maxsize=1024)(Task.view)
-        proofs = lru_cache(maxsize=1024)(first_proofs)
-        # Both are cached for one period: evidence may appear later, and a dead gateway must not be asked for each task.
-        sources = lru_cache(maxsize=1)(lambda _period: Sources(self._session.store))
-        self._simulated = lru_cache(maxsize=1024)(
-            lambda task, period: is_simulated(proofs(task), sources(period))
+        self._report = lru_cache(maxsize=1024)(self._new_report)
+        self._created = lru_cache(maxsize=None)(lambda task: self._session.task(task).created_hash)
+        self._jobs = Jobs(
+            self._session.home, lambda task, created: task <= self._count and self._created(task) == created
         )
+        self._task_rows = lru_cache(maxsize=8)(lambda task, kind: TaskRows(task, kind, self._store))
 
-    def tasks(self, number: int) -> Json:
+    def jobs(self, number: int) -> Json:
+        """A task that is in no job of this home is listed by itself."""
         with self._lock:
-            head = self._update()
-            latest = self._session.deployment
-            newest_first = range(self._indexes[latest].task_count, 0, -1)
-            pages = max(-(-len(newest_first) // TASKS_PER_PAGE), 1)
+            head, deadline = self._update(), time.monotonic() + SLICE_SECONDS
+            jobs = self._jobs.by_key.values()
+            lone = set(range(1, self._count + 1)).difference(*(job.passes + job.earlier for job in jobs))
+            listed = [(job.passes[-1], f"jobs/{job.key}") for job in jobs] + [
+                (task, f"tasks/{task}") for task in lone
+            ]
+            pages = max(-(-len(listed) // JOBS_PER_PAGE), 1)
             if not 1 <= number <= pages:
-                raise BadInput(f"there is no page {number} of tasks")
-            shown = newest_first[(number - 1) * TASKS_PER_PAGE :][:TASKS_PER_PAGE]
+                raise BadInput(f"there is no page {number} of jobs")
+            shown = sorted(listed, reverse=True)[(number - 1) * JOBS_PER_PAGE :][:JOBS_PER_PAGE]
+            summaries = [self._summary(self._subject(address), head, deadline) for _, address in shown]
+            homes = {
+                task: self._indexes[self._session.deployment.task_home(task)]
+                for task in range(self._count, 0, -1)
+            }
+            held_up = [self._report(task) for task, index in homes.items() if is_held_up(index, task)]
             return {
-                "chain": self._where(latest, head),
-                "tasks": [self._overview(self._task(task), head) for task in shown],
+                "chain": self._where(self._session.deployment, head),
+                "jobs": [each | {"prompt": _start_of(each["prompt"] or "")} for each in summaries],
                 "pages": pages,
-                "waiting": [
-                    item
-                    for each, safety in self._safety.items()
-                    for item in safety.waiting(
-                        [task for task in newest_first if latest.task_home(task) is each]
-                    )
+                "waiting": self._waiting(held_up, list(jobs), with_commands=False),
+                "reading": any(each["tally"]["reading"] for each in summaries),
+            }
+
+    def job(self, address: str, events: int) -> Json:
+        """With so many pages of its timeline."""
+        with self._lock:
+            head, subject = self._update(), self._subject(address)
+            reports, job, last = subject.reports, subject.job, subject.reports[-1]
+            summary = self._summary(subject, head, time.monotonic() + SLICE_SECONDS)
+            happened = timeline.entries(reports)
+            jobs = [job] if job and job.passes[-1] == last.id else []
+            return {
+                "chain": self._where(last.task.deployment, head),
+                "job": summary | self._relatives(subject),
+                "waiting": self._waiting(reports, jobs, with_commands=True)
+                + self._to_review(subject, summary),
+                "timeline": [
+                    timeline.describe(each, self._safety[each.report.task.deployment])
+                    for each in happened[: events * EVENTS_PER_PAGE]
+                ],
+                "events": len(happened),
+                "tone": self._safety[last.task.deployment].tone(last.id, last.task.created_block, head),
+                "roster": roster(reports),
+                "reading": any(each["tally"]["reading"] for each in summary["passes"]),
+                # It changes whenever a row or a step may have.
+                "version": [
+                    subject.recorded and subject.recorded.version,
+                    *((each.scope.step, len(each.ruled)) for each in reports),
                 ],
             }
 
-    def task(self, task_id: int) -> Json:
-        with self._lock:
-            head = self._update()
-            task = self._task(task_id)
-            safety = self._safety[task.deployment]
-            return {
-                "chain": self._where(task.deployment, head),
-                "task": self._overview(task, head),
-                "waiting": safety.waiting([task.id]),
-                "tone": safety.tone(task.id, task.created_block, head),
-                "roster": self._roster(task),
+    def rows(self, address: str, search: Search, number: int) -> Json:
+        with self._table(address) as (table, about):
+            found, rows = table.find(search, max(number - 1, 0) * ROWS_PER_PAGE, ROWS_PER_PAGE)
+            return about | {
+                "tally": table.tally()._asdict(),
+                "found": found,
+                "pages": max(-(-found // ROWS_PER_PAGE), 1),
+                "rows": [
+                    row._asdict()
+                    | {
+                        "cells": [_start_of(cell, search.text) for cell in row.cells],
+                        "answers": [_start_of(answer, search.text) for answer in row.answers],
+                        "note": _start_of(row.note),
+                    }
+                    for row in rows
+                ],
+            }
+
+    def row(self, address: str, number: int, search: Search, page: int) -> Json:
+        """With one page of its questions."""
+        with self._table(address) as (table, about):
+            row = table.row(number) if table.layout.unit == "row" else None
+            if not row:
+                if about["reading"]:
+                    return about
+                raise BadInput(f"this table has no row {number:,}")
+            asked, skip = table.question_count(number), max(page - 1, 0) * ROWS_PER_PAGE
+            return about | {
+                "row": row._asdict() | table.neighbours(search, number),
+                "asked": asked,
+                "pages": max(-(-asked // ROWS_PER_PAGE), 1),
+                "questions": [
+                    each._asdict() | {"number": place, "answer": each.answer, "status": each.status}
+                    for place, each in enumerate(table.questions(number, skip, ROWS_PER_PAGE), skip + 1)
+                ],
             }
 
     def step(self, task_id: int, step: int) -> Json:
+        with self._lock:
+            self._update()
+            report = self._report(task_id)
         # Without the lock, so that a slow gateway holds up nothing else.
-        task, store = self._task(task_id), self._session.store
-        page = asdict(explain_step(task, store, step, deployment=self._session.deployment))
-        models = {seat["model"] for poll in page["polls"] for seat in poll["seats"]}
-        drawing = _drawing(task, store, Question(step, from_hex(page["state"])))
-        return page | {"simulated": any(map(is_simulated_model, models))} | drawing
+        page = asdict(explain_step(report.task, self._store, step, deployment=self._session.deployment))
+        for poll in page["polls"]:
+            for seat in poll["seats"]:
+                seat["penalty"] = report.scope.penalties.get((poll["transaction"], seat["voter"]))
+        drawing: Json = {"row": []}
+        with suppress(EvidenceUnavailable, EvidenceInvalid):
+            drawing = report.kind.explorer_drawing(Question(step, from_hex(page["state"])))
+        return page | drawing | {"place": report.place(step)}
+
+    def disputed(self, task_id: int, after: int) -> Json:
+        with self._lock:
+            self._update()
+        return {"step": self._report(task_id).next_disputed(after)}
+
+    def pool(self, number: int) -> Json:
+        with self._lock:
+            head, latest = self._update(), self._session.deployment
+            page, deadline = pool_page(self._indexes[latest], number), time.monotonic() + SLICE_SECONDS
+            for task in page["tasks"]:
+                task["job"] = self._summary(self._subject(f"tasks/{task['id']}"), head, deadline)
+            return {"chain": self._where(latest, head), "pool": page}
 
     def words(self, error: VagusError) -> str:
         return str(error).replace(self._chain.label, "the RPC URL")
+
+    @property
+    def _count(self) -> int:
+        return self._indexes[self._session.deployment].task_count
 
     def _update(self) -> int:
         self._session.follow_successor()
@@ -110,9 +218,50 @@ class Pages:
             self._indexes = {each: Index(each) for each in lineage(self._session.deployment)}
             self._forget()
         for index in self._indexes.values():
-            if index.update():
-                self._forget()
+            index.update(self._forget)
+        self._jobs.update()
         return self._chain.head()
+
+    def _new_report(self, task_id: int) -> TaskReport:
+        task = self._session.task(task_id)
+        home = task.deployment.manager.address
+        same_task = [
+            index for each, index in self._indexes.items() if each.task_home(task_id).manager.address == home
+        ]
+        rulings = [index.rulings[task_id] for index in same_task]
+        return TaskReport(task, self._indexes[task.deployment], rulings, self._store)
+
+    def _subject(self, address: str) -> Subject:
+        sort, _, key = address.partition("/")
+        if sort == "tasks":
+            return Subject([self._report(int(key))], self._jobs.of_task(int(key)), False)
+        if not (job := self._jobs.by_key.get(key)):
+            raise BadInput(
+                "this home has no such job on this chain; start the explorer with the --home that ran it"
+            )
+        return Subject(list(map(self._report, job.passes)), job, True)
+
+    @contextmanager
+    def _table(self, address: str) -> Iterator[tuple[RowTable, Json]]:
+        """A job's recorded table, or else that of the task, which is read without the lock."""
+        with self._lock:
+            self._update()
+            subject = self._subject(address)
+        last = subject.reports[-1]
+        about = {
+            "task": last.id,
+            "reading": False,
+            "is_one_pass": subject.is_whole_job and not subject.recorded,
+        }
+        if subject.recorded:
+            with self._jobs.table(subject.recorded).with_rulings(subject.reports) as table:
+                yield table, about | table.layout._asdict()
+            return
+        rows = self._task_rows(last.task, last.kind)
+        with rows.lock:
+            about["reading"] = not rows.read(last.scope.step, time.monotonic() + SLICE_SECONDS)
+            with RuledTable(rows.table).with_rulings([last]) as table:
+                yield table, about | table.layout._asdict()
 
     def _where(self, deployment: Deployment, head: int) -> Json:
         return {
@@ -120,106 +269,131 @@ class Pages:
             "devnet": self._chain.is_devnet,
             "block": head,
             "contract": deployment.manager.address,
+            "has_pool": bool(self._indexes[self._session.deployment].pool),
         }
 
-    def _overview(self, task: Task, head: int) -> Json:
-        view, show = self._view(task, head), self._amounts(task)
+    def _summary(self, subject: Subject, head: int, deadline: float) -> Json:
+        reports, job, last = subject.reports, subject.job, subject.reports[-1]
+        passes = [each.overview(head, deadline) for each in reports]
+        state, why, tally = (
+            passes[-1]["state"],
+            why_it_ended(last, last.view(head).status),
+            passes[-1]["tally"],
+        )
+        note = job.note if job and job.passes[-1] == last.id else None
+        if note and note.is_running and (state == "open" or (subject.is_whole_job and state == "completed")):
+            state = "running"
+        elif note and subject.is_whole_job and note.outcome == "failed":
+            state, why = "failed", why or note.reason
+        elif (state == "open" and (awaits_voters(last.scope) or (note and note.outcome != "done"))) or (
+            state == "completed" and note and subject.is_whole_job and note.outcome != "done"
+        ):
+            state = "stopped"
+        elif state == "open" and (idle := self._idle_seconds(last, head)):
+            state, why = (
+                "idle",
+                f"No step has settled for {idle // 60:,} min. If its voters have stopped, start them again.",
+            )
+        if subject.recorded:
+            with self._jobs.table(subject.recorded).with_rulings(reports) as table:
+                tally = {"unit": "row", "statuses": table.tally().statuses, "reading": False}
+        usage = job.note.usage if job and subject.is_whole_job else {}
+        costs = [each.dollars for each in usage.values() if each.dollars is not None]
+        models = list(max((each["models"] for each in passes), key=len) or usage)
+        is_job = job and subject.is_whole_job and last.has_table
         return {
-            "id": task.id,
-            "about": self._about(task),
-            "simulated": view.settlements > 0 and self._simulated(task, time.monotonic() // RETRY_SECONDS),
-            "state": _state(view),
-            "ended": view.status.ended,
-            "sponsor": task.sponsor,
-            "relay": view.relay,
-            "step": view.step,
-            "steps": str(task.terms.steps),
-            # The last step that has anything to show.
-            "last_step": view.step if view.status is Status.SPLIT else view.step - 1,
-            "bounty": show(task.terms.bounty),
-            "unspent": show(view.unspent),
-            "refunded": show(view.refunded),
-            "allowance": view.allowance,
-            "max_steps": view.max_steps,
-            "lead": task.rule.lead / ONE,
-            "k": task.rule.k / ONE,
-            "max_rounds": task.rule.max_rounds,
+            "id": last.id,
+            "address": f"jobs/{job.key}" if job and is_job else f"tasks/{last.id}",
+            "name": job.name if job and subject.is_whole_job else self._jobs.names.get(last.id),
+            "about": None if is_job and last.kind.table_origin else passes[-1]["about"],
+            "prompt": _prompt(last.kind),
+            "has_table": last.has_table,
+            # Whether a later pass took up what this one left undecided.
+            "is_passed_on": not subject.is_whole_job
+            and (last.kind.job_pass is Pass.PANEL or bool(job and not note)),
+            "state": state,
+            "why": why,
+            "tally": tally,
+            "red_flags": sum(voter.red_flags for each in reports for voter in each.scope.voters.values()),
+            "models": models,
+            "simulated": any(map(is_simulated_model, models)),
+            "paid": last.amount(sum(each.scope.pay.total() for each in reports)),
+            "calls": sum(each.calls for each in usage.values()) if usage else None,
+            "tokens": sum(each.tokens for each in usage.values()),
+            "dollars": dollars(sum(costs[1:], costs[0])) if costs else None,
+            "passes": passes,
         }
 
-    def _roster(self, task: Task) -> Json:
-        index, show = self._indexes[task.deployment], self._amounts(task)
-        scope = index.scopes[task.id]
+    def _idle_seconds(self, report: TaskReport, head: int) -> int:
+        idle = self._chain.now() - report.view(head).moved_at
+        return idle if idle >= max(min(IDLE_SECONDS, report.task.terms.stall_time), 60) else 0
 
-        def row(address: str, voter: Voter) -> Json:
-            return {
-                "seat": voter.seat,
-                "address": address,
-                "departure": None if voter.departure is None else voter.departure.label,
-                "reputation": index.reputation.get(address, START),
-                "right": voter.right,
-                "wrong": voter.wrong,
-                "red_flags": voter.red_flags,
-                "pay": show(scope.pay[address]),
-            }
-
-        relay_pay = sum(amount for account, amount in scope.pay.items() if account not in scope.voters)
+    def _relatives(self, subject: Subject) -> Json:
+        """The job that a task is part of, and the other tasks that the page links to."""
+        job, last = subject.job, subject.reports[-1]
+        if job and subject.is_whole_job:
+            return {"whole": None, "others": job.earlier}
+        whole = f"jobs/{job.key}" if job and last.has_table else None
+        others = job.earlier + job.passes if job else last.kind.earlier_tasks
         return {
-            "voters": [row(*each) for each in scope.voters.items()],
-            "relay_pay": show(relay_pay) if relay_pay else None,
+            "whole": whole,
+            "others": sorted(task for task in set(others) - {last.id} if task <= self._count),
         }
+
+    def _waiting(self, reports: Sequence[TaskReport], jobs: Sequence[Job], with_commands: bool) -> list[Json]:
+        items = [
+            item
+            for each, safety in self._safety.items()
+            for item in safety.waiting(
+                [report for report in reports if report.task.deployment is each], with_commands
+            )
+        ]
+        at_work = {task for job in jobs if job.note.is_running for task in job.note.latest}
+        items = [item for item in items if not (item.get("awaits_voters") and item["task"] in at_work)]
+        for job in jobs:
+            note, task = job.note, job.passes[-1]
+            # What the chain says of a task is newer than what its run said.
+            is_explained = any(item["task"] == task for item in items) and "--max-" not in (note.reason or "")
+            if note.outcome in (None, "paused") and not (note.is_running or is_explained):
+                stopped = notice(
+                    task, f"The run of {job.name} has stopped", note.reason or "Its process was ended."
+                )
+                address = f"jobs/{job.key}" if self._report(task).has_table else stopped["address"]
+                items.append(
+                    stopped | {"address": address, "then": "To go on, give the same run command again."}
+                )
+        return items
+
+    def _to_review(self, subject: Subject, summary: Json) -> list[Json]:
+        job, undecided = subject.job, summary["tally"]["statuses"].get("undecided")
+        if not (job and subject.recorded and undecided):
+            return []
+        review = choice("Decide them yourself", self._session.command("review", job.note.file, "--web"))
+        title = f"{undecided:,} row{' is' if undecided == 1 else 's are'} undecided"
+        item = notice(None, title, "No answer got far enough ahead of the others.", review)
+        return [item | {"address": f"jobs/{job.key}/rows?status=undecided"}]
 
 
 def for_browser(session: Session, has_rpc: bool, contract: str | None) -> Session:
-    """The same home and chain, with shorter time-outs, and with a placeholder for the URL in suggested commands."""
+    """The same home and chain, with shorter time-outs. Its commands leave out a URL that may hold a key."""
     chain = Chain(session.chain.url, timeout=TIMEOUT_SECONDS, attempts=ATTEMPTS)
-    return Session(session.home, chain, session.store, "URL" if has_rpc else None, contract)
+    is_plain = re.fullmatch(r"http://(127\.0\.0\.1|localhost):[0-9]+/?", chain.url)
+    return Session(
+        session.home, chain, session.store, (chain.url if is_plain else "URL") if has_rpc else None, contract
+    )
 
 
-def _state(view: TaskView) -> str:
-    if (view.status is Status.SPLIT and view.safety is not Safety.SHUTDOWN) or view.status.ended:
-        return status_words(view.status)
-    if view.safety is not Safety.SAFE:
-        return "paused" if view.safety is Safety.DANGER else "shut down"
-    return "closing" if view.closes_at else "open"
+def _prompt(kind: Kind) -> str | None:
+    prompt = None if isinstance(kind, OpenAnswers) else kind.spec().get("prompt")
+    return prompt if isinstance(prompt, str) else None
 
 
-def _about(task: Task) -> str:
-    kind = chain_kind(task) or OpenAnswers(task.terms.steps, task.independent)
-    return kind.explorer_title()
-
-
-def _amounts(task: Task) -> Callable[[int], str]:
-    """Anyone can create a task, with a token that has no decimals. That must not break the list."""
-    try:
-        task.token.show(0)
-    except BadInput:
-        return "{:,} units".format
-    return task.token.show
-
-
-def first_proofs(task: Task) -> list[str]:
-    """The proofs of the first settled votes, if the simulated model could have cast them."""
-    kind = chain_kind(task)
-    settled = next(task.events_of(Settled), None) if kind and kind.has_simulated_model else None
-    if settled is None:
-        return []
-    block = {"first": settled.block, "last": settled.block}
-    proofs = [
-        ballot.proof for window in task.events_of(WindowSubmitted, **block) for ballot in window.ballots
-    ]
-    proofs += [vote.proof for vote in task.events_of(VoteCast, **block)]
-    return list(map(from_digest, proofs))
-
-
-def is_simulated(proofs: Sequence[str], store: Store) -> bool:
-    with suppress(EvidenceUnavailable, EvidenceInvalid):
-        return any(is_simulated_model(get_columns(store, proof).model) for proof in proofs)
-    return False
-
-
-def _drawing(task: Task, store: Store, question: Question) -> Json:
-    """An empty row if the task's kind or its data is not available."""
-    with suppress(EvidenceUnavailable, EvidenceInvalid):
-        if kind := installed_kind(task, store) or chain_kind(task):
-            return kind.explorer_drawing(question)
-    return {"row": []}
+def _start_of(text: str, sought: str = "") -> str:
+    """Or the part around what was sought, if that comes later."""
+    at = text.casefold().find(sought.strip().casefold())
+    start = at - 30 if at > 80 else 0
+    return (
+        "…" * bool(start)
+        + text[start : start + LISTED_CHARACTERS]
+        + "…" * (len(text) > start + LISTED_CHARACTERS)
+    )

@@ -16,20 +16,54 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** A function that draws data in `element`, but only when it has changed, and keeps the keyboard focus. */
+/** A function that draws data in `element`, but only when it has changed. It keeps the focus and the open folds. */
 export function live(element, draw) {
-  const stops = () => [...element.querySelectorAll("a, button, summary, [tabindex]")];
+  const stops = () => [...element.querySelectorAll("a, button, input, summary, [tabindex]")];
+  const folds = () => [...element.querySelectorAll("details[data-key]")];
   let shown;
   return (data) => {
     const latest = JSON.stringify(data);
     if (latest === shown) return;
     shown = latest;
     const place = stops().indexOf(document.activeElement);
+    const open = folds().filter((each) => each.open).map((each) => each.dataset.key);
     fill(element, draw(data));
+    for (const each of folds()) each.open ||= open.includes(each.dataset.key);
     stops()[place]?.focus({ preventScroll: true });
   };
 }
 
+/** Its content is made only when it is first opened. `key` tells it from the others when it is drawn again. */
+export function fold(key, summary, content) {
+  const inside = el("div");
+  const details = el("details", { "data-key": key }, el("summary", summary), inside);
+  details.addEventListener("toggle", () => fill(inside, content()), { once: true });
+  return details;
+}
+
+/** One that is unavailable still takes the focus, so that the keyboard does not lose its place. */
+export function button(words, action, attributes = {}) {
+  const element = el("button", { type: "button", "aria-disabled": !action, ...attributes }, words);
+  element.onclick = action || null;
+  return element;
+}
+
+export function pager(label, number, pages, go) {
+  const box = el("input", { type: "number", min: 1, max: pages, value: number, "aria-label": "Page" });
+  box.onchange = () => go(Math.min(Math.max(Math.trunc(box.valueAsNumber) || 1, 1), pages));
+  return (pages > 1 || number > 1) && el(
+    "nav.pager",
+    { "aria-label": label },
+    button("←", number > 1 && (() => go(Math.min(number - 1, pages))), { "aria-label": "Previous page" }),
+    box,
+    el("span.quiet", `of ${count(pages)}`),
+    button("→", number < pages && (() => go(number + 1)), { "aria-label": "Next page" }),
+  );
+}
+
+export const link = (path, ...children) => el("a", { href: `#/${path}` }, children);
+export const note = (...children) => el("div.quiet", children);
+export const joined = (items, separator) => items.filter(Boolean).map((item, at) => [at > 0 && separator, item]);
 export const card = (title, ...children) => el("section.card", { "aria-label": title }, el("h2", title), children);
 export const badge = (tone, words) => el(`span.badge.${tone}`, words);
 /** Someone else's text: in full, in a box that scrolls, or else its first two lines. */
@@ -55,4 +89,5 @@ export const decimal = (number) => number.toLocaleString("en", { maximumFraction
 export const percent = (part, whole) => `${Math.floor((1000 * part) / whole) / 10}%`;
 export const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
-export const sentence = (words) => `${words[0].toUpperCase()}${words.slice(1).replace(/\.$/, "")}.`;
+export const capital = (words) => `${words[0].toUpperCase()}${words.slice(1)}`;
+export const sentence = (words) => capital(/[.?!…]$/.test(words) ? words : `${words}.`);

@@ -1,9 +1,10 @@
 // The vote race: how far ahead the leading answer was after each round, and every seat's turns.
 
 import { axis, chart, colour } from "./chart.js";
-import { counted, decimal, el } from "./dom.js";
+import { badge, counted, decimal, el, fold, text } from "./dom.js";
 
 const MARKS = { abstained: "–", absent: "·", illegal: "!" };
+const EVIDENCE = { unavailable: () => badge("plain", "no evidence"), invalid: () => badge("bad", "invalid evidence") };
 const WEIGHT_UNIT = 1e6;
 
 const weigh = (weight) => (weight / WEIGHT_UNIT).toLocaleString("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
@@ -30,43 +31,37 @@ export function race(poll, signal) {
   return [box, key];
 }
 
-export function rounds(poll) {
+/** The answers with their weights, and a fold for each seat that has its turns. `inside` fills a seat's fold. */
+export function votes(poll, inside) {
   const { totals, missing } = poll.rounds.at(-1);
   const ranks = new Map(totals.map(({ answer }, rank) => [answer, rank]));
-  const chip = (rank, title) => el(`span.chip.rank${Math.min(rank, 2)}`, { title }, letter(rank));
-  const mark = (turn, title = turn) => el(`span.chip.${turn}`, { title }, MARKS[turn]);
-  const turn = ({ turn, answer }) => (turn === "vote" ? chip(ranks.get(answer), answer) : mark(turn, answer ?? turn));
-  const row = ({ round, turns, margin }) => {
-    const bySeat = new Map(turns.map((each) => [each.seat, each]));
-    const cells = poll.seats.map(({ seat }) => el("td", turn(bySeat.get(seat) ?? { turn: "absent" })));
-    return el("tr", el("th", { scope: "row" }, `Round ${round}`), cells, el("td", weigh(margin)));
+  const chip = (style, mark, label) => el(`span.chip.${style}`, { role: "img", "aria-label": label, title: label }, mark);
+  const ranked = (rank, label) => chip(`rank${Math.min(rank, 2)}`, letter(rank), `${label}answer ${letter(rank)}`);
+  const turnOf = (seat) => ({ round, turns }) => {
+    const { turn, answer } = turns.find((each) => each.seat === seat) ?? { turn: "absent" };
+    return turn === "vote" ? ranked(ranks.get(answer), `Round ${round}: `) : chip(turn, MARKS[turn], `Round ${round}: ${turn}`);
   };
-  const head = (text) => el("th", { scope: "col" }, text);
-  const grid = el(
-    "table.rounds",
-    el("thead", el("tr", head("Seat"), poll.seats.map(({ seat }) => head(seat)), head("Margin"))),
-    el(
-      "tbody",
-      el("tr.quiet", el("th", { scope: "row" }, "Weight"), poll.seats.map(({ weight }) => el("td", weigh(weight))), el("td")),
-      poll.rounds.map(row),
-    ),
-  );
+  const seatFold = (each) => {
+    const discards = poll.replies.filter((reply) => reply.seat === each.seat && reply.discarded !== null).length;
+    const summary = [
+      el("span.who", `Seat ${each.seat}`, el("span.quiet", { dir: "auto" }, each.model), el("span.quiet", weigh(each.weight))),
+      el("span.turns", poll.rounds.map(turnOf(each.seat)), discards > 0 && badge("warn", `${discards} discarded`), EVIDENCE[each.evidence]?.()),
+    ];
+    return fold(`${poll.transaction} ${each.seat}`, summary, () => inside(each));
+  };
   const seen = new Set(poll.rounds.flatMap((round) => round.turns.map((each) => each.turn)));
   const others = Object.keys(MARKS).filter((each) => seen.has(each));
-  const total = (chips, words, weight) => el("li", chips, el("span", words), el("span.quiet", `weight ${weigh(weight)}`));
-  return el(
-    "div.halves",
+  const total = (chips, words, weight) => el("li", chips, words, el("span.quiet", `weight ${weigh(weight)}`));
+  return [
+    el("h3", "Answers"),
     el(
-      "div",
-      el("h3", "Answers"),
-      el(
-        "ol.answers",
-        totals.map(({ answer, weight }, rank) => total(chip(rank, answer), answer, weight)),
-        missing > 0 && total(others.map((each) => mark(each)), el("em", `Missing: ${others.join(", ")}`), missing),
-      ),
+      "ol.answers",
+      totals.map(({ answer, weight }, rank) => total(ranked(rank, ""), text(answer), weight)),
+      missing > 0 && total(others.map((each) => chip(each, MARKS[each], each)), el("em", `No vote: ${others.join(", ")}`), missing),
     ),
-    el("div.scrolls", { role: "region", tabindex: 0, "aria-label": "Turns by round and seat" }, grid),
-  );
+    el("h3", "Seats ", el("span.quiet", "Each has its weight and its turn in each round. Open one to read its replies.")),
+    el("div.seats", poll.seats.map(seatFold)),
+  ];
 }
 
 const letter = (rank) => (rank < 26 ? String.fromCharCode(65 + rank) : rank + 1);

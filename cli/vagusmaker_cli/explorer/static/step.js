@@ -1,45 +1,47 @@
 // One step in full: the question, the answer, each poll of the seats, and the proof.
 
-import { badge, count, counted, el, facts, fill, sentence } from "./dom.js";
-import { race, rounds } from "./race.js";
+import { badge, count, counted, el, facts, fold, sentence, text } from "./dom.js";
+import { race, votes } from "./race.js";
 import { towers } from "./towers.js";
 
-const EVIDENCE = {
-  found: ["good", "found"],
-  unavailable: ["warn", "unavailable"],
-  invalid: ["bad", "invalid"],
-  none: ["plain", "none given"],
-};
-
-export function stepView(step, signal) {
+/** With `inRow`, the row's cells are on the page already. */
+export function stepView(step, signal, inRow = false) {
   // A step goes on chain more than once after a split or a red flag.
   const voted = step.polls.filter((poll) => poll.rounds.length > 0);
-  const [latest, ...earlier] = voted.reverse();
-  const again = (poll) => [race(poll, signal), rounds(poll), evidence(poll)];
+  const [latest, ...earlier] = voted.toReversed();
+  const seats = (poll) => votes(poll, (seat) => evidence(poll, seat));
+  const again = (poll) =>
+    fold(poll.transaction, [`Earlier votes, in block ${count(poll.block)} `, ending(poll)], () => [race(poll, signal), seats(poll)]);
   return [
+    voted.map(redFlags),
     el(
       "div.halves",
-      el("div", step.pegs ? puzzle(step) : question(step)),
+      el("div", step.pegs ? puzzle(step) : question(step, inRow)),
       el("div", el("h3", "The vote race"), el("p", sentence(step.why)), latest && race(latest, signal)),
     ),
-    latest && [rounds(latest), evidence(latest)],
-    earlier.map((poll) => fold([`Earlier votes, in block ${count(poll.block)} `, ending(poll)], () => again(poll))),
-    step.polls.length > 0 && fold("Transaction", () => step.polls.map(transaction)),
-    step.proof && fold(["Merkle proof ", verdict(step.proof)], () => proof(step.proof)),
+    latest && seats(latest),
+    earlier.map(again),
+    step.polls.length > 0 && fold(`${step.step} sent`, "Transaction", () => step.polls.map(transaction)),
+    step.proof && fold(`${step.step} proof`, ["Merkle proof ", verdict(step.proof)], () => proof(step.proof)),
   ];
 }
 
-function ending({ outcome, rounds }) {
-  const flagged = rounds.some((round) => round.turns.some(({ turn }) => turn === "illegal"));
-  return flagged ? badge("bad", "red flag") : badge("warn", outcome);
-}
+const illegalTurns = ({ rounds }) =>
+  rounds.flatMap(({ round, turns }) => turns.filter(({ turn }) => turn === "illegal").map((each) => ({ round, ...each })));
 
-/** Its content is made only when it is first opened. */
-function fold(summary, content) {
-  const inside = el("div");
-  const details = el("details", el("summary", summary), inside);
-  details.addEventListener("toggle", () => fill(inside, content()), { once: true });
-  return details;
+const ending = (poll) => (illegalTurns(poll).length ? badge("bad", "red flag") : badge("warn", poll.outcome));
+
+function redFlags(poll) {
+  return illegalTurns(poll).map(({ round, seat, answer }) => {
+    const reply = poll.replies.findLast((each) => each.seat === seat && each.round === round);
+    const { penalty } = poll.seats.find((each) => each.seat === seat);
+    const cost = penalty ? ` and ${count(penalty[0] - penalty[1])} points of reputation` : "";
+    return el(
+      "div.notice.flag",
+      el("p", el("strong", "Red flag."), ` In round ${round}, seat ${seat} signed an answer that the rules forbid. It lost its seat${cost}.`),
+      el("div.halves", facts(["The illegal answer", text(answer)]), reply && facts(["Its model's reply", text(reply.text)])),
+    );
+  });
 }
 
 function puzzle({ pegs, answer }) {
@@ -51,39 +53,31 @@ function puzzle({ pegs, answer }) {
   ];
 }
 
-function question({ row, question, answer }) {
-  const text = (words) => el("div.text", { tabindex: 0 }, words);
-  const missing = el("p", badge("warn", "unavailable"), " The task's text was not found. Restart the explorer with --gateway or --ipfs.");
+function question({ step, row, question, answer, rulings }, inRow) {
+  const missing = el("p", "The task's text was not found. Restart the explorer with --gateway or --ipfs.");
+  const cells = inRow ? [] : row;
   return [
-    el("h3", row.length ? "The row" : "The question"),
+    el("h3", "The question"),
     question === null && row.length === 0 && missing,
     facts(
-      ...row.map(([column, cell]) => [column, text(cell)]),
-      question !== null && row.length === 0 && ["Prompt", text(question)],
-      ["Answer", answer === null ? "Not decided" : el("strong", text(answer))],
+      ...cells.map(([column, cell]) => [column, text(cell)]),
+      question !== null && cells.length === 0 && ["Prompt", text(question)],
+      [rulings.length ? "The voters' answer" : "Answer", answer === null ? "Not decided" : el("strong", text(answer))],
+      rulings.length > 0 && ["A person's ruling", el("strong", text(rulings.at(-1).answer))],
     ),
-    question !== null && row.length > 0 && fold("Prompt", () => text(question)),
+    question !== null && cells.length > 0 && fold(`${step} prompt`, "Prompt", () => text(question)),
   ];
 }
 
-function evidence({ seats, replies }) {
-  const tally = Object.entries(EVIDENCE).map(([state, [tone, words]]) => {
-    const number = seats.filter((seat) => seat.evidence === state).length;
-    return number > 0 && [" ", badge(tone, `${number} ${words}`)];
-  });
-  const reply = ({ round, text, discarded }) =>
-    el("li", el("span.quiet", `Round ${round} `), discarded !== null && badge("warn", `discarded: ${discarded}`), el("pre.text", { tabindex: 0 }, text));
-  const bundle = ({ seat, voter, model, proofs, evidence }) => {
-    const own = replies.filter((each) => each.seat === seat);
-    const summary = [`Seat ${seat} `, model && el("span.quiet", `${model} `), badge(...EVIDENCE[evidence])];
-    return fold(summary, () => [
-      facts(["Voter", el("code", voter)], ...proofs.map((cid) => ["Proof CID", el("code", cid)])),
-      evidence === "unavailable" && el("p", "This evidence was not found. Restart the explorer with --gateway or --ipfs."),
-      evidence === "invalid" && el("p", "The stored copy does not match its CID, or is malformed."),
-      el("ol.replies", own.map(reply)),
-    ]);
-  };
-  return fold(["Evidence", tally], () => seats.map(bundle));
+function evidence({ replies }, { seat, voter, proofs, evidence }) {
+  const reply = ({ round, text: words, discarded }) =>
+    el("li", el("span.quiet", `Round ${round} `), discarded !== null && badge("warn", `discarded: ${discarded.slice(0, 200)}`), text(words));
+  return [
+    evidence === "unavailable" && el("p", "This evidence was not found. Restart the explorer with --gateway or --ipfs."),
+    evidence === "invalid" && el("p", "The stored copy does not match its CID, or is malformed."),
+    el("ol.replies", replies.filter((each) => each.seat === seat).map(reply)),
+    facts(["Voter", el("code", voter)], ...proofs.map((cid) => ["Proof CID", el("code", cid)])),
+  ];
 }
 
 function transaction({ outcome, mode, block, transaction }) {

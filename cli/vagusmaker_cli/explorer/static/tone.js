@@ -1,7 +1,7 @@
 // The VTI over time, and the pauses.
 
 import { axis, chart, colour, stepped } from "./chart.js";
-import { badge, card, el, live, moment, sentence } from "./dom.js";
+import { card, el, live, moment, sentence } from "./dom.js";
 
 const [BRAKE_OVER, PAUSE_FROM] = [30, 70];
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
@@ -9,45 +9,39 @@ const TICKS = [1, MINUTE].flatMap((unit) => [1, 2, 5, 10, 30].map((each) => each
   .concat([1, 3, 6, 12].map((each) => each * HOUR), [1, 2, 7, 30, 90, 365].map((each) => each * DAY));
 
 export function toneCard(signal) {
-  const [latest, oracle, box, list] = [el("p"), el("p.quiet"), el("div.chart"), el("div")];
+  const [standing, oracle, box] = [el("p"), el("p.quiet"), el("div.chart")];
   let tone;
   const plot = chart(box, 150, options(() => tone), signal);
-  const showLatest = live(latest, (reading) =>
-    reading
-      ? [el("strong", `VTI ${reading.vti}`), ` on ${moment(reading.time)}. ${sentence(reading.reason)}`]
-      : "The oracle has posted no sign of trouble on this task.",
-  );
+  const showStanding = live(standing, ({ latest, highest, isRunning }) => {
+    if (latest) return [el("strong", `The VTI is ${latest.vti}.`), " ", sentence(latest.reason)];
+    if (highest === 0) return "The oracle has posted no reading above 0 on this task.";
+    return `${isRunning ? "The VTI is back at 0" : "The task is over"}. The highest reading was ${highest}.`;
+  });
   const showOracle = live(oracle, (heard) => heard && [
     `The oracle's last heartbeat was on ${moment(heard.time)}, with a VTI of ${heard.vti} for the whole system. `,
-    heard.silent && badge("warn", "the oracle is offline, so every task is slowed"),
+    heard.silent && el("strong", "The oracle is offline, so every task is slowed."),
   ]);
-  const showPauses = live(list, (pauses) => pauses.length > 0 && el("ol.pauses", pauses.map(pause)));
   const key = el("p.quiet", `The Vagal Tone Indicator (VTI) slows the task above ${BRAKE_OVER}, and pauses it at ${PAUSE_FROM}. Pauses are shaded.`);
   return {
-    element: card("VTI and pauses", latest, oracle, box, key, list),
+    element: card("VTI", standing, box, key, oracle),
     update(answer) {
       tone = answer;
-      showLatest(tone.latest);
-      showPauses(tone.pauses);
-      showOracle(tone.oracle);
       // A reading holds until the next one.
       const points = [[tone.since, 0], ...tone.readings, [tone.until, tone.readings.at(-1)?.[1] ?? 0]];
       const levels = points.map(([, vti]) => vti);
-      plot([points.map(([time]) => time), levels], `The VTI over time. Its highest was ${Math.max(...levels)}.`);
+      const highest = Math.max(...levels);
+      showStanding({ latest: tone.latest, highest, isRunning: tone.oracle !== null });
+      showOracle(tone.oracle);
+      plot([points.map(([time]) => time), levels], `The VTI over time. Its highest was ${highest}.`);
     },
   };
-}
-
-function pause({ title, shutdown, reason, start, end }) {
-  const when = end === null ? `Since ${moment(start)}` : `${moment(start)} to ${moment(end)}`;
-  return el("li", badge(shutdown ? "bad" : "warn", title), " ", el("span.quiet", when), el("p", sentence(reason)));
 }
 
 function options(tone) {
   const shadePauses = (plot) => {
     const { top, height } = plot.bbox;
     plot.ctx.fillStyle = colour("warn-wash")();
-    for (const { start, end } of tone().pauses) {
+    for (const [start, end] of tone().pauses) {
       const place = (time) => plot.valToPos(Math.min(Math.max(time, tone().since), tone().until), "x", true);
       const [left, right] = [place(start), place(end ?? tone().until)];
       plot.ctx.fillRect(left, top, Math.max(right - left, 2), height);
