@@ -1,9 +1,11 @@
 """One model for all the tasks that a node serves: its capacity, and its calls for the day."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
 
 from vagusmaker.errors import BadInput
@@ -16,6 +18,8 @@ from vagusmaker_agents.node import USUAL_CONCURRENCY
 
 # A task keeps its part of the model's capacity for this long after a call.
 ACTIVE_SECONDS = 10
+# The most bytes of one task's prompts that may wait for the model.
+MOST_WAITING = 64 << 20
 
 
 def today() -> str:
@@ -73,8 +77,8 @@ class SharedModel:
         self._shares: set[ModelShare] = set()
 
     @contextmanager
-    def share(self, model: Model) -> Iterator["ModelShare"]:
-        self._shares.add(share := ModelShare(self, model))
+    def share(self, model: Model, credit: float = inf) -> Iterator["ModelShare"]:
+        self._shares.add(share := ModelShare(self, model, credit))
         try:
             yield share
         finally:
@@ -87,11 +91,15 @@ class SharedModel:
 
 
 class ModelShare:
-    """The model as one task sees it. Its relay is told of room for only an equal part of the model's calls."""
+    """The model as one task sees it. Its relay is told of room for only an equal part of the model's calls.
 
-    def __init__(self, shared: SharedModel, model: Model) -> None:
+    It makes at most `credit` calls until whoever sees the task settle resets `unsettled`.
+    """
+
+    def __init__(self, shared: SharedModel, model: Model, credit: float) -> None:
         self.name = model.name
         self._shared, self._model = shared, model
+        self._credit, self.unsettled, self._waiting = credit, 0, 0
         self.calls, self.used_at = 0, time.monotonic()
         # For how many seconds every call has failed, and the latest failure.
         self.failing_for, self.failure = 0.0, ""
@@ -111,12 +119,19 @@ class ModelShare:
 
     async def sample(self, question: Question, prompt: Prompt, seed: int) -> Reply:
         longest, budget = self._shared.longest_prompt, self._shared.budget
-        if longest and size(as_chat(prompt)) > longest:
+        length = size(as_chat(prompt))
+        if longest and length > longest:
             return Reply(
                 f"This node takes prompts of up to {longest:,} bytes.", 0, discard=Discard.PROMPT_TOO_LONG
             )
-        self.calls += 1
+        self.calls, self._waiting = self.calls + 1, self._waiting + length
         try:
+            if self._waiting > MOST_WAITING:
+                raise ModelUnavailable(
+                    f"over {MOST_WAITING >> 20} MiB of the task's prompts wait for the model"
+                )
+            if self.unsettled + self.calls > self._credit:
+                raise OutOfCalls(f"the task has had {self._credit:,} model calls without settling a step")
             if budget:
                 await budget.spend(Call(self.name, 0, Tokens()))
             reply = await self._model.sample(question, prompt, seed)
@@ -124,8 +139,12 @@ class ModelShare:
             self._failing_since = self._failing_since or time.monotonic()
             self.failing_for, self.failure = time.monotonic() - self._failing_since, str(error)
             raise
+        except asyncio.CancelledError:
+            self.unsettled += 1  # it may be billed all the same
+            raise
         finally:
-            self.calls, self.used_at = self.calls - 1, time.monotonic()
+            self.calls, self._waiting, self.used_at = self.calls - 1, self._waiting - length, time.monotonic()
+        self.unsettled += 1
         self._failing_since, self.failing_for, self.failure = None, 0, ""
         return reply
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,16 @@ if TYPE_CHECKING:
 
 HOME_KEY = "vagusmaker.home"
 FILE = click.Path(path_type=Path)
+
+
+def amount(text: str) -> Decimal:
+    """The type of an option for tokens or coins."""
+    try:
+        if 0 <= (number := Decimal(text)) < 10**18:
+            return number
+    except ArithmeticError:
+        pass
+    raise ValueError("pass an amount, such as 0.05.")
 
 
 def _note_home(context: click.Context, _: click.Parameter, value: str | None) -> None:

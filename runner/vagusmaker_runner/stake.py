@@ -29,7 +29,7 @@ def join(session: Session, pool: Pool, stake: Decimal) -> Json:
         if wanted < staker.stake:
             raise BadInput(
                 f"{sender.address} has {token.show(staker.stake)} staked, and --stake is the whole stake; "
-                f"pass that or more, or take it all out with `{_command(session, 'leave')}`"
+                f"pass that or more, or take it all out with `{key_command(session, 'pool', 'leave')}`"
             )
         more = wanted - staker.stake
         session.give_gas_money([sender.address])
@@ -99,5 +99,5 @@ def _sender(session: Session) -> Sender:
     return session.sender("voter", key_name(session))
 
 
-def _command(session: Session, *words: str) -> str:
-    return session.command("pool", *words, *(["--key", session.key] if session.key else []))
+def key_command(session: Session, *words: str) -> str:
+    return session.command(*words, *(["--key", session.key] if session.key else []))

@@ -22,10 +22,11 @@ from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import from_digest
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.kinds.hanoi import Hanoi
+from vagusmaker.kinds.rows.questions import fill
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.taskfile import load_task
 from vagusmaker_agents import shared_model
-from vagusmaker_agents.models.base import OutOfCalls
+from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.shared_model import DailyBudget, SharedModel
 from vagusmaker_cli.demo.hanoi import simulated_voter
@@ -117,7 +118,7 @@ def world(network, monkeypatch):
 def test_a_stake_goes_in_once_and_comes_out_after_the_delay(world):
     assert world.command("pool", "join", "--stake", 1000).json()["added"] == 0
     assert world.command("pool", "join", "--stake", 1500).json()["stake"] == 1500 * 10**6
-    for stake, cure in ((1, "least stake"), (200, "whole stake"), ("nan", "above 0"), ("lots", "such as")):
+    for stake, cure in ((1, "least stake"), (200, "whole stake"), (0, "above 0"), ("lots", "such as")):
         result = world.command("pool", "join", "--stake", stake)
         assert result.returncode == 2 and cure in result.json()["error"]
     text = invoke("pool", "status", "--key", world.key, "--home", world.home).stdout
@@ -179,10 +180,40 @@ async def test_a_node_is_out_of_the_draws_while_its_model_fails_or_its_calls_are
         network.start("relay", world.relay(task))
         world.node(max_calls=most)
         await world.until(lambda: world.has_left(task) and world.staker.away)
+        assert task.view().step >= 2  # it stayed to be paid; one call may have tried the model
         assert len(server.requests) == most and "--max-calls" in world.monitor.troubles()["calls"]
         monkeypatch.setattr(shared_model, "today", lambda: "9999-01-01")
         await world.until(lambda: not world.staker.away)
         await network.stop("node")
+
+
+@in_event_loop
+async def test_decoys_are_answered_in_one_transaction_and_cannot_hold_a_node(network, world, monkeypatch):
+    decoys = [world.post() for _ in range(4)]
+    for task in decoys:
+        assert world.pool.summon(world.payer, task.id, world.voter.address)
+    # Without this, the node might answer those that it has taken up so far.
+    answer = seats.PoolSeats.answer
+    with monkeypatch.context() as patch:
+        patch.setattr(seats.PoolSeats, "answer", lambda *args: len(args[1]) == 4 and answer(*args))
+        world.node(simulate=0.0)
+        await world.until(lambda: not world.pool.state(decoys[0].id).summoned)
+    assert len({next(world.pool.cursor(Attended, task=task.id).poll()).tx_hash for task in decoys}) == 1
+
+    monkeypatch.setattr(standing_node, "MOST_SEATS", 3)
+    await world.until(lambda: any(map(world.has_left, decoys)))
+    monkeypatch.setattr(standing_node, "START_SECONDS", 0)
+    await world.until(lambda: all(map(world.has_left, decoys)))
+
+
+@in_event_loop
+async def test_a_busy_node_is_out_of_the_draws(network, world, monkeypatch):
+    task = world.post()
+    network.start("relay", world.relay(task))
+    world.node(simulate=0.0, fault="stall", max_tasks=1)
+    await world.until(lambda: world.staker.away)
+    monkeypatch.setattr(standing_node, "BUSY_SECONDS", 0)
+    await world.until(lambda: not world.staker.away)
 
 
 @in_event_loop
@@ -249,6 +280,29 @@ def test_a_model_that_may_bill_needs_a_cap_of_its_own(tmp_path):
     ):
         with pytest.raises(BadInput, match=cure):
             read_settings(home, None, {"pool": True} | flags)
+    save_settings(
+        home, read_settings(home, None, {"task": 1, "model": "a@https://a.example/v1", "max_calls": 9})
+    )
+    with pytest.raises(BadInput, match="in a day"):
+        read_settings(home, None, {"follow": True})
+
+
+def test_a_prompt_cannot_grow_without_bound():
+    with pytest.raises(ValueError, match="characters in the prompt"):
+        fill("{a}" * 100, {"a": "x" * 100_000})
+
+
+@in_event_loop
+async def test_one_task_gets_only_its_credit_of_calls_and_of_memory(monkeypatch):
+    hanoi = Hanoi(2)
+    question = Question(0, hanoi.start())
+    monkeypatch.setattr(shared_model, "MOST_WAITING", 100)
+    with SharedModel().share(SimulatedModel(hanoi, 0), credit=1) as share:
+        with pytest.raises(ModelUnavailable, match="wait for the model"):
+            await share.sample(question, "x" * 101, 0)
+        await share.sample(question, "x", 0)
+        with pytest.raises(OutOfCalls, match="without settling"):
+            await share.sample(question, "x", 0)
 
 
 @in_event_loop

@@ -1,7 +1,6 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import nullcontext
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,8 @@ import click
 
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_cli.daemon_process import daemon, metrics_port_option, run_until_signalled
-from vagusmaker_cli.options import common, contract_option, gateway_option, ipfs_option
+from vagusmaker_cli.options import amount, common, contract_option, gateway_option, ipfs_option
 from vagusmaker_cli.output import Output
-
-
-def _amount(text: str) -> Decimal:
-    try:
-        if 0 <= (amount := Decimal(text)) < 10**18:
-            return amount
-    except ArithmeticError:
-        pass
-    raise ValueError("pass an amount, such as 0.05.")
 
 
 def _share(text: str) -> float:
@@ -43,7 +33,7 @@ def _share(text: str) -> float:
 )
 @click.option(
     "--min-pay",
-    type=_amount,
+    type=amount,
     metavar="X",
     help="With --pool or --follow, give up a seat where a vote pays less than this, in the task's token.",
 )
@@ -110,7 +100,7 @@ def _share(text: str) -> float:
 )
 @click.option(
     "--gas-budget",
-    type=_amount,
+    type=amount,
     metavar="COINS",
     help="Vote directly when the task has no relay, for at most this much of the chain's coin, counted across "
     "restarts. If the sponsor allows it, also switch to direct votes when the relay is silent.  [default: 0]",

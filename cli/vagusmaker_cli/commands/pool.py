@@ -1,10 +1,10 @@
 from datetime import UTC, datetime
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from vagusmaker_cli.options import SessionOptions, home_option, json_option, on_chain
+from vagusmaker_cli.options import SessionOptions, amount, home_option, json_option, on_chain
 from vagusmaker_cli.output import Output
 
 if TYPE_CHECKING:
@@ -16,13 +16,6 @@ key_option = click.option(
 )
 
 
-def _amount(text: str) -> Decimal:
-    try:
-        return Decimal(text)
-    except InvalidOperation:
-        raise ValueError("pass an amount of the pool's token, such as 1000.") from None
-
-
 @click.group("pool")
 @home_option
 @json_option
@@ -32,7 +25,7 @@ def command() -> None:
 
 @command.command()
 @click.option(
-    "--stake", type=_amount, metavar="N", required=True, help="The key's whole stake, in the pool's token."
+    "--stake", type=amount, metavar="N", required=True, help="The key's whole stake, in the pool's token."
 )
 @key_option
 @on_chain
@@ -44,7 +37,7 @@ def join(options: SessionOptions, out: Output, stake: Decimal) -> None:
     with options.connect() as session:
         pool = Pool.listed(session.deployment)
         data = stakes.join(session, pool, stake)
-        node = _command(session, "node", "--pool", "--model", "MODEL@URL")
+        node = stakes.key_command(session, "node", "--pool", "--model", "MODEL@URL")
         out.result(
             data, f"{_describe(session, pool, data)}\n\nServe the tasks that it is drawn for:\n  {node}"
         )
@@ -100,16 +93,16 @@ def _describe(session: "Session", pool: "Pool", data: dict[str, Any]) -> str:
 
 
 def _standing(session: "Session", data: dict[str, Any]) -> str:
+    from vagusmaker_runner.stake import key_command
+
     if data["in_draws"]:
         return f", which is {data['stake'] / data['total_stake']:.1%} of the draws."
     if data["leaves_at"]:
         when = f"{datetime.fromtimestamp(data['leaves_at'], UTC):%Y-%m-%d %H:%M:%S} UTC"
-        again = _command(session, "pool", "leave")
+        again = key_command(session, "pool", "leave")
         return f", and is leaving. From {when}, once its tasks have ended, take the stake out:\n  {again}"
     if data["stake"] >= data["min_stake"]:
         return ", and is out of the draws until its node runs and can take work."
-    return f". To be drawn, it needs the least stake:\n  {_command(session, 'pool', 'join', '--stake', 'N')}"
-
-
-def _command(session: "Session", *words: str) -> str:
-    return session.command(*words, *(["--key", session.key] if session.key else []))
+    return (
+        f". To be drawn, it needs the least stake:\n  {key_command(session, 'pool', 'join', '--stake', 'N')}"
+    )

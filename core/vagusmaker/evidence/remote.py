@@ -16,7 +16,7 @@ import ipfshttpclient
 from ipfshttpclient.exceptions import AddressError, Error, ErrorResponse
 from ipfshttpclient.exceptions import TimeoutError as KuboTimeout
 
-from vagusmaker.addresses import PrivateAddress, connect_publicly
+from vagusmaker.addresses import PrivateAddress, connect_publicly, is_public
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.car import block_section, header_section
 from vagusmaker.evidence.store import MAX_BLOCK_BYTES, Block, EvidenceUnavailable, checked, verify
@@ -136,7 +136,7 @@ async def _publicness(host: str) -> int:
     addresses = [ipaddress.ip_address(each[4][0]) for each in found]
     addresses = [getattr(each, "ipv4_mapped", None) or each for each in addresses]
     return min(
-        0 if each.is_loopback or each.is_link_local or each.is_unspecified else 1 + each.is_global
+        0 if each.is_loopback or each.is_link_local or each.is_unspecified else 1 + is_public(str(each))
         for each in addresses
     )
 

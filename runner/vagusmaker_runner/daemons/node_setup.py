@@ -142,6 +142,10 @@ def read_settings(home: Home, join: str | None, flags: dict[str, Any]) -> NodeSe
         # A cap that suited a free model is no consent to a bill.
         if saved.get("pool") or saved.get("follow"):
             saved.pop("max_calls")
+    if given.get("follow") and not saved.get(
+        "follow"
+    ):  # nor is a cap for one task consent to as much each day
+        saved.pop("max_calls", None)
     settings = NodeSettings(**saved | given)
     if settings.task is None and not settings.pool:
         raise BadInput(

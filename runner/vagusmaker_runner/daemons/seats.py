@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Container
 
 from vagusmaker.chain.contract import Contract
@@ -26,6 +27,8 @@ class Seats:
         self._sponsor, self._sender, self._url = sponsor, sender, url
         self._contracts: list[Contract] = [deployment.manager]
         self._events: list[type[Event]] = [SeatFilled]
+        # The summonses that the node has paid to answer, by task.
+        self.attended: Counter[int] = Counter()
         # The head at the last poll, and the last confirmed block then.
         self._head, self._confirmed = -1, deployment.chain.safe_head()
 
@@ -82,7 +85,9 @@ class PoolSeats(Seats):
         self._contracts.append(pool.contract)
         self._events += [Posted, RelayAnnounced, Summoned, StakeChanged]
         self._urls: dict[int, str] = {}
+        # The tasks whose summons is unanswered, and those of them that the node has shown itself alive since.
         self._summoned: set[int] = set()
+        self._passed: set[int] = set()
         # When to look at each task that the node sits in, or may be drawn for.
         self._due: dict[int, float] = {}
         # How often the stake has changed, and that with the node's availability when the pool was last told.
@@ -112,10 +117,16 @@ class PoolSeats(Seats):
         self._look_later(task.id)
 
     def answer(self, served: Container[int], is_available: bool) -> None:
-        for task_id in [each for each in self._summoned.copy() if each in served]:
-            if self._pool.attend(self._sender, task_id):
-                log.info("answered a summons", task=task_id)
-            self._summoned.discard(task_id)
+        summoned = self._summoned.copy()
+        kept = {each for each in summoned if each in served}
+        # All in one transaction, or many summonses could not be answered in time. Even an empty one keeps the
+        # node in the draws.
+        if kept or summoned - self._passed:
+            if self._pool.attend(self._sender, *kept):
+                log.info("answered a summons", tasks=sorted(kept))
+            self.attended.update(kept)
+            self._summoned -= kept
+            self._passed = summoned - kept
         if (state := (is_available, self._changes)) != self._told:
             staker = self._pool.staker(self._sender.address)
             if staker.stake and not staker.leaves_at and staker.away == is_available:

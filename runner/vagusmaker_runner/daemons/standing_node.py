@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
+from math import inf
 from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
@@ -19,7 +20,7 @@ from vagusmaker.chain.errors import ChainUnavailable, Refused, Reverted
 from vagusmaker.chain.events import Claimed
 from vagusmaker.chain.pool import Pool, pay_per_vote
 from vagusmaker.chain.sender import Sender
-from vagusmaker.chain.task import Task, TaskView
+from vagusmaker.chain.task import Status, Task, TaskView
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.remote import GatewayStore
@@ -31,6 +32,7 @@ from vagusmaker_agents.journal import Journal
 from vagusmaker_agents.models.endpoint import SHORT_PROMPT, EndpointModel
 from vagusmaker_agents.scheduler import Health, until_first
 from vagusmaker_agents.shared_model import DailyBudget, ModelShare, SharedModel
+from vagusmaker_agents.unpaid import usual_limit
 from vagusmaker_runner.daemons.node import NodeService, gas_budget
 from vagusmaker_runner.daemons.node_setup import NodeSetup, gateway_of
 from vagusmaker_runner.daemons.seats import PoolSeats, Seats
@@ -41,11 +43,19 @@ DAY = 86_400
 # The seconds between looks at the chain.
 INTERVAL = 2
 # A task counts toward --max-tasks for this long after a model call. Idle ones do not, or anyone could fill a
-# node with them. They only cost reads of the chain and renewals, so they have a limit of their own.
+# node with them. Beyond `MOST_SEATS`, the one that has stood still for longest makes room.
 BUSY_SECONDS = 60
 MOST_SEATS = 64
-# A seat is given up when its model calls have all failed for this long, or its task has not moved for a day.
+# A seat costs gas to keep. It is given up when its task stands still for a day or for so many summonses, and in
+# the pool also when the task does not begin.
+MOST_SUMMONSES = 10
+START_SECONDS = 900
+# A seat is given up when its model calls have all failed for this long. That, or the day's last call, is followed
+# by a wait for the answers so far to be paid.
 OUTAGE_SECONDS = 120
+SETTLING_SECONDS = 180
+# One task may have a quarter of the day's calls unpaid, or this many if that is more.
+LEAST_CREDIT = 100
 PROBE_SECONDS = 60
 # A cap on calls bounds a bill only if their size is bounded too.
 LONGEST_BILLED_PROMPT = 32_000
@@ -162,7 +172,7 @@ class StandingNode:
 
     async def _answer(self) -> None:
         self.troubles.note("calls", None if self.budget.left_today() else self.budget.refusal)
-        is_available = not self.troubles.now.keys() & {"calls", "model"}
+        is_available = not self.troubles.now.keys() & {"calls", "model"} and not self._is_busy
         await asyncio.to_thread(self._seats.answer, self.served.copy(), is_available)
 
     async def _watch_model(self) -> None:
@@ -211,6 +221,8 @@ class StandingNode:
                 task = await asyncio.to_thread(Task, self._seats.deployment, task_id)
                 is_over = is_over or await self._hold_seat(task)
                 if is_over:
+                    self._steps.pop(task_id, None)
+                    self._seats.attended.pop(task_id, None)
                     await asyncio.to_thread(self._finish, task)
                     break
             # The chain or the disk has failed, and not the task.
@@ -259,13 +271,17 @@ class StandingNode:
         async def serve() -> None:
             if kind := await self._wait_for_kind(task, store):
                 model, node_class = setup.model_for(kind, self._endpoint)
-                with self._model.share(model) as share:
+                credit = max(self.budget.per_day // 4, LEAST_CREDIT) if self._endpoint else inf
+                unpaid = self._settings.max_unpaid or int(
+                    min(usual_limit(task, task.terms.min_seats), credit)
+                )
+                with self._model.share(model, credit) as share:
                     node = node_class(
                         task, kind, self._sender, share, setup.session.store, journal, setup.max_tokens
                     )
                     direct = DirectVoter(node, self._gas.spending) if self._gas else None
                     service = await asyncio.to_thread(
-                        NodeService, node, url, direct, INTERVAL, self._settings.max_unpaid, self._public_only
+                        NodeService, node, url, direct, INTERVAL, unpaid, self._public_only
                     )
                     log.info("serving the task", kind=kind.name, steps=task.terms.steps)
                     await until_first(service.run(), self._supervise(service, share))
@@ -301,12 +317,18 @@ class StandingNode:
     async def _supervise(self, service: NodeService, share: ModelShare) -> None:
         """Until the seat is gone. Raises `Unwanted` when there is a reason to give it up."""
         keeper, node = service.keeper, service.node
+        step, leave_at = keeper.view.step, inf
         while keeper.seat is not None:
             self._has_failed |= bool(share.failure)
-            if not (self.budget.left_today() or share.calls):
-                raise Unwanted(self.budget.refusal)
-            if share.failing_for > OUTAGE_SECONDS:
-                raise Unwanted(share.failure)
+            if keeper.view.step != step:
+                step, share.unsettled = keeper.view.step, 0
+            if share.failing_for > OUTAGE_SECONDS or not (self.budget.left_today() or share.calls):
+                # Leaving voids the windows that would pay for the answers so far.
+                leave_at = min(leave_at, time.monotonic() + SETTLING_SECONDS)
+                if not node.journal.turns or time.monotonic() > leave_at:
+                    raise Unwanted(share.failure or self.budget.refusal)
+            else:
+                leave_at = inf
             if node.discards[TOO_SLOW]:
                 raise Unwanted("its pattern takes so long to match that it holds up the other tasks")
             if node.distrust and keeper.has_reported:
@@ -324,21 +346,24 @@ class StandingNode:
         return self._sender.address in view.voters and not view.status.ended
 
     def _would_serve(self, task: Task) -> bool:
+        """Whether to pay for a stranger's first draw. A task with a relay has that to draw for it."""
         with suppress(Unwanted):
             self._require_pay(task, task.terms.min_seats)
-            return bool(self._gas or task.view().relay)
+            return bool(self._gas and self._gas.spent < self._gas.limit and not task.view().relay)
         return False
 
+    @property
+    def _is_busy(self) -> bool:
+        return self._model.used_within(BUSY_SECONDS) >= self._settings.most_tasks
+
     def _require_room(self) -> None:
-        if len(self.served) >= MOST_SEATS:
-            raise Unwanted(f"this node holds {MOST_SEATS} seats already")
-        most = self._settings.most_tasks
-        if self._model.used_within(BUSY_SECONDS) >= most:
+        if "calls" in self.troubles.now:
+            raise Unwanted(self.budget.refusal)
+        if self._is_busy:
+            most = self._settings.most_tasks
             raise Unwanted(f"this node is busy with {most} tasks already; raise --max-tasks to serve more")
 
     def _require_terms(self, task: Task, view: TaskView) -> None:
-        if "calls" in self.troubles.now:
-            raise Unwanted(self.budget.refusal)
         self._require_pay(task, max(task.terms.min_seats, sum(map(bool, view.voters))))
         self._require_mode(task, view)
 
@@ -361,8 +386,18 @@ class StandingNode:
         step, since = self._steps.get(task.id, (-1, 0.0))
         if view.step != step:
             self._steps[task.id] = view.step, time.monotonic()
-        elif time.monotonic() > since + DAY:
-            raise Unwanted("it has not moved for a day")
+            self._seats.attended.pop(task.id, None)
+            return
+        has_begun = view.step or view.status is Status.SPLIT or not self._settings.pool
+        if time.monotonic() > since + (DAY if has_begun else START_SECONDS):
+            raise Unwanted(
+                "it has not moved for a day" if has_begun else "it has not begun in a quarter of an hour"
+            )
+        if self._seats.attended[task.id] >= MOST_SUMMONSES:
+            raise Unwanted(f"it has not moved for {MOST_SUMMONSES} summonses, each of which costs gas")
+        if len(self._steps) > MOST_SEATS and since == min(each for _, each in self._steps.values()):
+            del self._steps[task.id]
+            raise Unwanted(f"of this node's {MOST_SEATS} tasks, it has stood still for longest")
 
     def _finish(self, task: Task) -> None:
         self._seats.release(task)
@@ -374,7 +409,6 @@ class StandingNode:
         shutil.rmtree(folder if is_settled else folder / DATA, ignore_errors=True)
         with suppress(OSError):
             folder.parent.rmdir()
-        self._steps.pop(task.id, None)
         self._tokens.setdefault(task.terms.token, task.token)
         if task.chain.is_devnet:  # elsewhere a claim costs real gas
             self._claim_at = 0

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
+from vagusmaker.errors import BadInput
 from vagusmaker.tables.columns import column_key
 
 PREVIOUS = "previous"
+# The most characters that a row may put in its prompt. Repeated placeholders could otherwise fill a node's memory.
+MAX_FILLED = 8_000_000
 # A name in doubled braces, or a name in single ones.
 BRACES = re.compile(r"\{(\{[^{}\n]+\})\}|\{([^{}\n]+)\}")
 UNCLOSED = re.compile(r"\{(\w+)\b(?! *[:=,])")
@@ -17,6 +20,10 @@ SEPARATORS = frozenset(":=|")
 # A name as Python's format strings and Jinja write it: `price:.2f`, `row.text`, `row["text"]`, `text | trim`.
 FORMATTED = re.compile(r"(.+):(?:[<>^]\d+|,|,?\.\d+[fs%]?|0?\d*[ds])")
 JINJA = re.compile(r"""(?:\w+\.|\w+\[["'])?([\w ]+)(?:["']\])?\s*(?:\|.*)?""")
+
+
+class PromptTooLarge(BadInput, ValueError):
+    """As a `ValueError`, it makes a node refuse the question."""
 
 
 def braced_names(prompt: str) -> list[str]:
@@ -64,10 +71,15 @@ def _nearest(key: str, names: Mapping[str, str], cutoff: float = 0.8) -> str:
 
 def fill(prompt: str, values: Mapping[str, str]) -> str:
     """Replace the placeholders in one pass, so that braces within a value stay text."""
+    size = 0
 
     def replace(match: re.Match[str]) -> str:
-        if escaped := match[1]:
-            return escaped
-        return values.get(match[2].strip(), match[0])
+        nonlocal size
+        text = match[1] or values.get(match[2].strip(), match[0])
+        if (size := size + len(text)) > MAX_FILLED:
+            raise PromptTooLarge(
+                f"a row puts over {MAX_FILLED:,} characters in the prompt; shorten it, or use fewer placeholders"
+            )
+        return text
 
     return BRACES.sub(replace, prompt)
