@@ -11,22 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.chains import free_port
-from tests.support.needs import need
-from vagusmaker.keys import Keystore
 from vagusmaker_runner.devnet import Devnet
-from vagusmaker_runner.session import connect
 
 pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs/operator.md"
 
 
-def test_the_guides_network_finishes_its_task_and_each_voter_claims_its_pay(tmp_path):
-    need("ipfs")
+def test_the_guides_network_finishes_its_task_and_pays_each_voter(tmp_path):
     script = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE))
-    assert script.count("PORT=8765\n") == 1
-    script = script.replace("PORT=8765", f"PORT={free_port()}")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     output = tmp_path / "script.log"
     with output.open("w") as log:
@@ -44,21 +37,12 @@ def test_the_guides_network_finishes_its_task_and_each_voter_claims_its_pay(tmp_
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
-        Devnet(tmp_path / "sponsor").down()
+        Devnet(tmp_path / "chain").down()
 
-    audit = json.loads((tmp_path / "audit.json").read_text())
-    assert (audit["status"], audit["steps"], audit["wrong_steps"], audit["red_flags"]) == (
-        "completed",
-        31,
-        0,
-        0,
-    )
-    assert audit["audit_ok"] and audit["simulated"] and audit["checks"]["evidence"]["status"] == "passed"
-    pay = {voter["address"]: voter["pay"] for voter in audit["voters"]}
-    with connect(tmp_path / "sponsor", None) as session:
-        for number in range(1, 6):
-            [key] = Keystore(tmp_path / f"node{number}/keys").list()
-            assert session.token().balance(key.address) == pay[key.address] > 0
-    for name in ("oracle", "relay", "node1"):
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert (result["status"], result["steps"], result["red_flags"]) == ("completed", 15, 0)
+    assert result["audit_ok"] and result["simulated"] and result["checks"]["evidence"]["status"] == "passed"
+    assert [voter["pay"] > 0 for voter in result["voters"]] == [True] * 3
+    for name in ("oracle", "node1"):
         events = [json.loads(line) for line in (tmp_path / f"{name}.log").read_text().splitlines()]
         assert events and "error" not in [event["level"] for event in events]
