@@ -12,7 +12,7 @@ from vagusmaker.chain.events import RedFlagged, WindowSubmitted
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.bundles import Bundle, put_bundle
 from vagusmaker.evidence.documents import walk
-from vagusmaker.evidence.store import to_digest
+from vagusmaker.evidence.store import RAW, EvidenceUnavailable, cid_of, to_digest
 from vagusmaker.history import results
 from vagusmaker.keys import dev_account, sign_digest
 from vagusmaker.kinds.hanoi import Hanoi
@@ -117,6 +117,20 @@ def test_a_seat_that_spoils_windows_costs_no_gas_and_is_benched_for_a_time(hire,
     assert crew.settle(1) is Result.SETTLED
     assert crew.signers() == [[1, 2, 3, 4]] * 3 + [[0, 1, 2, 3, 4]]
     assert_sound(crew.task, 4)
+
+
+def test_a_block_that_a_seats_proof_does_not_link_to_is_not_kept(hire):
+    crew = hire(**FIVE)
+    node, honest, stowaway = crew.nodes[0], crew.nodes[0].sign, (cid_of(b"stowaway", RAW), b"stowaway")
+
+    async def sign(window, seat):
+        signed = await honest(window, seat)
+        return signed._replace(blocks=[stowaway, *signed.blocks])
+
+    node.sign = sign
+    assert crew.settle(1) is Result.SETTLED
+    with pytest.raises(EvidenceUnavailable):
+        crew.relay.store.get(stowaway[0])
 
 
 @pytest.mark.parametrize("junk", [bytes(3), b"\xff" * 32, b"x" * 5_000], ids=["zeros", "a hash", "too long"])

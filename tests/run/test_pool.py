@@ -164,7 +164,7 @@ def test_a_task_that_was_funded_just_before_a_crash_is_found(world, run, tmp_pat
     assert (result.outcome, result.task, world.tasks) == ("done", before + 1, before + 1)
 
 
-def test_a_programs_passes_share_one_port(world, run, tmp_path):
+def test_a_programs_passes_share_one_port(world, run, kubo_api, tmp_path):
     def script(request):
         return parity(request, wrong=row_of(request) == 1 and request.body["model"] == "c")
 
@@ -175,7 +175,10 @@ def test_a_programs_passes_share_one_port(world, run, tmp_path):
     )
     task = tmp_path / "task.yaml"
     task.write_text("kind: program\nprogram: p.py\nmax_questions: 9\nbounty: 9\npanel: 3\nk: 1\nlead: 2\n")
-    result = run(task)
+    result = run(task, ipfs=kubo_api)
+    stranger = ("--home", tmp_path / "empty", "--ipfs", kubo_api, *world.where)
+    audit = invoke("audit", result.task, "--program", task, "--json", *stranger).json()
+    assert audit["audit_ok"] and audit["program"]["result"] == "even odd even"
     assert (result.outcome, result.rows[0]["answer"]) == ("done", "even odd even")
     assert (
         len({world.pool.state(number).url for number in result.data["tasks"]})
@@ -270,7 +273,9 @@ def test_real_money_needs_a_yes(world, run, tmp_path, monkeypatch):
             public()
         assert (world.tasks, world.pool.token.balance(payer)) == (before, 2 * USDC)
         assert re.search(r"(?s)at most 1 USDC.*0\.3 USDC, never refunded.*Gas.*will not cover", run.said[-1])
-        result = public(yes=True)
+        assert "does not lead to a public address" in run.said[0]
+        # A public chain makes blocks by itself, and the draw needs two.
+        result = public(yes=True, say=lambda _: [world.chain.request("evm_mine") for _ in range(2)])
     assert result.outcome == "done"
     voters_pay = result.data["paid"] - result.data["relay_pay"]
     assert world.pool.token.balance(payer) == 2 * USDC - voters_pay - result.data["fees"]

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 
+from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, TaskView
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import get_document, walk
-from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store, from_digest
+from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, MemoryStore, Store, from_digest
 from vagusmaker.keys import BadSignature, recover
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
@@ -32,6 +33,11 @@ from vagusmaker_agents.unpaid import usual_limit
 WINDOW_SECONDS = 30
 # A node notices a lapsed capability within a second or two, and renews it.
 RENEWAL_SECONDS = 10
+
+
+def window_seconds(chain: Chain, deadline: int) -> int:
+    """The longest that a window stays open. Where gas costs money, that is as long as the stall time allows."""
+    return min(WINDOW_SECONDS, deadline) if chain.is_devnet else deadline
 
 
 class Result(Enum):
@@ -88,7 +94,7 @@ class Relay:
         task, cut = self.task, WindowBuilder(len(view.voters), self._rules_gas)
         poller = await self._poller_for(view)
         if view.staffed:
-            await cut_window(cut, poller, view.max_steps, min(WINDOW_SECONDS, task.deadline))
+            await cut_window(cut, poller, view.max_steps, window_seconds(task.chain, task.deadline))
         heard = poller.heard(len(cut.steps)) if cut.steps else self._closing_seats(view)
         if not heard:
             self.absent = poller.absent or sorted(self._unsigned)
@@ -157,13 +163,15 @@ class Relay:
         try:
             if ballot.seat != seat or recover(digest, ballot.signature) != voter:
                 return False
-            self.store.put(signed.blocks)
-            proof = from_digest(ballot.proof)
-            list(walk(self.store, proof, max_blocks=len(signed.blocks)))
+            # Only what the proof links to is kept, since a stranger must not get to fill or pin in the store.
+            sent, proof = MemoryStore(signed.blocks), from_digest(ballot.proof)
+            blocks = list(walk(sent, proof, max_blocks=len(signed.blocks)))
             # Whether its replies lead to its votes is for the audit to find out.
-            header = get_document(self.store, proof, max_bytes=0)
+            header = get_document(sent, proof, max_bytes=0)
             named = (header.get("task"), header.get("voter"), header.get("attempt"))
-            return named == (self.task.id, voter, window.attempt)
+            if is_own := named == (self.task.id, voter, window.attempt):
+                self.store.put(blocks)
+            return is_own
         except (BadSignature, EvidenceInvalid, EvidenceUnavailable):
             return False
 

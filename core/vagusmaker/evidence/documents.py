@@ -4,8 +4,9 @@ libipld is strict but represents a link as bytes, so it would turn any bytes tha
 It therefore only checks, and cbor2 does the converting.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from math import isfinite
 from typing import Any
 
@@ -32,6 +33,7 @@ from vagusmaker.evidence.store import (
 
 MAX_NESTING = 64
 _LINK_TAG = 42
+_BLOCKS_PER_WRITE = 16
 
 MAX_DOCUMENT_BYTES = 16 * 2**20
 MAX_LINKS = 20_000
@@ -194,6 +196,13 @@ def walk(
         yield here, data
 
     return visit(cid, 1)
+
+
+def copy_all(source: Store, cid: str, put: Callable[[list[Block]], None]) -> None:
+    """Every block under `cid`, a few at a time. The root comes last, so it is there only when the rest is."""
+    blocks = walk(source, cid)
+    while batch := list(islice(blocks, _BLOCKS_PER_WRITE)):
+        put(batch)
 
 
 def _envelope(data: bytes, what: str) -> dict[str, Any]:

@@ -48,6 +48,25 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
+class MemoryStore:
+    """Blocks that are to be looked at before they are kept."""
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks: dict[str, bytes] = {}
+        self.put(blocks)
+
+    def put(self, blocks: Iterable[Block]) -> None:
+        self._blocks |= {cid: verify(cid, data) for cid, data in blocks}
+
+    def get(self, cid: str) -> bytes:
+        if cid not in self._blocks:
+            raise EvidenceUnavailable(f"block {cid} was not sent")
+        return self._blocks[cid]
+
+    def close(self) -> None:
+        self._blocks.clear()
+
+
 class Layered:
     """A read tries `private`, `public` and then each source. Writes go to `public`, if there is one.
 

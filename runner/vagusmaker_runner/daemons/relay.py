@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from functools import cache, partial
-from itertools import islice
 from pathlib import Path
 
 from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Status, Task, TaskView
 from vagusmaker.errors import BadInput
-from vagusmaker.evidence.documents import walk
+from vagusmaker.evidence.documents import copy_all
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.store import Block, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind
@@ -30,7 +29,6 @@ from vagusmaker_runner.progress import Say
 from vagusmaker_runner.run.roster import can_decide
 from vagusmaker_runner.session import Session
 
-_BLOCKS_PER_WRITE = 16
 # After its task ends, the relay stays until a follower has been silent this long, or for the longest time.
 LINGER_SECONDS = 15
 LONGEST_LINGER_SECONDS = 900
@@ -52,10 +50,7 @@ class PublicBlocks(EmbeddedStore):
         try:
             self.get(cid)
         except EvidenceUnavailable:
-            # The root comes last, so it is there only when the rest is.
-            blocks = walk(self._store, cid)
-            while batch := list(islice(blocks, _BLOCKS_PER_WRITE)):
-                super().put(batch)
+            copy_all(self._store, cid, super().put)
 
     def put(self, blocks: Iterable[Block]) -> None:
         blocks = list(blocks)

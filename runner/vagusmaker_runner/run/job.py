@@ -31,6 +31,11 @@ def _name(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
+def unfinished_note(session: Session, task: Task) -> str:
+    cancel = session.sponsor_command(task, "task", "cancel", task.id)
+    return f"Task {task.id} was left unfinished. To get the rest of its bounty back:\n  {cancel}"
+
+
 class Roster(NamedTuple):
     """Who votes in one pass, as far as telling requests and reusable votes apart goes. Each list is by seat."""
 

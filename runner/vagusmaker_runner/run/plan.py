@@ -6,13 +6,14 @@ from vagusmaker.chain.delivery import Market
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.pool import Pool, max_replacements
-from vagusmaker.chain.task import Task
-from vagusmaker.errors import BadInput
+from vagusmaker.chain.task import DEADLINES_PER_STALL
 from vagusmaker.kinds.base import Pass, Question
 from vagusmaker.protocol.capture import pool_risk
 from vagusmaker.protocol.rule import MAX_WINDOW
 from vagusmaker_agents.models.costs import estimate_cost
 from vagusmaker_agents.models.voters import VoterSettings
+from vagusmaker_agents.relay.relay import window_seconds
+from vagusmaker_runner.daemons.node import WEI_PER_COIN
 from vagusmaker_runner.offers import describe_plan, expected_calls
 from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.text import aligned
@@ -22,7 +23,8 @@ SAMPLE_PROMPTS = 50
 TASK_GAS, SEAT_GAS, WINDOW_GAS, BALLOT_GAS, STEP_GAS = 750_000, 150_000, 250_000, 60_000, 3_000
 # No chain says what its coin is worth. This is ether's rough price in dollars, and messages name it.
 COIN_PRICE = 3_000
-WEI = 10**18
+# A small model on a volunteer's computer can take this long over a question.
+SLOW_SECONDS = 5
 
 
 def describe_job(
@@ -90,40 +92,46 @@ def describe_draw(job: Job, pool: Pool) -> str:
     return "\n".join(lines)
 
 
-def describe_spending(job: Job, pool: Pool, payer: str, offer: Offer, unfinished: Task | None) -> str:
-    """What the payer agrees to. The gas is that of the task at hand, which is `offer` or else `unfinished`."""
-    token, chain, seats = pool.token, pool.chain, offer.planned_seats
-    view = unfinished.view() if unfinished else None
-    steps, bounty = offer.kind.steps - (view.step if view else 0), view.unspent if view else offer.bounty
+def describe_spending(job: Job, pool: Pool, payer: str, offers: Sequence[Offer]) -> str:
+    """What the payer agrees to. `offers` are the passes that may be needed, each as if it asked every open step."""
+    token, chain = pool.token, pool.chain
+    limits, market = pool.deployment.brake.read("limitsOf", SYSTEM), Market.read(chain)
+    coins_per_gas = (market.base_fee + market.tip) / WEI_PER_COIN
     unfunded = [each.seats for name, each in job.passes.items() if name not in job.unfinished]
-    limits = pool.deployment.brake.read("limitsOf", SYSTEM)
-    windows = -(-steps // (limits.max_steps or MAX_WINDOW))
-    relaying = windows * (WINDOW_GAS + seats * BALLOT_GAS) + steps * STEP_GAS
-    gas = relaying + (0 if view else TASK_GAS + seats * SEAT_GAS)
-    market = Market.read(chain)
-    price = market.base_fee + market.tip
+
+    def relaying(offer: Offer, reply_seconds: int) -> int:
+        steps = offer.kind.steps
+        seconds = steps // offer.kind.steps_per_reply * reply_seconds
+        by_time = seconds // window_seconds(chain, offer.stall_time // DEADLINES_PER_STALL)
+        windows = max(-(-steps // (limits.max_steps or MAX_WINDOW)), by_time)
+        return windows * (WINDOW_GAS + offer.planned_seats * BALLOT_GAS) + steps * STEP_GAS
+
+    draws = [TASK_GAS + seats * SEAT_GAS for seats in unfunded]
+    slow = sum(relaying(offer, SLOW_SECONDS) for offer in offers)
+    least, most = relaying(offers[0], 0) + (0 if job.unfinished else draws[0]), slow + sum(draws)
     whole = token.to_units(job.file.settings.bounty)
-    most = whole * sum(unfunded) // sum(each.seats for each in job.passes.values())
+    bounties = whole * sum(unfunded) // sum(each.seats for each in job.passes.values())
     rows = {
         "Payer": f"{payer}, on {chain.label}",
-        "Bounties": f"at most {token.show(most)}{' more' * bool(view)}; what is not earned comes back",
+        "Bounties": f"at most {token.show(bounties)}{' more' * bool(job.unfinished)}; what is not earned comes back",
         "Draw's fee": f"{'at most ' * (len(job.passes) > 1)}{token.show(pool.fee(sum(unfunded)))}, never refunded",
-        "Gas": f"about {gas:,} for this task, or {gas * price / WEI:.3g} of the chain's coin at "
-        f"{price / 10**9:.3g} gwei; more if the voters are slow",
+        "Gas": f"about {least:,} to {most:,}, which is {least * coins_per_gas:.3g} to {most * coins_per_gas:.3g} of "
+        f"the chain's coin. The high end is for every pass, at {SLOW_SECONDS} s a question; slower voters take more",
     }
     lines = [aligned(rows)]
-    share, coins = int(bounty * offer.relay_share), relaying * price / WEI
-    if not chain.is_devnet and share < coins * COIN_PRICE * 10**token.decimals:
-        lines.append(
-            f"Warning: the relay's share of {token.show(share)} will not cover the windows' gas, which is "
-            f"{coins * COIN_PRICE:,.2f} {token.symbol} if a coin costs {COIN_PRICE:,}. You are the relay, so you pay "
-            "the rest."
-        )
-    if not chain.is_devnet and (balance := chain.balance(payer)) < gas * price:
-        raise BadInput(
-            f"{payer} has {balance / WEI:.3g} of the chain's coin, and the task needs about "
-            f"{gas * price / WEI:.3g} for gas; send it more"
-        )
+    if not chain.is_devnet:
+        share = int(sum(offer.bounty * offer.relay_share for offer in offers))
+        cost, balance = slow * coins_per_gas * COIN_PRICE, chain.balance(payer) / WEI_PER_COIN
+        if share < cost * 10**token.decimals:
+            lines.append(
+                f"Warning: the relay's share of {token.show(share)} will not cover the windows' gas, which is up to "
+                f"{cost:,.2f} {token.symbol} if a coin costs {COIN_PRICE:,}. You are the relay, so you pay the rest."
+            )
+        if balance < most * coins_per_gas:
+            lines.append(
+                f"Warning: the payer has only {balance:.3g} of the chain's coin. If that runs out, the run stops "
+                "until you send it more."
+            )
     if 0 < limits.allowance < 100:
         lines.append(
             f"The deployment's brake slows all work to {limits.allowance}%, as it does when no oracle runs. To see "

@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
+from vagusmaker.addresses import public_addresses
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import Posted
 from vagusmaker.chain.offer import Offer
@@ -18,7 +20,7 @@ from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import deploy_rules, mint_test_usdc
 from vagusmaker_runner.offers import make_offer
 from vagusmaker_runner.run.decisions import job_name
-from vagusmaker_runner.run.job import Job, Roster
+from vagusmaker_runner.run.job import Job, Roster, unfinished_note
 from vagusmaker_runner.run.plan import describe_draw, describe_job, describe_spending
 from vagusmaker_runner.run.pool_work import PoolWork
 from vagusmaker_runner.run.request import PoolRequest, RunRequest
@@ -29,6 +31,8 @@ from vagusmaker_runner.worker import Worker
 LOOPBACK = "127.0.0.1"
 # Where a proxy expects the relay, as for the `relay` command.
 USUAL_PORT = 8765
+# A window stays open for a fifth of it, so slow voters cost less gas, and confirmations cause no stall.
+PUBLIC_STALL_TIME = 3_600
 # Homes that share a key, as all do that use a devnet's sponsor, can take each other's allowance.
 FUNDING_TRIES = 5
 
@@ -55,6 +59,8 @@ class PoolJob(Job):
         offer = make_offer(file, file.plan(options.seats), self.pool.token, [], self.payer.address)
         # Anyone can farm reputation, and with it one seat could outweigh several.
         offer = replace(offer, unweighted=True)
+        if not (session.chain.is_devnet or "stall_time" in file.settings.model_fields_set):
+            offer = replace(offer, stall_time=PUBLIC_STALL_TIME)
         # Only its payer can rule on a task, so votes are reused only for the same payer.
         seat = f"drawn by {self.pool.address} on chain {session.chain.chain_id} for {self.payer.address}"
         sizes = options.seats, file.settings.panel or 0
@@ -72,7 +78,7 @@ class PoolJob(Job):
             self.say(await run(describe_draw, self, self.pool))
         elif first:
             self.say(f"Next pass, the {kind.job_pass}.")
-        await run(self._agree, offer, None)
+        await run(self._agree, kind)
         # Not in the worker: it takes several blocks, during which another pass's nodes must be served.
         return await asyncio.to_thread(self._fund, offer)
 
@@ -80,7 +86,7 @@ class PoolJob(Job):
         await self._listen()
         task = self.unfinished[name]
         kind = await self.worker.run(task.kind, self.session.store)
-        await self.worker.run(self._agree, self._offer_for(kind, 0), task)
+        await self.worker.run(self._agree, kind)
         await super().go_on_with(name)
         await asyncio.to_thread(self._announce_url, task)
         return task
@@ -94,9 +100,6 @@ class PoolJob(Job):
     def settle_up(self, tasks: Sequence[Task]) -> tuple[Json, list[str]]:
         session, pool, lines = self.session, self.pool, list[str]()
         fees = sum(pool.fee(task.terms.min_seats) for task in tasks if task.payer == self.payer.address)
-        # A kill can have kept a checkpoint from Kubo, and an earlier run may have had no --ipfs.
-        for task in tasks if self.request.ipfs else ():
-            EvidenceCopier(task, session.store, session.store).catch_up()
         try:
             collected = self._collect(tasks, lines)
         except VagusError as error:
@@ -104,15 +107,30 @@ class PoolJob(Job):
             lines.append(f"The refund could not be collected ({error}). To try again:\n  {claim}")
         if collected:
             lines.append(f"Collected {pool.token.show(collected)} of refunds and the relay's share.")
+        if self.request.ipfs:
+            lines += self._pin_evidence(tasks)
         lines.append(f"The fees for this job's draws were {pool.token.show(fees)}.")
         own_calls = {"calls": 0, "tokens": {"prompt": 0, "reply": 0}, "cost": None, "usage": {}}
         return own_calls | {"fees": fees, "collected": collected}, lines
+
+    def _pin_evidence(self, tasks: Sequence[Task]) -> Iterator[str]:
+        """A kill can have kept a checkpoint from Kubo, and an earlier run may have had no --ipfs."""
+        try:
+            for task in tasks:
+                copier = EvidenceCopier(task, self.session.store, self.session.store)
+                copier.catch_up()
+                if copier.missing:
+                    yield f"Kubo lacks {len(copier.missing):,} pieces of the evidence of task {task.id}."
+        except VagusError as error:
+            yield f"Some evidence may not be pinned ({error}). Run the same command again to pin it."
 
     async def _listen(self) -> None:
         """Before anything is spent. A job keeps its port if it can, so that its nodes need no new address."""
         if self.url:
             return
         options, home, note = self._options, self.session.home, f"runs/{self.name}-port"
+        if options.relay_url:
+            await self._check_url(options.relay_url)
 
         async def listen(port: int) -> int:
             return await self._port.enter_async_context(self.server.listening(options.host or LOOPBACK, port))
@@ -126,6 +144,18 @@ class PoolJob(Job):
                 port = await listen(0)
             home.write_json(note, port)
         self.url = options.relay_url or f"ws://{LOOPBACK}:{port}"
+
+    async def _check_url(self, url: str) -> None:
+        """Nodes give up a seat whose relay is at a private address, unless they are on a private devnet."""
+        chain = self.session.chain
+        if await _is_public(url):
+            return
+        fault = "--relay-url does not lead to a public address, so the pool's voters will not connect to it"
+        if await _is_public(chain.url):
+            raise BadInput(f"{fault}; pass one that the internet can reach")
+        # The chain may be a private one, or a public one through the user's own node.
+        if not chain.is_devnet:
+            self.say(f"Warning: {fault}. If they give up their seats, the draw's fee is lost.")
 
     def _announce_url(self, task: Task) -> None:
         state = self.pool.state(task.id)
@@ -151,11 +181,13 @@ class PoolJob(Job):
             mint_test_usdc(self.payer, offer.token, offer.bounty + self.pool.fee(offer.planned_seats))
             self.pool.check(offer, self.payer.address)
 
-    def _agree(self, offer: Offer, unfinished: Task | None) -> None:
+    def _agree(self, kind: Kind) -> None:
         """One yes covers one task for each pass."""
-        session, name, yes = self.session, offer.kind.job_pass, self._options.yes
+        session, name, yes = self.session, kind.job_pass, self._options.yes
         if not (self._agreed and name in self._agreed):
-            self.say(describe_spending(self, self.pool, self.payer.address, offer, unfinished))
+            passes = list(self.passes)
+            offers = [self._offer_for(kind, 0, each) for each in passes[passes.index(name) :]]
+            self.say(describe_spending(self, self.pool, self.payer.address, offers))
             if not (session.chain.is_devnet or (yes() if callable(yes) else yes)):
                 spent = "nothing more" if self.worked_on else "nothing"
                 raise BadInput(
@@ -240,10 +272,7 @@ class PoolJob(Job):
             if (view := task.view()).status.ended:
                 ended.add(created)
             elif not view.closes_at and all(number != each.id for each in used):
-                cancel = session.sponsor_command(task, "task", "cancel", number)
-                lines.append(
-                    f"Task {number} was left unfinished. To get the rest of its bounty back:\n  {cancel}"
-                )
+                lines.append(unfinished_note(session, task))
         if not ended:
             return 0
         collected = 0
@@ -259,6 +288,14 @@ class PoolJob(Job):
             owing = home.read_json(self._owing)
             home.write_json(self._owing, {key: owing[key] for key in owing.keys() - ended})
         return collected
+
+
+async def _is_public(url: str) -> bool:
+    try:
+        await public_addresses(urlsplit(url).hostname or "")
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from vagusmaker_runner.program.replay import Replay
 from vagusmaker_runner.program.report import program_data, program_notes, result_lines
 from vagusmaker_runner.review.accuracy import measured_accuracy
 from vagusmaker_runner.run.answers import ROWS_SHOWN, Answers, Census
-from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.run.job import Job, unfinished_note
 from vagusmaker_runner.run.output import Output
 from vagusmaker_runner.run.work import Work, Worked
 from vagusmaker_runner.safety.pauses import resume_command
@@ -108,15 +108,16 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
         lines.append(f"Rows skipped because the cells that the prompt uses are empty: {skipped:,}.")
     for each in () if stopped else tasks:
         if not (view := each.view()).status.ended and not view.closes_at:
-            cancel = session.sponsor_command(each, "task", "cancel", each.id)
-            lines.append(
-                f"Task {each.id} was left unfinished. To get the rest of its bounty back:\n  {cancel}"
-            )
+            lines.append(unfinished_note(session, each))
     lines += [f"{excess}."] * bool(excess)
     if isinstance(kind, TypedKind) and kind.independent:
         lines += _review_notes(job, census, reused, accuracy)
     lines += [*cost_notes[:-1], " ".join([*cost_notes[-1:], f"The answers are in {request.out}."])]
     if outcome == "paused":
+        if request.pool:
+            lines.append(
+                "The pool's voters wait a day at most. After that, the task is cancelled and refunded."
+            )
         first = "Run these commands, and then the same `run` command again:"
         lines += ["", first if commands else "Run the same command again to go on."]
     elif commands:

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from itertools import islice
 
 from vagusmaker.chain import events
 from vagusmaker.chain.errors import ChainUnavailable
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput, VagusError
-from vagusmaker.evidence.documents import walk
+from vagusmaker.evidence.documents import copy_all
 from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.remote import GatewayStore
 from vagusmaker.evidence.store import (
@@ -24,13 +23,13 @@ from vagusmaker.evidence.store import (
 from vagusmaker.protocol.merkle import checkpoint_block
 from vagusmaker_agents.network.server import FOLLOWING
 from vagusmaker_runner import Json
+from vagusmaker_runner.daemons.node_setup import gateway_of
 from vagusmaker_runner.session import Session
 from vagusmaker_runner.sponsor.roster import invited_relay
 
 POLL_SECONDS = 1
 # How often what is missing is asked for again after the task has ended.
 LAST_TRIES = 3
-_BLOCKS_PER_WRITE = 16
 
 
 class EvidenceCopier:
@@ -62,9 +61,7 @@ class EvidenceCopier:
         for root in list(self.missing):
             on_root()
             with suppress(EvidenceUnavailable, EvidenceInvalid):
-                blocks = walk(self._source, root)
-                while batch := list(islice(blocks, _BLOCKS_PER_WRITE)):
-                    self._target.put(batch)
+                copy_all(self._source, root, self._target.put)
                 del self.missing[root]
                 self.copied += 1
 
@@ -108,4 +105,4 @@ def _invited_gateway(session: Session, task: Task) -> str:
         raise BadInput(
             f"this home does not know the relay of task {task.id}; pass its address as --gateway http://HOST:PORT"
         )
-    return "http" + url.removeprefix("ws")
+    return gateway_of(url)
