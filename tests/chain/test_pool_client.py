@@ -132,4 +132,6 @@ def test_a_listed_contract_that_other_code_created_is_not_taken_for_the_pool(mar
 
 def test_a_devnet_that_makes_its_own_blocks_is_given_no_more(chain):
     with users_chain("anvil", "--block-time", "2") as url:
-        assert chain.mines_on_demand and not Chain(url).mines_on_demand
+        timed = Chain(url)
+        timed.request("evm_increaseTime", [60])
+        assert chain.mines_on_demand and not timed.mines_on_demand and not timed.tick()

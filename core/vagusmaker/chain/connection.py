@@ -149,7 +149,7 @@ class Chain:
 
     def now(self) -> int:
         """The chain's time. An idle devnet mines no blocks, so there it is the node's own clock."""
-        return max(int(self.block()["timestamp"], 16), self._devnet_clock() if self.is_devnet else 0)
+        return max(int(self.block()["timestamp"], 16), self._devnet_clock() if self.mines_on_demand else 0)
 
     @cached_property
     def mines_on_demand(self) -> bool:
@@ -158,7 +158,7 @@ class Chain:
 
     def tick(self) -> bool:
         """Bring an idle devnet's latest block up to the present. Returns whether it mined a block."""
-        behind = self.is_devnet and int(self.block()["timestamp"], 16) < self._devnet_clock()
+        behind = self.mines_on_demand and int(self.block()["timestamp"], 16) < self._devnet_clock()
         if behind:
             self.request("evm_mine")
         return behind
