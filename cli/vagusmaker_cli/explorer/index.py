@@ -20,7 +20,7 @@ NOTABLE = (
 )
 EVENTS = (
     *NOTABLE,
-    *(events.Settled, events.Paid, events.ToneRead, events.PeripherySet),
+    *(events.Settled, events.Paid, events.ToneRead),
     *(events.ReputationUpdated, events.ReputationSlashed),
 )
 POOL_NOTABLE = (events.PassedOver, events.Summoned, events.Slashed, events.Abandoned)
@@ -55,7 +55,8 @@ class Index:
         self._start()
 
     def _start(self) -> None:
-        self._cursor = self.deployment.cursor(EVENTS)
+        listings = [events.PeripherySet] if self.deployment.version > 1 else []
+        self._cursor = self.deployment.cursor([*EVENTS, *listings])
         # Of each rulings contract and pool that was ever listed, by its address.
         self._periphery: dict[str, LogCursor] = {}
         self._listings: list[events.PeripherySet] = []
