@@ -32,7 +32,8 @@ LOOPBACK = "127.0.0.1"
 # Where a proxy expects the relay, as for the `relay` command.
 USUAL_PORT = 8765
 # A window stays open for a fifth of it, so slow voters cost less gas, and confirmations cause no stall.
-PUBLIC_STALL_TIME = 3_600
+# The first must settle well within the quarter of an hour that nodes wait for a task to begin.
+PUBLIC_STALL_TIME = 900
 # Homes that share a key, as all do that use a devnet's sponsor, can take each other's allowance.
 FUNDING_TRIES = 5
 

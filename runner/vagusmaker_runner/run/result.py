@@ -116,7 +116,8 @@ def report(job: Job, answers: Answers, output: Output, worked: Worked, front: Fr
     if outcome == "paused":
         if request.pool:
             lines.append(
-                "The pool's voters wait a day at most. After that, the task is cancelled and refunded."
+                "The pool's voters wait 15 minutes for a task's first steps, and a day for later ones. "
+                "After that it is cancelled, and the unspent bounty is refunded."
             )
         first = "Run these commands, and then the same `run` command again:"
         lines += ["", first if commands else "Run the same command again to go on."]
