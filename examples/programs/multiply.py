@@ -1,6 +1,7 @@
 """Long multiplication. The models do all the arithmetic, and this program only moves digits about."""
 
 import asyncio
+from contextlib import suppress
 
 from vagusmaker import Ask, Undecided
 
@@ -46,10 +47,13 @@ async def add(ask: Ask, *numbers: str) -> str:
 
 
 async def fact(ask: Ask, sign: str, x: str, y: str) -> str:
-    """An undecided question is cut into sums of single digits, or if it has only those, put in new words."""
-    try:
-        return str(await ask([each.format(x, y) for each in WORDINGS[sign]], int, examples=EXAMPLES))
-    except Undecided:
-        if len(x) > 1:
-            return await add(ask, x, y)
-        return str(await ask([each.format(x, y) for each in SPARE_WORDINGS[sign]], int, examples=EXAMPLES))
+    """A sum such as 35 + 4 must end as 5 + 4 does. If not, or if it is undecided, it is cut into sums of digits."""
+    with suppress(Undecided):
+        answer = await put(ask, WORDINGS[sign], x, y)
+        if len(x) == 1 or answer[-1] == (await fact(ask, sign, x[-1], y))[-1]:
+            return answer
+    return await (add(ask, x, y) if len(x) > 1 else put(ask, SPARE_WORDINGS[sign], x, y))
+
+
+async def put(ask: Ask, wordings: list[str], x: str, y: str) -> str:
+    return str(await ask([each.format(x, y) for each in wordings], int, examples=EXAMPLES))

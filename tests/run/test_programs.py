@@ -366,8 +366,8 @@ def test_the_pipeline_waits_for_a_ruling_on_its_first_stage(run, command, tmp_pa
     assert command("review", task, "--out", sheet, "--sample", 3, "--json").json()["sampled"] == 3
 
 
-def test_multiplication_cuts_an_undecided_question_smaller_or_rewords_it(run, tmp_path):
-    hard = ("Add 5 and 32.", "Multiply 3 by 7.")
+def test_multiplication_gets_past_undecided_questions_and_a_shared_mistake(run, tmp_path):
+    hard = ("Add 5 and 32.", "Multiply 3 by 7.", "12 + 2", "Calculate 12+2.", "Add 2 and 12.")
     with ModelServer(lambda request: arithmetic(request, sum_of(request) in hard)) as server:
         result = run(copy_example(tmp_path, "multiply"), voters(server))
     assert (column(result.out, "answer"), result.data["undecided"]) == ([str(47 * 38), str(9081 * 726)], 2)
