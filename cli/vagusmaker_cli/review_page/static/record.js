@@ -2,7 +2,6 @@
 
 import { badge, card, clip, count, counted, el, facts, fill, sentence, text } from "../dom.js";
 import { call } from "./link.js";
-import { advice } from "./row.js";
 
 export function recordView(desk, { rows, digest, recorded }) {
   const left = desk.rows.filter((row) => !row.answered);
@@ -23,7 +22,7 @@ function line({ sampled, cells, fields }, link) {
   const given = ({ name, answer, error }) =>
     (answer !== null || error || sampled) && [
       el("bdi", name || "Answer"),
-      error ? el("p.fault", advice(error)) : answer === null ? badge("warn", "still to answer") : text(answer),
+      error ? el("p.fault", sentence(error)) : answer === null ? badge("warn", "still to answer") : text(answer),
     ];
   return el(
     "li",

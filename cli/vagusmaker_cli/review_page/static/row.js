@@ -15,8 +15,6 @@ const KEYS = [
 const LONGEST = 20_000;
 let isPromptOpen = false;
 
-export const advice = (error) => sentence(error).replace(/\?\.$/, "?");
-
 export function rowView(desk, item, { row, sampled, cells, prompt, fields }) {
   const place = desk.rows.indexOf(item);
   const [previous, next] = [desk.rows[place - 1]?.key, desk.rows[place + 1]?.key ?? "record"];
@@ -129,7 +127,7 @@ function fieldInput(field, id, onChange) {
     const isWrong = withError && error !== null;
     box.setAttribute("aria-invalid", isWrong);
     note.classList.toggle("fault", isWrong);
-    fill(note, isWrong ? advice(error) : answer !== null && answer !== typed.trim() && ["Read as ", el("bdi.strong", answer)]);
+    fill(note, isWrong ? sentence(error) : answer !== null && answer !== typed.trim() && ["Read as ", el("bdi.strong", answer)]);
     field.options.forEach((option, at) => options[at].querySelector("button").setAttribute("aria-pressed", option.answer === answer));
     return error === null;
   }
