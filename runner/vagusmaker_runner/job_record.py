@@ -1,6 +1,6 @@
 """What the home keeps of a job for the explorer: its name, its tasks, its cost, how it ended, and its rows.
 
-The chain has none of that but the tasks. Nothing else reads these files, so they are safe to delete.
+The chain has none of that but the tasks. `task result` also finds a task's file through the notes.
 """
 
 import os
@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
-from itertools import groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Self
@@ -39,7 +39,7 @@ _NOTE, _ROWS = "-note.json", "-rows.sqlite"
 _URL = re.compile(r"\b(https?|wss?)://\S*[^\s.,;:)]")
 
 
-class VoterCost(BaseModel):
+class Cost(BaseModel):
     calls: int
     tokens: int
     dollars: Decimal | None
@@ -57,8 +57,8 @@ class JobNote(BaseModel):
     process: tuple[int, float] | None = None
     outcome: str | None = None
     reason: str | None = None
-    # By voter's name.
-    usage: dict[str, VoterCost] = {}
+    # Of all its runs, by the count that each went on. An edit to the job, or a fresh start, begins another count.
+    usage: dict[str, Cost] = {}
 
     @property
     def is_running(self) -> bool:
@@ -116,16 +116,27 @@ class JobRecord:
             # A full disk must not hide the run's own result.
             with suppress(OSError, VagusError), _changed_note(self._home, self._task_file) as note:
                 note.process, (note.outcome, note.reason) = None, self._ending
-                note.usage = {
-                    name: VoterCost(calls=each.calls, tokens=each.prompt + each.reply, dollars=each.cost)
-                    for name, each in (self._budget.usage() if self._budget else {}).items()
-                }
+                self._count(note)
 
     def begin(self, task: Task) -> None:
-        with self._running() as note:
+        # The task is paid for, so its work goes on even if this cannot be noted.
+        with suppress(OSError, psutil.Error), self._running() as note:
             note.tasks.add((task.id, task.created_hash))
             note.latest.add(task.id)
             note.has_rows = False
+
+    def _count(self, note: JobNote) -> None:
+        if not (self._budget and (usage := self._budget.usage().values())):
+            return
+        costs, name = [each.cost for each in usage if each.cost is not None], self._budget._path.stem
+        cost = Cost(
+            calls=sum(each.calls for each in usage),
+            tokens=sum(each.prompt + each.reply for each in usage),
+            dollars=sum(costs, Decimal()) if costs else None,
+        )
+        if (earlier := note.usage.get(name)) and earlier.calls > cost.calls:
+            note.usage[f"{name} {len(note.usage)}"] = earlier
+        note.usage[name] = cost
 
     @contextmanager
     def _running(self) -> Iterator[JobNote]:
@@ -134,6 +145,7 @@ class JobRecord:
                 note.process, note.latest = (os.getpid(), psutil.Process().create_time()), set()
                 note.outcome = note.reason = None
             self._has_begun = True
+            self._count(note)
             yield note
 
     def end(self, outcome: str, reason: str | None) -> None:
@@ -158,7 +170,7 @@ class JobRecord:
                     _write_rows(draft, kind, header, records, asks, [each[:2] for each in tasks])
                 with self._running() as note:
                     note.has_rows = True
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, psutil.Error, sqlite3.Error) as error:
             self._say(f"The explorer will lack this job's rows, since {path} could not be written: {error}.")
 
 
@@ -170,36 +182,32 @@ def _write_rows(
     asks: AskLog,
     tasks: Sequence[tuple[int, str]],
 ) -> None:
-    """Of a table's other columns only `id` is kept, since the explorer has no login."""
+    """The explorer has no login, so of the input it keeps only `id` and what the voters were shown."""
     file = kind.table_origin.file if isinstance(kind, Rows) else kind.table
     columns, ours = file.columns if file else [], -len(RowResult._fields)
     at_id = next((at for at, name in enumerate(columns) if column_key(name) == "id"), None)
-    used = (
-        map(kind.table_origin.file.position, kind.table_origin.columns)
-        if isinstance(kind, Rows)
-        else range(len(columns))
-    )
-    shown = [at for at in used if at != at_id]
-    answers = answer_columns(kind.form.names) if isinstance(kind, Rows) else header[len(columns) : ours]
-    layout = Layout("row", [columns[at] for at in shown], answers, isinstance(kind, Program), tasks)
+    if isinstance(kind, Rows):
+        shown = [at for at in map(kind.table_origin.file.position, kind.table_origin.columns) if at != at_id]
+        layout = Layout("row", [columns[at] for at in shown], answer_columns(kind.form.names), False, tasks)
+    else:
+        shown, layout = [], Layout("row", ["First question"], header[len(columns) : ours], True, tasks)
     by_row = groupby(asks, itemgetter(0))
     asker, group = next(by_row, (0, iter(())))
     with closing(RowTable.create(layout, path)) as table:
         for number, record in enumerate(records, 1):
-            id, cells = (
-                "" if at_id is None else cell_text(record[at_id]).strip(),
-                [cell_text(record[at]) for at in shown],
-            )
+            id = "" if at_id is None else cell_text(record[at_id]).strip()
             questions = map(itemgetter(1), group if asker == number else ())
             if layout.is_computed:
-                result = RowResult._make(record[ours:])
-                values, note = (
-                    map(cell_text, record[len(columns) : ours]),
-                    filter(None, [result.candidates, result.reason]),
+                first, result = list(islice(questions, 1)), RowResult._make(record[ours:])
+                cells, values = (
+                    [first[0].text if first else ""],
+                    [*map(cell_text, record[len(columns) : ours])],
                 )
-                table.put(number, id, cells, list(values), result.status, "; ".join(note), questions)
+                table.put(
+                    number, id, cells, values, result.status, result.reason or "", chain(first, questions)
+                )
             else:
-                table.put_asked(number, id, cells, list(questions))
+                table.put_asked(number, id, [cell_text(record[at]) for at in shown], list(questions))
             if asker == number:
                 asker, group = next(by_row, (0, iter(())))
         table.commit()

@@ -1,6 +1,7 @@
 """A job's rows with their answers, in SQLite, so that the explorer can search a million of them."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from vagusmaker_runner.run.decisions import Decision
 
 FORMAT_VERSION = 1
 QUESTION_CHARACTERS = 300
+# Of each row's.
+QUESTIONS_SEARCHED = 100
 _SCHEMA = f"""
     -- The file is whole or absent, so it needs no journal.
     PRAGMA journal_mode = OFF;
@@ -34,6 +37,11 @@ _ROW = "SELECT number, id, status, dissent, discards, shown FROM rows"
 _DISPUTED = "(dissent OR status NOT IN ('confirmed', 'pending', 'skipped'))"
 _RULED_SINCE = "A person has ruled on one of its questions. Run the program again to get its answer."
 _encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def set_apart(text: str) -> str:
+    """Between Unicode's marks for text with a direction of its own, so that it cannot move the words around it."""
+    return "\u2068" + re.sub("[\u2066-\u2069\n\r\x1c-\x1e\x85\u2029]", " ", text) + "\u2069"
 
 
 class Layout(NamedTuple):
@@ -66,7 +74,10 @@ class RowQuestion(NamedTuple):
         if not (votes := decision.outcome or decision.ruled):
             return cls(text, field)
         shown = decision.shown or votes
-        listed = (f"{kind.show(answer)} ({count})" for answer, count, _ in votes.candidates[:MOST_CANDIDATES])
+        listed = (
+            f"{set_apart(kind.show(answer))} ({count})"
+            for answer, count, _ in votes.candidates[:MOST_CANDIDATES]
+        )
         return cls(
             text,
             field,
@@ -135,6 +146,7 @@ class RowTable:
         self._database, self._is_read_only = database, is_read_only
         self.layout = Layout(*json.loads(database.execute("SELECT layout FROM layout").fetchone()[0]))
         self._tally: Tally | None = None
+        self.has_new_rulings = False
 
     @classmethod
     def create(cls, layout: Layout, path: Path | str = "") -> Self:
@@ -179,14 +191,16 @@ class RowTable:
         note: str,
         questions: Iterable[RowQuestion],
     ) -> None:
-        dissent = discards = 0
+        dissent, discards, asked = 0, 0, []
         execute, self._tally = self._database.execute, None
         for place, each in enumerate(questions, 1):
             execute(
                 "REPLACE INTO questions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (number, place, *each)
             )
             dissent, discards = dissent + each.dissent, discards + each.discards
-        folded = "\n".join([id, *cells, *answers, note]).casefold()
+            if each.text and place <= QUESTIONS_SEARCHED:
+                asked.append(each.text)
+        folded = "\n".join([id, *cells, *answers, note, *asked]).casefold()
         row = (number, status, dissent, discards, id, folded, _encode([cells, answers, note]))
         execute("REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
@@ -203,6 +217,7 @@ class RowTable:
                 self._database.backup(copy := sqlite3.connect("", check_same_thread=False))
                 self._database.close()
                 self._database, self._is_read_only = copy, False
+            self.has_new_rulings = True
             update = "UPDATE questions SET ruling = ? WHERE number = ? AND place = ?"
             self._database.execute(update, (ruling, number, place))
             row, questions = self.row(number), self.questions(number)

@@ -143,6 +143,8 @@ def test_a_jobs_table_is_its_output_without_the_columns_that_no_voter_saw(world)
         for row in world.orders.rows
     ]
     assert (rows[BLANK]["status"], rows[REPEAT]["answers"]) == ("skipped", ["a refund"])
+    sums = world.addresses["sums.yaml"]
+    assert [row["cells"] for row in rows_of(world, sums, "search=351").values()] == [["What is 0 + 1?"]]
     assert not any(b"private" in file.read_bytes() for file in world.home.glob("jobs/*-rows.sqlite"))
 
 
@@ -169,6 +171,9 @@ def test_rulings_show_at_once_and_leave_the_home_as_it_was(world, undo):
     assert page["timeline"][0]["title"] == "Ruling"
     assert list(rows_of(world, "tasks/6", "status=resolved")) == UNDECIDED[:1]
     assert [row["status"] for row in rows_of(world, sums).values()] == ["confirmed", "pending"]
+    page = get(world.url, sums)
+    titles = [each["title"] for each in page["waiting"]]
+    assert (page["job"]["state"], titles) == ("stopped", ["The output file lacks the latest rulings"])
     assert files == {file: file.read_bytes() for file in world.home.glob("jobs/*")}
     undo()
     assert not rows_of(world, orders, "status=resolved")
@@ -237,6 +242,23 @@ def test_a_job_is_named_while_it_runs_and_once_its_process_is_gone(world, undo, 
     assert len(rows_of(world, job()["job"]["address"])) == 2
     note.write_text("{")
     assert job()["job"]["name"] is None
+
+
+def test_a_job_keeps_the_cost_of_every_run_and_is_not_failed_by_undecided_rows(world, undo, tmp_path):
+    def script(request):
+        return request.body["model"] if "hard" in request.prompt else "yes"
+
+    def job(*rows, **options):
+        file = write_task(
+            tmp_path / "grown.yaml", ["text"], [[row] for row in rows], **SHORT, max_undecided=0
+        )
+        return run(world.session, file, script, **options), get(world.url, "pages/1")["jobs"][0]
+
+    first, _ = job("easy")
+    second, shown = job("easy", "hard")
+    assert (second.outcome, shown["state"], shown["why"]) == ("failed", "completed", None)
+    assert shown["tally"]["statuses"] == {"confirmed": 1, "undecided": 1}
+    assert shown["calls"] == first.calls + second.calls
 
 
 def test_the_rpc_url_is_in_no_answer(world):

@@ -137,7 +137,12 @@ def answer_order():
 def write_sums(folder):
     (folder / "sums.py").write_text(PROGRAM)
     return write_task(
-        folder / "sums.yaml", ["terms"], [[3], [27]], kind="program", program="sums.py", max_questions=99
+        folder / "sums.yaml",
+        ["terms", "phone"],
+        [[3, "private"], [27, "private"]],
+        kind="program",
+        program="sums.py",
+        max_questions=99,
     )
 
 

@@ -34,6 +34,7 @@ from vagusmaker_cli.explorer.steps import TaskRows
 from vagusmaker_cli.explorer.tasks import PatientStore, TaskReport, roster
 from vagusmaker_runner import Json
 from vagusmaker_runner.deployments import lineage
+from vagusmaker_runner.job_record import JobNote
 from vagusmaker_runner.row_table import RowTable, Search
 from vagusmaker_runner.session import Session
 
@@ -84,6 +85,8 @@ class Pages:
         self._jobs = Jobs(
             self._session.home, lambda task, created: task <= self._count and self._created(task) == created
         )
+        # A table that has gained steps needs its rulings again.
+        self._ruled = lru_cache(maxsize=8)(lambda table, _steps: RuledTable(table))
         self._task_rows = lru_cache(maxsize=8)(lambda task, kind: TaskRows(task, kind, self._store))
 
     def jobs(self, number: int) -> Json:
@@ -124,8 +127,10 @@ class Pages:
             return {
                 "chain": self._where(last.task.deployment, head),
                 "job": summary | self._relatives(subject),
-                "waiting": self._waiting(reports, jobs, with_commands=True)
-                + self._to_review(subject, summary),
+                "waiting": [
+                    *self._waiting(reports, jobs, with_commands=True),
+                    *self._to_review(subject, summary),
+                ],
                 "timeline": [
                     timeline.describe(each, self._safety[each.report.task.deployment])
                     for each in happened[: events * EVENTS_PER_PAGE]
@@ -260,7 +265,7 @@ class Pages:
         rows = self._task_rows(last.task, last.kind)
         with rows.lock:
             about["reading"] = not rows.read(last.scope.step, time.monotonic() + SLICE_SECONDS)
-            with RuledTable(rows.table).with_rulings([last]) as table:
+            with self._ruled(rows.table, rows.steps).with_rulings([last]) as table:
                 yield table, about | table.layout._asdict()
 
     def _where(self, deployment: Deployment, head: int) -> Json:
@@ -275,31 +280,18 @@ class Pages:
     def _summary(self, subject: Subject, head: int, deadline: float) -> Json:
         reports, job, last = subject.reports, subject.job, subject.reports[-1]
         passes = [each.overview(head, deadline) for each in reports]
-        state, why, tally = (
-            passes[-1]["state"],
-            why_it_ended(last, last.view(head).status),
-            passes[-1]["tally"],
-        )
-        note = job.note if job and job.passes[-1] == last.id else None
-        if note and note.is_running and (state == "open" or (subject.is_whole_job and state == "completed")):
-            state = "running"
-        elif note and subject.is_whole_job and note.outcome == "failed":
-            state, why = "failed", why or note.reason
-        elif (state == "open" and (awaits_voters(last.scope) or (note and note.outcome != "done"))) or (
-            state == "completed" and note and subject.is_whole_job and note.outcome != "done"
-        ):
-            state = "stopped"
-        elif state == "open" and (idle := self._idle_seconds(last, head)):
-            state, why = (
-                "idle",
-                f"No step has settled for {idle // 60:,} min. If its voters have stopped, start them again.",
-            )
+        tally, has_new_rulings = passes[-1]["tally"], False
         if subject.recorded:
             with self._jobs.table(subject.recorded).with_rulings(reports) as table:
                 tally = {"unit": "row", "statuses": table.tally().statuses, "reading": False}
+                has_new_rulings = table.has_new_rulings
+        note = job.note if job and job.passes[-1] == last.id else None
+        state, why = self._state(subject, note, passes[-1]["state"], head)
+        if state == "completed" and subject.recorded and tally["statuses"].get("pending"):
+            state = "stopped"
         usage = job.note.usage if job and subject.is_whole_job else {}
         costs = [each.dollars for each in usage.values() if each.dollars is not None]
-        models = list(max((each["models"] for each in passes), key=len) or usage)
+        models = max((each["models"] for each in passes), key=len)
         is_job = job and subject.is_whole_job and last.has_table
         return {
             "id": last.id,
@@ -314,6 +306,7 @@ class Pages:
             "state": state,
             "why": why,
             "tally": tally,
+            "has_new_rulings": has_new_rulings,
             "red_flags": sum(voter.red_flags for each in reports for voter in each.scope.voters.values()),
             "models": models,
             "simulated": any(map(is_simulated_model, models)),
@@ -324,9 +317,35 @@ class Pages:
             "passes": passes,
         }
 
-    def _idle_seconds(self, report: TaskReport, head: int) -> int:
-        idle = self._chain.now() - report.view(head).moved_at
-        return idle if idle >= max(min(IDLE_SECONDS, report.task.terms.stall_time), 60) else 0
+    def _state(
+        self, subject: Subject, note: JobNote | None, on_chain: str, head: int
+    ) -> tuple[str, str | None]:
+        """And why. `note` is that of the run whose latest task is the subject's."""
+        last = subject.reports[-1]
+        view = last.view(head)
+        why = why_it_ended(last, view.status)
+        is_unsettled = on_chain == "open" or (on_chain == "completed" and subject.is_whole_job)
+        if note and note.is_running and is_unsettled:
+            return "running", why
+        # Undecided rows are counted afresh, since a person may have decided them after the run.
+        if (
+            note
+            and subject.is_whole_job
+            and note.outcome == "failed"
+            and "max_undecided" not in str(note.reason)
+        ):
+            return "failed", why or note.reason
+        if (note and note.outcome in (None, "paused") and is_unsettled) or (
+            on_chain == "open" and awaits_voters(last.scope)
+        ):
+            return "stopped", why
+        idle = self._chain.now() - view.moved_at if on_chain == "open" else 0
+        if idle >= max(min(IDLE_SECONDS, last.task.terms.stall_time), 60):
+            return (
+                "idle",
+                f"No step has settled for {idle // 60:,} min. If its voters have stopped, start them again.",
+            )
+        return on_chain, why
 
     def _relatives(self, subject: Subject) -> Json:
         """The job that a task is part of, and the other tasks that the page links to."""
@@ -364,14 +383,16 @@ class Pages:
                 )
         return items
 
-    def _to_review(self, subject: Subject, summary: Json) -> list[Json]:
+    def _to_review(self, subject: Subject, summary: Json) -> Iterator[Json]:
         job, undecided = subject.job, summary["tally"]["statuses"].get("undecided")
-        if not (job and subject.recorded and undecided):
-            return []
-        review = choice("Decide them yourself", self._session.command("review", job.note.file, "--web"))
-        title = f"{undecided:,} row{' is' if undecided == 1 else 's are'} undecided"
-        item = notice(None, title, "No answer got far enough ahead of the others.", review)
-        return [item | {"address": f"jobs/{job.key}/rows?status=undecided"}]
+        if job and subject.recorded and undecided:
+            review = choice("Decide them yourself", self._session.command("review", job.note.file, "--web"))
+            title = f"{undecided:,} row{' is' if undecided == 1 else 's are'} undecided"
+            item = notice(None, title, "No answer got far enough ahead of the others.", review)
+            yield item | {"address": f"jobs/{job.key}/rows?status=undecided"}
+        if summary["has_new_rulings"] and summary["state"] != "running":
+            fix = "Give the same run command again to bring it up to date. That asks only what is new."
+            yield notice(None, "The output file lacks the latest rulings", fix)
 
 
 def for_browser(session: Session, has_rpc: bool, contract: str | None) -> Session:

@@ -11,6 +11,7 @@ from vagusmaker_cli.explorer.index import position
 from vagusmaker_cli.explorer.safety import SafetyReport, why_it_ended
 from vagusmaker_cli.explorer.tasks import TaskReport
 from vagusmaker_runner import Json
+from vagusmaker_runner.row_table import set_apart
 
 NAMES_SHOWN = 5
 QUOTED_CHARACTERS = 80
@@ -152,8 +153,7 @@ def _voters(entry: Entry) -> Iterator[str]:
 
 
 def _apart(text: str) -> str:
-    """How it begins, between Unicode's marks for text that has a direction of its own."""
-    return f"\u2068{text[:QUOTED_CHARACTERS]}{'…' * (len(text) > QUOTED_CHARACTERS)}\u2069"
+    return set_apart(text[:QUOTED_CHARACTERS] + "…" * (len(text) > QUOTED_CHARACTERS))
 
 
 def _short(address: str) -> str:

@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { badge, button, capital, card, clip, count, counted, decimal, el, facts, fill, joined, link, live, note, sentence, table, text } from "./dom.js";
 import { rowCard } from "./row.js";
 import { rowsCard } from "./rows.js";
-import { brake, jobBadges, jobName, modelNames, ownTally, stateBadge, tally, taskName } from "./standing.js";
+import { brake, cost, jobBadges, jobName, modelNames, ownTally, stateBadge, tally, taskName } from "./standing.js";
 import { stepper } from "./stepper.js";
 import { timeline } from "./timeline.js";
 import { toneCard } from "./tone.js";
@@ -101,9 +101,6 @@ function heading(job, base, isTask) {
     link(`${base}/timeline`, "Timeline"),
     link(`${base}/voters`, "Voters"),
   ];
-  const calls = job.calls !== null && counted(job.calls, "call");
-  const tokens = job.tokens > 0 && `${count(job.tokens)} tokens`;
-  const cost = calls ? [job.dollars ?? calls, note(joined([job.dollars && calls, tokens], ", "))] : [job.paid, note(isTask ? `paid, of ${task.bounty}` : "of bounty paid")];
   return [
     el("div.title", el("h1", el("bdi", jobName(job))), jobBadges(job), job.simulated && badge("plain", "simulated voters"), el("nav.sections", { "aria-label": "Sections" }, sections)),
     about.some(Boolean) && el("p.quiet", joined(about, " · ")),
@@ -114,7 +111,7 @@ function heading(job, base, isTask) {
       facts(
         [capital(`${job.tally.unit}s`), ownTally({ ...job, address: base })],
         ["Models", job.models.length ? clip(modelNames(job.models)) : el("span.quiet", "No evidence has been read")],
-        ["Cost", cost],
+        ["Cost", cost(job)],
         ["Rule", `Lead ${decimal(task.lead)}, k ${decimal(task.k)}`, note(`at most ${counted(task.max_rounds, "round")}`)],
       ),
     ),
@@ -133,13 +130,14 @@ function passes({ passes, others, has_table }, isTask) {
     tally(task.tally, has_table && `tasks/${task.id}`, task.pass),
     task.paid,
   ];
-  return card("Passes", table(["Pass", "Answers", "Paid"], passes.map(row)), links);
+  return card("Passes", table(["Pass", "Answers", "Paid"], passes.map(row)), note("Here, rows that ask the same question count once."), links);
 }
 
 function terms(task) {
   return el("div.terms", facts(
     ["Paid for by", el("code", task.payer)],
     ["Seats", task.pooled ? ["drawn from ", link("pool", "the pool")] : "chosen by the sponsor"],
+    ["Bounty", task.bounty],
     ["Votes", task.relay ? "relayed" : "direct"],
     task.ended ? ["Refunded", task.refunded] : ["Bounty left", task.unspent],
     !task.ended && ["Brake", brake(task), task.allowance > 0 && note(`up to ${count(task.max_steps)} steps a window`)],

@@ -1,7 +1,7 @@
 // The front page: every job, newest first.
 
-import { card, clip, counted, el, joined, link, live, note, pager, sentence, table } from "./dom.js";
-import { jobBadges, jobName, modelNames, ownTally, taskName } from "./standing.js";
+import { card, clip, el, joined, link, live, note, pager, sentence, table } from "./dom.js";
+import { cost, jobBadges, jobName, modelNames, ownTally, taskName } from "./standing.js";
 import { waiting } from "./waiting.js";
 
 export function jobsPage({ base }) {
@@ -29,7 +29,7 @@ function rows(jobs) {
     [jobBadges(job), job.why && note(clip(sentence(job.why)))],
     [ownTally(job)],
     job.models.length ? clip(modelNames(job.models)) : el("span.quiet", "Not known"),
-    [job.dollars ?? job.paid, note(job.calls === null ? "of bounty" : counted(job.calls, "call"))],
+    cost(job),
   ];
   return el("div.jobs", table(["Job", "State", "Answers", "Models", "Cost"], jobs.map(row)));
 }

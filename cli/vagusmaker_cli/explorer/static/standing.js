@@ -1,6 +1,6 @@
 // Where a job, a task or a row stands, as every page shows it.
 
-import { badge, count, el, joined, link } from "./dom.js";
+import { badge, count, counted, el, joined, link, note } from "./dom.js";
 
 const TONES = {
   good: ["completed", "confirmed"],
@@ -47,6 +47,12 @@ export function modelNames(models) {
   const isNumbered = (name) => [1, 2].every((number) => models.includes(`${stem(name)}-${number}`));
   const groups = Map.groupBy(models, (name) => (isNumbered(name) ? stem(name) : name));
   return [...groups].map(([name, each]) => (each.length > 1 ? `${each.length} × ${name}` : name)).join(", ");
+}
+
+/** What the models cost, where this home called them, and otherwise what the bounty has paid. */
+export function cost({ calls, tokens, dollars, paid }) {
+  if (calls === null) return [paid, note("of bounty paid")];
+  return [dollars ?? counted(calls, "call"), note(joined([dollars && counted(calls, "call"), tokens > 0 && `${count(tokens)} tokens`], ", "))];
 }
 
 export function brake({ allowance }) {
