@@ -21,8 +21,8 @@ pytest_plugins = [
 
 
 def pytest_xdist_auto_num_workers(config):
-    """Two workers for the whole suite, and none for chosen paths."""
-    return 0 if config.option.file_or_dir else 2
+    """Four workers for the whole suite, since many tests wait for a chain, and none for chosen paths."""
+    return 0 if config.option.file_or_dir else 4
 
 
 @pytest.fixture(scope="session", autouse=True)

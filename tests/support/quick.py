@@ -1,4 +1,4 @@
-"""Chooses the tests of `pytest -m quick`.
+"""Chooses the tests of `pytest -m quick`, and puts the files that take longest first.
 
 A test is quick unless it is marked `slow`, or uses a fixture that starts a chain or another program.
 That means any fixture that is shared between tests, and the few named here. A test can also be marked `quick` by hand.
@@ -7,6 +7,8 @@ That means any fixture that is shared between tests, and the few named here. A t
 import pytest
 
 STARTS_A_PROGRAM = {"cli", "devnet", "program"}
+# The workers take whole files, so a long one that starts late leaves the others idle.
+FIRST_FOLDERS = ["tools", "run", "daemons", "consumer", "engine", "explorer", "safety", "contracts", "models"]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -14,6 +16,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("slow") and not _starts_a_program(item):
             item.add_marker("quick")
+    places = {folder: place for place, folder in enumerate(FIRST_FOLDERS)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
 
 
 def _starts_a_program(item):
