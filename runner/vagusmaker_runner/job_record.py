@@ -128,7 +128,7 @@ class JobRecord:
     def _count(self, note: JobNote) -> None:
         if not (self._budget and (usage := self._budget.usage().values())):
             return
-        costs, name = [each.cost for each in usage if each.cost is not None], self._budget._path.stem
+        costs, name = [each.cost for each in usage if each.cost is not None], self._budget.path.stem
         cost = Cost(
             calls=sum(each.calls for each in usage),
             tokens=sum(each.prompt + each.reply for each in usage),

@@ -120,11 +120,11 @@ def test_the_latest_ruling_stands_and_the_audit_shows_them_all(review):
 
 def test_recording_again_sends_only_what_is_missing(review, monkeypatch):
     monkeypatch.setattr(client, "MAX_CALL_BYTES", 2 * 192)
-    rulings, head = {(1, step): b"x" for step in range(6)}, review.chain.head()
+    rulings, sent = {(1, step): b"x" for step in range(6)}, review.sponsor.settled_nonce()
     review.rule({(1, 0): b"x", (1, 1): b"x"})
     review.rule(rulings)
     review.rule(rulings)
-    assert review.chain.head() == head + 3
+    assert review.sponsor.settled_nonce() == sent + 3
     assert review.contract.read("loggedOf", 1).rulings == 6
 
 
@@ -133,12 +133,12 @@ def test_a_batch_is_cut_to_the_gas_that_the_chain_allows(review):
     limit = review.chain.block()["gasLimit"]
     review.chain.request("evm_setBlockGasLimit", [hex(1_200_000)])
     review.chain.request("evm_mine")
-    review.sponsor._market, head = None, review.chain.head()
+    review.sponsor._market, sent = None, review.sponsor.settled_nonce()
     try:
         review.rule(rulings)
     finally:
         review.chain.request("evm_setBlockGasLimit", [limit])
-    assert review.chain.head() == head + 2
+    assert review.sponsor.settled_nonce() == sent + 2
     assert len(read_rulings(review.second, review.parts)) == 6
 
 
@@ -148,10 +148,10 @@ def test_a_batch_is_cut_to_the_gas_that_the_chain_allows(review):
 )
 def test_one_bad_ruling_stops_them_all(review, monkeypatch, place, answer, error):
     monkeypatch.setattr(client, "MAX_CALL_BYTES", 192)
-    head = review.chain.head()
+    sent = review.sponsor.settled_nonce()
     with pytest.raises(error):
         review.rule({(1, 0): b"x", place: answer})
-    assert review.chain.head() == head
+    assert review.sponsor.settled_nonce() == sent
 
 
 def test_another_key_is_told_whose_is_needed(review):

@@ -102,7 +102,7 @@ class CallBudget:
     def __init__(self, path: Path, limit: int | None, max_cost: Decimal | None = None) -> None:
         self.limit = limit
         self.max_cost = max_cost
-        self._path = path
+        self.path = path
         self._sync_at = 0.0
         self._prices: dict[str, str] = {}
         self._seen: defaultdict[str, _Seen] = defaultdict(_Seen)
@@ -237,7 +237,7 @@ class CallBudget:
 
     def _read(self) -> _File:
         try:
-            with self._path.open("rb") as file:
+            with self.path.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH)
                 return self._parse(file.read())
         except FileNotFoundError:
@@ -250,11 +250,11 @@ class CallBudget:
             saved = _File.model_validate_json(content)
         except ValidationError:
             with suppress(ValueError, LookupError, TypeError):
-                require_format(self._path, int(json.loads(content)["version"]), FORMAT_VERSION)
+                require_format(self.path, int(json.loads(content)["version"]), FORMAT_VERSION)
             raise VagusError(
-                f"cannot read the count of model calls in {self._path}; delete it to count from 0"
+                f"cannot read the count of model calls in {self.path}; delete it to count from 0"
             ) from None
-        require_format(self._path, saved.version, FORMAT_VERSION)
+        require_format(self.path, saved.version, FORMAT_VERSION)
         saved.prices |= self._prices
         return saved
 
@@ -276,7 +276,7 @@ class CallBudget:
                 os.close(file)
         except OSError as error:
             raise VagusError(
-                f"cannot count model calls in {self._path}: {error.strerror}; "
+                f"cannot count model calls in {self.path}: {error.strerror}; "
                 "check that its disk has free space and that you may write there"
             ) from error
         if time.monotonic() >= self._sync_at:
@@ -285,15 +285,15 @@ class CallBudget:
 
     def _open(self) -> int:
         with suppress(FileNotFoundError):
-            return os.open(self._path, os.O_RDWR)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self._path}.lock"):
-            if not self._path.exists():
-                with draft_of(self._path) as draft:
+            return os.open(self.path, os.O_RDWR)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.path}.lock"):
+            if not self.path.exists():
+                with draft_of(self.path) as draft:
                     # With room to spare, so that a count can grow without changing the file's size.
                     draft.write_text(_File(version=FORMAT_VERSION, used=0).model_dump_json().ljust(1024))
-        return os.open(self._path, os.O_RDWR)
+        return os.open(self.path, os.O_RDWR)
 
     def _sync(self) -> None:
-        with suppress(OSError), self._path.open("rb") as file:
+        with suppress(OSError), self.path.open("rb") as file:
             os.fsync(file.fileno())

@@ -117,8 +117,6 @@ class Deployment:
         The code that it has now is not enough: other creation code could forge its logs or its storage, and leave
         the same behind.
         """
-        if known := self._periphery.get((name, address)):
-            return known
         chain, artifact = self.chain, load_artifact(name)
         code = bytearray(chain.code(address))
         for offsets in artifact.immutables.values():
@@ -132,11 +130,17 @@ class Deployment:
         for sent in chain.block(block, in_full=True)["transactions"] if block <= chain.head() else ():
             is_creation = not sent.get("to") and from_hex(sent["input"]).startswith(creation)
             if is_creation and created_address(sent["from"], int(sent["nonce"], 16)) == contract.address:
-                return self._periphery.setdefault((name, address), contract)
+                return contract
         return None
 
+    def pool_at(self, address: str) -> Contract | None:
+        """A pool that is found is remembered, since every one of its tasks asks again."""
+        if address not in self._pools and (contract := self.periphery("Pool", address)):
+            self._pools[address] = contract
+        return self._pools.get(address)
+
     @cached_property
-    def _periphery(self) -> dict[tuple[str, str], Contract]:
+    def _pools(self) -> dict[str, Contract]:
         return {}
 
     def cursor(

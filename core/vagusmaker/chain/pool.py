@@ -157,7 +157,7 @@ class Pool:
     @classmethod
     def at(cls, deployment: Deployment, address: str) -> "Pool | None":
         """None unless this release's code created it. A stake must not go to whatever a governor lists."""
-        contract = deployment.periphery("Pool", address)
+        contract = deployment.pool_at(address)
         return cls(deployment, contract) if contract else None
 
     @classmethod

@@ -95,7 +95,7 @@ class Task:
     @cached_property
     def pool(self) -> Contract | None:
         """The pool that drew its seats, whether or not that is still listed."""
-        return self.deployment.periphery("Pool", self.sponsor)
+        return self.deployment.pool_at(self.sponsor)
 
     @cached_property
     def payer(self) -> str:
