@@ -1,6 +1,7 @@
 """Five voters, of which one is down for a time."""
 
 import threading
+import time
 
 import pytest
 
@@ -49,6 +50,9 @@ def test_a_voter_that_hangs_is_not_waited_for_where_the_others_agree(run, tmp_pa
     def script(request):
         if request.body["model"] == "e" and row_of(request):
             ended.wait(PATIENCE)
+        # A second voter that once counts as slow must not leave the others waiting for the first.
+        if (request.body["model"], row_of(request)) == ("d", 2):
+            time.sleep(3)
         return parity(request)
 
     with ModelServer(script) as server:

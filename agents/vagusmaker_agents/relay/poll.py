@@ -278,7 +278,7 @@ class Poller:
             present = [lane for lane in self._lanes if lane.voter not in absences]
             answering = roster.weight(lane.seat for lane in present)
             rounds = step.rounds_to_come(roster, answering if 2 * answering > roster.total else roster.total)
-            rounds = max(rounds, self._rounds_without_slow(present))
+            rounds = max(rounds, self._rounds_without([lane for lane in present if lane.is_slow], present))
             if absences:
                 return rounds
             self._first_rounds = rounds
@@ -300,15 +300,16 @@ class Poller:
         present = [lane for lane in self._lanes if lane.seat not in step.absent]
         if owing:
             is_agreed = len(step.votes) == 1 and all(lane.is_slow for lane in owing)
-            return max(self._rounds_without_slow(present) - step.rounds, 0) if is_agreed else 0
+            # A slow seat that has answered is asked again, or it would count as slow for as long as the step waits.
+            return max(self._rounds_without(owing, present) - step.rounds, 0) if is_agreed else 0
         answering = roster.weight(lane.seat for lane in present) if step.absent else roster.asked_weight
         return step.rounds_to_come(roster, answering) if 2 * answering > roster.total else 0
 
-    def _rounds_without_slow(self, present: list[Lane]) -> int:
+    def _rounds_without(self, left_out: list[Lane], present: list[Lane]) -> int:
         """The rounds in which the other seats can confirm a step alone, if that is at most twice the usual. Or 0."""
         roster = self._roster
-        slow = roster.weight(lane.seat for lane in present if lane.is_slow)
-        quick = roster.weight(lane.seat for lane in present if not lane.is_slow)
+        slow = roster.weight(lane.seat for lane in left_out)
+        quick = roster.weight(lane.seat for lane in present) - slow
         rounds = slow and fewest_rounds(roster.rule, roster.heaviest, quick, roster.total)
         usual = fewest_rounds(roster.rule, roster.heaviest, quick + slow, roster.total)
         if not (rounds and usual) or rounds > min(2 * usual, roster.rule.max_rounds):
