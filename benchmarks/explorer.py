@@ -110,11 +110,11 @@ def opening(page: Page, url: str) -> float:
     )
 
 
-def searches(page: Page, rows: int) -> list[float]:
+def searches(page: Page, rows: int, has_ids: bool = True) -> list[float]:
     """From the last key until the row is drawn, with the pause for more typing. Each looks at every row."""
     times = []
     for number in range(rows, rows - REPEATS, -1):
-        for sought in (f"ORDER {number}x", f"A{7 * (number - REPEATS)}"):
+        for sought in (f"ORDER {number}x", f"A{7 * (number - REPEATS)}")[: 1 + has_ids]:
             shown = f"order {number if ' ' in sought else number - REPEATS}x"
             box = page.get_by_role("searchbox")
             times.append(seconds(lambda: (box.fill(sought), wait_for_text(page, ".rows tbody", shown))))  # noqa: B023
@@ -137,7 +137,7 @@ def measure(folder: Path, rows: int) -> Iterator[tuple[str, str]]:
             yield "from the chain: first page", f"{(first := opening(page, f'{url}#/tasks/1')):.2f} s"
             rest = seconds(lambda: wait_for_text(page, ".filters + p", f"{rows:,} rows."))
             yield "from the chain: all rows", f"{first + rest:.2f} s"
-            yield "from the chain: search", spread(searches(page, rows))
+            yield "from the chain: search", spread(searches(page, rows, has_ids=False))
 
 
 def measure_store(rows: int) -> Iterator[tuple[str, str]]:
