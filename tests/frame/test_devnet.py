@@ -5,12 +5,14 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
+from tests.support.waits import wait_for
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker_runner.devnet import Devnet, lifecycle, programs
 
@@ -88,12 +90,19 @@ def test_a_restart_keeps_the_program_port_and_logs_and_time_moves_on(devnet, cha
     assert devnet.up() == url
     assert restarted <= mine_a_log(url) <= time.time() + 1
 
+    def mine_at_the_first_chance():
+        with suppress(OSError):
+            return mine_a_log(url)
+
     call(url, "evm_increaseTime", 3600)
     ahead = mine_a_log(url)
     devnet.down()
-    devnet.up()
-    assert mine_a_log(url) >= ahead > time.time()
-    assert len(call(url, "eth_getLogs", {"fromBlock": "0x0"})) == 4
+    with ThreadPoolExecutor() as threads:
+        waiting_daemon = threads.submit(wait_for, mine_at_the_first_chance, every=0.001)
+        devnet.up()
+    assert mine_a_log(url) >= waiting_daemon.result() >= ahead > time.time()
+    assert int(str(call(url, "evm_increaseTime", 0)), 0) > 3000  # how `Chain.now` reads the clock
+    assert len(call(url, "eth_getLogs", {"fromBlock": "0x0"})) == 5
 
 
 def test_ganache_keeps_its_blocks_through_kill_9(devnet):

@@ -18,7 +18,7 @@ from vagusmaker_runner.devnet.programs import (
 
 
 def pytest_configure():
-    PROGRAMS["hardhat"] = ChainProgram(31337, _command, ticks_per_second=None)
+    PROGRAMS["hardhat"] = ChainProgram(31337, _command)
 
 
 def _command(data, port, chain_id, say):

@@ -134,10 +134,6 @@ class Devnet:
                 record = DevnetRecord(chain, port, started.pid, stays=False)
                 self._home.write_json(RECORD, asdict(record))
             self._wait(started, record)
-            if program.ticks_per_second:
-                # A reloaded chain's clock may restart at the time of its last block, or earlier.
-                head = int(call(port, "eth_getBlockByNumber", "latest", False)["timestamp"], 16)
-                call(port, "evm_setTime", int(max(time.time(), head) * program.ticks_per_second))
         except BaseException:
             if started:
                 with uninterrupted():
