@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.audit.faults import Tampered, failed, find, unavailable
+from vagusmaker.answers import pattern
 from vagusmaker.audit import Check, audit_task
 from vagusmaker.audit.evidence import Sources
 from vagusmaker.chain.offer import Offer, create_task
@@ -38,6 +39,13 @@ def test_a_changed_block_fails_and_a_missing_one_is_unavailable(world, tasks, bl
 def test_a_changed_block_is_not_hidden_by_a_missing_one_before_it(world, tasks, blocks):
     store = Tampered(Tampered(world.store, blocks[3], None), blocks[0], b"changed")
     assert failed(audit_task(tasks.rows, store)) == {"evidence"}
+
+
+def test_a_pattern_that_times_out_for_the_auditor_does_not_fail_a_voter(world, tasks, monkeypatch):
+    monkeypatch.setattr(pattern.Pattern, "_match", lambda *_: None)
+    report = audit_task(tasks.rows, world.store)
+    assert (failed(report), unavailable(report)) == (set(), {"evidence"})
+    assert "the pattern took too long" in report.checks[Check.EVIDENCE].detail
 
 
 def test_a_spec_that_describes_another_task_fails(world):

@@ -10,6 +10,7 @@ from sys import maxsize
 import numpy as np
 from numpy.typing import NDArray
 
+from vagusmaker.answers.pattern import TOO_SLOW
 from vagusmaker.audit.findings import Check, Findings, Totals
 from vagusmaker.audit.replay import Cast, SeatEvidence
 from vagusmaker.chain.errors import ChainUnavailable, Refused
@@ -212,7 +213,13 @@ def _reader(kind: Kind, cast: Cast, numbers: dict[Turn, int]) -> Callable[[int, 
     def read(index: int, reply: str) -> int:
         try:
             return numbers.setdefault(to_word(read_reply(kind, questions[index], reply)), len(numbers))
-        except Discard:
+        except Discard as discard:
+            # The voter's machine may have been faster, so this shows nothing against it.
+            if discard.reason == TOO_SLOW:
+                step = questions[index].step
+                raise EvidenceUnavailable(
+                    f"the pattern took too long on its reply to step {step:,}"
+                ) from None
             return _UNREADABLE
 
     return read
