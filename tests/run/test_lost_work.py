@@ -12,7 +12,7 @@ from tests.support.model_server import ModelServer
 from tests.support.waits import PATIENCE
 from vagusmaker_cli import api
 from vagusmaker_runner.devnet import Devnet
-from vagusmaker_runner.run.index import Follower
+from vagusmaker_runner.run.follower import Follower
 
 
 def kill(pid):

@@ -24,7 +24,8 @@ from vagusmaker_runner.program.replay import Replay
 from vagusmaker_runner.program.report import failure_of, program_data, program_notes, result_lines
 from vagusmaker_runner.program.row import Site
 from vagusmaker_runner.run.decisions import LastRun, Standard
-from vagusmaker_runner.run.index import Follower, QuestionIndex
+from vagusmaker_runner.run.follower import Follower
+from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.output import Output
 from vagusmaker_runner.session import Session
 

@@ -16,7 +16,8 @@ from vagusmaker.protocol.answers import NO_ANSWER, WORD
 from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.step import Polled
 from vagusmaker_agents.scheduler import until_first
-from vagusmaker_runner.run.index import Follower, QuestionIndex
+from vagusmaker_runner.run.follower import Follower
+from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.session import Session
 
 _STEP_BYTES = 8

@@ -26,7 +26,7 @@ MOST_LIVE_RUNS = 3
 class ProgramJob:
     def __init__(self, job: Job, program: Program) -> None:
         self._job, self._program = job, program
-        self.answers = Replay(program, lambda key: job.standard.decide(job.index.find(key)))
+        self.answers = Replay(program, lambda key: job.standard.decide(job.index.find(key)), logs_asks=True)
         self._works: dict[asyncio.Task[bool], tuple[Work, Desk]] = {}
         self._opened = asyncio.Event()
         self._was_cut_short = False

@@ -75,8 +75,8 @@ class Replay(Answers):
     kind: Program
     prompt_columns = ("question", "field")
 
-    def __init__(self, program: Program, decide: Decide) -> None:
-        self.kind, self._decide = program, decide
+    def __init__(self, program: Program, decide: Decide, *, logs_asks: bool = False) -> None:
+        self.kind, self._decide, self._logs_asks = program, decide, logs_asks
         self.style = program.table.style if program.table else Style()
         self.is_ready = False
         # The questions that it asked and that have an outcome.
@@ -166,7 +166,8 @@ class Replay(Answers):
         for each in fields:
             trace.add(each)
             is_new = each.hash not in self.decided and not each.decision.needs
-            self.ask_log.add(trace.number, each)
+            if self._logs_asks:
+                self.ask_log.add(trace.number, each)
             if is_new:
                 self.decided.add([each.hash])
                 self._count(counts, trace.number, each.decision)

@@ -1,6 +1,7 @@
 """A job's answers row by row, as its output and its review need them, and counts of how they stand."""
 
 import random
+from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -52,7 +53,7 @@ class Entry(NamedTuple):
         return any(each.decision.status == "undecided" for each in self.asked)
 
 
-class Answers:
+class Answers(ABC):
     """Reads the index, and asks no model."""
 
     kind: Kind
@@ -68,24 +69,24 @@ class Answers:
     # Whether the rows can be read.
     is_ready = True
 
-    def rows(self) -> Iterator[Row]:
-        self.census = Census()
-        for row in self._rows():
-            self.census.add(row)
-            yield row
+    @abstractmethod
+    def rows(self) -> Iterator[Row]: ...
+
+    @abstractmethod
+    def entries(self) -> Iterator[Entry]: ...
+
+    def keep_gold(self) -> None:  # noqa: B027
+        """Copy the rulings to where `calibrate` and `tune` find them. Those take only tables."""
 
     def count(self) -> "Census":
         deque(self.rows(), 0)
         return self.census
 
-    def _rows(self) -> Iterator[Row]:
-        return iter(())
-
-    def entries(self) -> Iterator[Entry]:
-        return iter(())
-
-    def keep_gold(self) -> None:
-        """Copy the rulings to where `calibrate` and `tune` find them."""
+    def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
+        self.census = Census()
+        for row in rows:
+            self.census.add(row)
+            yield row
 
 
 def row_status(asked: Sequence[Asked]) -> RowStatus:

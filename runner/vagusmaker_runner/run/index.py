@@ -1,50 +1,22 @@
 """The home's index from each question to the tasks and steps that decided it. The chain is the record."""
 
 import json
-import sqlite3
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import NamedTuple
 
 import msgpack
-from filelock import FileLock
 
 from vagusmaker.chain.rulings import read_rulings
 from vagusmaker.chain.task import Task
-from vagusmaker.errors import VagusError, require_format
-from vagusmaker.history import History, decided_steps
 from vagusmaker.kinds.base import Kind, Pass, Question
 from vagusmaker.kinds.rows import Rows
-from vagusmaker.kinds.typed import TypedKind
-from vagusmaker.outcomes import Candidate, Outcome, Unusable, outcomes
-from vagusmaker.protocol.answers import to_word
+from vagusmaker.outcomes import Candidate, Outcome, Unusable
 from vagusmaker.protocol.rule import Rule
 from vagusmaker_runner.home import Home
+from vagusmaker_runner.run.database import Database
+from vagusmaker_runner.run.follower import Follower
 from vagusmaker_runner.session import Session
-
-FORMAT_VERSION = 1
-_BUSY_SECONDS = 60
-_SCHEMA = f"""
-    PRAGMA journal_mode = WAL;
-    BEGIN IMMEDIATE;
-    -- Devnets repeat task numbers, so `created` is the hash of the block that made the task. The index has its
-    -- first `steps` outcomes, the last of which settled in the block with the hash `settled`.
-    CREATE TABLE tasks (
-        source INTEGER PRIMARY KEY, task INTEGER, created TEXT, pass TEXT, max_tokens TEXT, since INTEGER,
-        steps INTEGER, block INTEGER, settled TEXT, UNIQUE (task, created)
-    );
-    -- A task has several if its voters' servers moved while it ran.
-    CREATE TABLE rosters (source INTEGER, roster TEXT, PRIMARY KEY (source, roster));
-    CREATE TABLE outcomes (
-        source INTEGER, step INTEGER, question BLOB, outcome BLOB, PRIMARY KEY (source, step)
-    ) WITHOUT ROWID;
-    CREATE INDEX by_question ON outcomes (question);
-    -- Copies of rulings, for the commands that use no chain.
-    CREATE TABLE gold (question BLOB PRIMARY KEY, answer BLOB) WITHOUT ROWID;
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
-"""
 
 
 class Source(NamedTuple):
@@ -58,48 +30,6 @@ class Source(NamedTuple):
     # If --fresh asked its questions again: the tasks before this one no longer answer them.
     since: int
     rulings: Mapping[int, bytes]
-
-
-class Database:
-    """One connection to the index, for one thread at a time."""
-
-    def __init__(self, home: Home) -> None:
-        home.create()
-        self._path = home.path / "questions.sqlite"
-        with self._explained(), FileLock(self._path.with_suffix(".lock")):
-            self._connection = sqlite3.connect(self._path, _BUSY_SECONDS, check_same_thread=False)
-            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            require_format(self._path, version, FORMAT_VERSION)
-            if not version:
-                self._connection.executescript(_SCHEMA)
-            self._connection.execute("PRAGMA synchronous = NORMAL")
-
-    def read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        try:
-            return self._connection.execute(query, values).fetchall()
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._explained(), self._connection:
-            yield self._connection
-
-    def close(self) -> None:
-        self._connection.close()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-
-    def _explain(self, error: sqlite3.Error) -> VagusError:
-        return VagusError(
-            f"cannot use the index of questions in {self._path}: {error}; free some disk space, or if the file is "
-            "damaged delete it, and run each job's last command again to rebuild it from the chain"
-        )
 
 
 class QuestionIndex:
@@ -206,53 +136,6 @@ class QuestionIndex:
         return Source(task_id, Pass(job_pass), task.rule, rosters, json.loads(max_tokens), since, rulings)
 
 
-class Follower:
-    """Copies a task's outcomes to the index as they settle, so that there is an output even if the chain dies."""
-
-    def __init__(self, session: Session, task: Task, kind: Kind, number: int) -> None:
-        self.task, self.kind, self._store, self._number = task, kind, session.store, number
-        self._database = Database(session.home)
-        self.history, self._cursor = History(task), task.cursor()
-        self._lock = threading.Lock()
-        [(self.steps,)] = self._database.read("SELECT steps FROM tasks WHERE source = ?", number)
-        self._previous = b""
-
-    def close(self) -> None:
-        with self._lock:
-            self._database.close()
-
-    def catch_up(self) -> None:
-        task = self.task
-        with self._lock:
-            for settlement, count in decided_steps(task, self._cursor.poll(), self.history):
-                if settlement.first_step + count <= self.steps:
-                    self._previous = settlement.result(count - 1).answer
-                    continue
-                added = [
-                    (self._hash(outcome, settlement.question(index)), outcome)
-                    for index, outcome in enumerate(
-                        outcomes(task.id, settlement, range(count), self.kind, self._store)
-                    )
-                ]
-                block, self.steps = settlement.event.block, settlement.first_step + count
-                settled = task.chain.block(block)["hash"]
-                with self._database.writing() as database:
-                    database.executemany(
-                        "INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?)",
-                        [(self._number, outcome.step, key, msgpack.packb(outcome)) for key, outcome in added],
-                    )
-                    database.execute(
-                        "UPDATE tasks SET steps = ?, block = ?, settled = ? WHERE source = ?",
-                        (self.steps, block, settled, self._number),
-                    )
-
-    def _hash(self, outcome: Outcome, digest: bytes) -> bytes | None:
-        previous, self._previous = self._previous, outcome.answer
-        if not isinstance(self.kind, TypedKind):
-            return None
-        return self.kind.question_hash(Question(outcome.step, to_word(previous), previous, digest))
-
-
 def _unpack(packed: bytes) -> Outcome:
     outcome = Outcome._make(msgpack.unpackb(packed, use_list=False))
     if outcome.status != "undecided":
@@ -270,18 +153,3 @@ def ruled_answers(home: Home, kind: Kind) -> dict[int, bytes]:
     bare = kind.with_prompt_lessons([])
     hashes = (bare.question_hash(Question(step, kind.start())) for step in range(kind.steps))
     return {step: gold[each] for step, each in enumerate(hashes) if each in gold}
-
-
-class Seen:
-    """A set of questions that is kept on disk, so that memory does not grow with the job."""
-
-    def __init__(self) -> None:
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.execute("CREATE TABLE seen (question BLOB PRIMARY KEY) WITHOUT ROWID")
-        self.close = self._database.close
-
-    def __contains__(self, question: bytes) -> bool:
-        return bool(self._database.execute("SELECT 1 FROM seen WHERE question = ?", (question,)).fetchone())
-
-    def is_new(self, question: bytes) -> bool:
-        return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (question,)).rowcount > 0

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vagusmaker.kinds.base import Pass, Question
 from vagusmaker.tables.answers import output_header
-from vagusmaker_runner.run.answers import Answers, Asked, Row, row_result
+from vagusmaker_runner.run.answers import Answers, Asked, Entry, Row, row_result
 from vagusmaker_runner.run.decisions import Decision
 from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.run.work import Work, Worked
@@ -15,6 +15,13 @@ class StepAnswers(Answers):
         self.kind, self._job = job.file.kind, job
         self.header = output_header(["step"], ["answer"])
         self.work: Work | None = None
+
+    def rows(self) -> Iterator[Row]:
+        return self._counted(self._rows())
+
+    def entries(self) -> Iterator[Entry]:
+        """None, since a step that the voters cannot decide is resolved on chain, and not ruled on."""
+        return iter(())
 
     def _rows(self) -> Iterator[Row]:
         for outcome in self._job.index.outcomes_of(self.work.number) if self.work else ():

@@ -12,8 +12,9 @@ from vagusmaker.protocol.answers import to_word
 from vagusmaker.tables.answers import RowResult, answer_columns, output_header
 from vagusmaker_runner.run.answers import Answers, Asked, Census, Entry, Row, rivals, row_result
 from vagusmaker_runner.run.decisions import Decision, Standard
-from vagusmaker_runner.run.index import QuestionIndex, Seen
+from vagusmaker_runner.run.index import QuestionIndex
 from vagusmaker_runner.run.job import Job
+from vagusmaker_runner.run.seen import Seen
 from vagusmaker_runner.run.work import Worked
 
 
@@ -25,6 +26,9 @@ class TableAnswers(Answers):
         origin = kind.table_origin
         self.prompt_columns, self.answer_columns = origin.columns, answer_columns(kind.form.names)
         self.header, self.style = output_header(origin.file.columns, self.answer_columns), origin.file.style
+
+    def rows(self) -> Iterator[Row]:
+        return self._counted(self._rows())
 
     def _rows(self) -> Iterator[Row]:
         fields, asked = len(self.kind.form.names), self._asked()

@@ -10,7 +10,7 @@ from vagusmaker.evidence.store import Store
 from vagusmaker.kinds.base import Pass
 from vagusmaker_runner.program.desk import Desk
 from vagusmaker_runner.progress import OnPulse
-from vagusmaker_runner.run.index import Follower
+from vagusmaker_runner.run.follower import Follower
 from vagusmaker_runner.run.job import Job
 
 
