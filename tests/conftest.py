@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 import structlog
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support import command
 from tests.support.chains import private_chain
@@ -23,6 +24,17 @@ pytest_plugins = [
 def pytest_xdist_auto_num_workers(config):
     """Four workers for the whole suite, since many tests wait for a chain, and none for chosen paths."""
     return 0 if config.option.file_or_dir else 4
+
+
+class ByFileOrSharedWorld(LoadFileScheduling):
+    """The audit's tests stay on one worker, since each worker would have to build their tasks again."""
+
+    def _split_scope(self, nodeid):
+        return "tests/audit" if nodeid.startswith("tests/audit/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFileOrSharedWorld(config, log)
 
 
 @pytest.fixture(scope="session", autouse=True)

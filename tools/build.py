@@ -68,8 +68,7 @@ def _compile_shipped() -> list[Artifact]:
 
 
 @click.command(help=__doc__)
-@click.option("--check", is_flag=True, help="Write nothing, and fail if the artifacts are stale.")
-def main(check: bool) -> None:
+def main() -> None:
     try:
         shipped = _compile_shipped()
     except VagusError as error:
@@ -84,9 +83,6 @@ def main(check: bool) -> None:
     wanted = {artifacts.FOLDER / f"{artifact.name}.json": artifact.to_json() for artifact in shipped}
     found = {path: path.read_text() for path in artifacts.FOLDER.glob("*.json")}
     stale = sorted(path for path in wanted.keys() | found.keys() if wanted.get(path) != found.get(path))
-    if check and stale:
-        names = ", ".join(path.stem for path in stale)
-        raise click.ClickException(f"stale artifacts: {names}; run `uv run python -m tools.build`")
     artifacts.FOLDER.mkdir(exist_ok=True)
     for path in stale:
         if path in wanted:

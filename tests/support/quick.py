@@ -8,7 +8,18 @@ import pytest
 
 STARTS_A_PROGRAM = {"cli", "devnet", "program"}
 # The workers take whole files, so a long one that starts late leaves the others idle.
-FIRST_FOLDERS = ["tools", "run", "daemons", "consumer", "engine", "explorer", "safety", "contracts", "models"]
+FIRST_FOLDERS = [
+    "tools",
+    "audit",
+    "run",
+    "daemons",
+    "consumer",
+    "engine",
+    "explorer",
+    "safety",
+    "contracts",
+    "models",
+]
 
 
 @pytest.hookimpl(tryfirst=True)

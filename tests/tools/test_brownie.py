@@ -1,5 +1,6 @@
 """Brownie's own entry point. The first test compiles the project, if build/ is stale."""
 
+import json
 import os
 import re
 import shutil
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from tools.build import SHIPPED_INTERFACES
 from tools.node import BUILD, ROOT
+from vagusmaker.chain.artifacts import all_artifacts
 from vagusmaker_runner.session import connect
 
 pytestmark = pytest.mark.slow
@@ -37,6 +40,20 @@ def brownie(tmp_path):
 
 def test_brownie_test_passes(brownie):
     assert re.search(r"\d+ passed", brownie("test"))
+
+
+def test_the_shipped_artifacts_are_what_the_sources_compile_to(brownie):
+    """If not, run `uv run python -m tools.build`. This uses Brownie's build, since a second takes over a minute."""
+    brownie("compile")
+    built = [json.loads(path.read_bytes()) for path in (BUILD / "contracts").glob("*.json")]
+    fresh = {
+        each["contractName"]: (each["abi"], each["bytecode"], each["deployedBytecode"])
+        for each in built
+        if each["contractName"] in SHIPPED_INTERFACES
+        or (each["type"] == "contract" and each["bytecode"] and each["sourcePath"].startswith("contracts/"))
+    }
+    shipped = {each.name: (each.abi, each.bytecode.hex(), each.runtime.hex()) for each in all_artifacts()}
+    assert [name for name in fresh | shipped if fresh.get(name) != shipped.get(name)] == []
 
 
 def test_the_console_deploys_on_a_chain_of_its_own_and_runs_a_task(brownie):
