@@ -376,7 +376,10 @@ def test_multiplication_gets_past_undecided_questions_and_a_shared_mistake(run, 
 @pytest.mark.filterwarnings("ignore:.*(never awaited|coroutine object)")
 def test_awkward_code_gives_the_same_rows_live_and_in_replay(run, command, tmp_path):
     source = """
-    import dataclasses
+    import dataclasses, sys
+
+    async def leave(ask):
+        sys.exit(await ask("1 + 1 =", int) - 2)
 
     async def chain(ask, n):
         return await chain(ask, await ask(f"{n} + 1 =", int)) if n < 24 else n
@@ -407,20 +410,23 @@ def test_awkward_code_gives_the_same_rows_live_and_in_replay(run, command, tmp_p
                 return [{1, 2}]
             case "deep":
                 return await deeper(ask)
+            case "exit":
+                await asyncio.gather(leave(ask), chain(ask, 22))
             case "record":
                 return dataclasses.make_dataclass("Sum", ["answer"])(await ask("1 + 1 =", int))
     """
-    rows = ["group", "both", "bare", "forgot", "set", "deep", "record"]
+    rows = ["group", "both", "bare", "forgot", "set", "deep", "exit", "record"]
     task = write_program(tmp_path, source, rows=rows, max_questions=300)
     with ModelServer(
         lambda request: arithmetic(request, is_c(request) and sum_of(request) in ("7 + 7", "8 + 8"))
     ) as server:
         result = run(task, voters(server))
     assert [(row["answer"], row["status"]) for row in result.rows] == [
-        *[(None, "undecided"), (16, "confirmed"), *[(None, "failed")] * 4, (2, "confirmed")]
+        *[(None, "undecided"), (16, "confirmed"), *[(None, "failed")] * 5, (2, "confirmed")]
     ]
-    reasons = [row["reason"] for row in result.rows[2:6]]
-    assert all(map(re.match, ["Runaway", ".*write `await`", ".*a set cannot", "RecursionError"], reasons))
+    reasons = [row["reason"] for row in result.rows[2:7]]
+    expected = ["Runaway", ".*write `await`", ".*a set cannot", "RecursionError", r".*called sys.exit\(0\)"]
+    assert all(map(re.match, expected, reasons))
     assert len(result.data["tasks"]) == 1
     gc.collect()  # the row that catches everything must not spin when it is collected
     assert command("audit", result.task, "--program", task).returncode == 0

@@ -10,6 +10,7 @@ from vagusmaker.ask import Answer, ChatOptions, Undecided, Wordings
 from vagusmaker.kinds.program import Program
 from vagusmaker.kinds.program.questions import ProgramQuestion
 from vagusmaker.tables.columns import unique_names
+from vagusmaker_runner.program.branches import contain_exits, is_branch
 from vagusmaker_runner.program.code import Main
 from vagusmaker_runner.run.answers import Asked
 
@@ -81,6 +82,7 @@ class RowRun:
         )
 
     async def _call(self, main: Main, row: dict[str, str]) -> Ending:
+        contain_exits()
         try:
             return Ending(True, await main(self.ask, row))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -100,7 +102,7 @@ class RowRun:
         self._open[number] = None
         try:
             # In a task of its own, so that a program's deep recursion cannot break off our work halfway.
-            fields = await asyncio.create_task(self._resolved(question, site))
+            fields = await asyncio.Task(self._resolved(question, site))
             # Of several questions that are undecided, the first to be asked raises first, as it does in a replay.
             while (
                 fields
@@ -122,6 +124,7 @@ class RowRun:
         return question.value([each.decision.answer for each in fields])
 
     async def _resolved(self, question: ProgramQuestion, site: Site) -> Sequence[Asked] | None:
+        is_branch.set(False)
         try:
             return await self._resolve(question, site)
         except Exception as error:
