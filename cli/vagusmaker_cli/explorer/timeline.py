@@ -15,11 +15,6 @@ from vagusmaker_runner.row_table import set_apart
 
 NAMES_SHOWN = 5
 QUOTED_CHARACTERS = 80
-_LOSSES = {
-    Departure.LEFT: "gave up its seat",
-    Departure.EVICTED: "was evicted",
-    Departure.LOW_REPUTATION: "lost its seat, since wrong votes had lowered its reputation too far",
-}
 
 
 class Entry(NamedTuple):
@@ -93,7 +88,7 @@ def _words(entry: Entry, safety: SafetyReport) -> tuple[str, str, str]:
                 f"{who} took {'them' if others else 'it'}.",
             )
         case events.SeatVacated():
-            return "warn", "Seat lost", f"{who} {_LOSSES[event.reason]}."
+            return "warn", "Seat lost", f"{who} lost its seat ({event.reason.label})."
         case events.RedFlagged():
             before, after = scope.penalties[event.tx_hash, event.voter]
             cost = f"{before - after:,} points of reputation, from {before:,} to {after:,}"
