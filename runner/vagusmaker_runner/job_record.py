@@ -57,7 +57,7 @@ class JobNote(BaseModel):
     process: tuple[int, float] | None = None
     outcome: str | None = None
     reason: str | None = None
-    # Of all its runs, by the count that each went on. An edit to the job, or a fresh start, begins another count.
+    # Of all its runs, by the id of each count of calls. An edit to the job, or a fresh start, begins another count.
     usage: dict[str, Cost] = {}
 
     @property
@@ -128,15 +128,12 @@ class JobRecord:
     def _count(self, note: JobNote) -> None:
         if not (self._budget and (usage := self._budget.usage().values())):
             return
-        costs, name = [each.cost for each in usage if each.cost is not None], self._budget.path.stem
-        cost = Cost(
+        costs = [each.cost for each in usage if each.cost is not None]
+        note.usage[self._budget.id] = Cost(
             calls=sum(each.calls for each in usage),
             tokens=sum(each.prompt + each.reply for each in usage),
             dollars=sum(costs, Decimal()) if costs else None,
         )
-        if (earlier := note.usage.get(name)) and earlier.calls > cost.calls:
-            note.usage[f"{name} {len(note.usage)}"] = earlier
-        note.usage[name] = cost
 
     @contextmanager
     def _running(self) -> Iterator[JobNote]:

@@ -6,6 +6,7 @@ import fcntl
 import json
 import math
 import os
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -57,6 +58,7 @@ class _Count(NamedTuple):
 class _File(BaseModel):
     version: int
     used: int
+    id: str = ""
     rejected: dict[str, list[str]] = Field(default_factory=dict)
     # By voter: a `_Count`, and the last price, which still applies after the voter is renamed or leaves.
     voters: dict[str, tuple[int, int, int, int, int, int]] = Field(default_factory=dict)
@@ -115,6 +117,11 @@ class CallBudget:
     @property
     def used(self) -> int:
         return self._read().used
+
+    @property
+    def id(self) -> str:
+        """It changes when the file is deleted and the count starts again. A file of release 0.1.0 has none."""
+        return self._read().id or self.path.stem
 
     def set_prices(self, voters: Iterable[VoterSettings]) -> None:
         """These voters' prices replace those in the file, also for the tokens already counted."""
@@ -290,8 +297,9 @@ class CallBudget:
         with FileLock(f"{self.path}.lock"):
             if not self.path.exists():
                 with draft_of(self.path) as draft:
+                    empty = _File(version=FORMAT_VERSION, used=0, id=secrets.token_hex(8))
                     # With room to spare, so that a count can grow without changing the file's size.
-                    draft.write_text(_File(version=FORMAT_VERSION, used=0).model_dump_json().ljust(1024))
+                    draft.write_text(empty.model_dump_json().ljust(1024))
         return os.open(self.path, os.O_RDWR)
 
     def _sync(self) -> None:
