@@ -67,6 +67,16 @@ os.kill(os.getpid(), 9)
     assert raised.used == raised.usage()["m"].uncounted == 4
 
 
+def test_a_count_keeps_its_id_until_it_starts_again(tmp_path):
+    spend(budget := CallBudget(tmp_path / "calls.json", None))
+    first = budget.id
+    spend(budget)
+    assert CallBudget(budget.path, None).id == first
+    budget.path.unlink()
+    spend(budget)
+    assert budget.id != first
+
+
 def test_a_count_from_the_first_release_goes_on(tmp_path):
     (tmp_path / "calls.json").write_text('{"version": 1, "used": 100, "rejected": {"m": ["seed"]}}')
     budget = CallBudget(tmp_path / "calls.json", 101)
