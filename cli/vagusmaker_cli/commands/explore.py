@@ -30,9 +30,10 @@ def command(options: SessionOptions, out: Output, port: int) -> None:
         )
     with (
         options.connect() as session,
-        serve_explorer(Pages(for_browser(session, has_rpc, options.contract)), port) as url,
+        serve_explorer(pages := Pages(for_browser(session, has_rpc, options.contract)), port) as url,
         suppress(KeyboardInterrupt),
     ):
+        threading.Thread(target=pages.read_ahead, daemon=True).start()
         out.result({"url": url}, url)
         out.say("Open that address in a browser. Ctrl-C stops the explorer.")
         threading.Event().wait()

@@ -89,6 +89,11 @@ class Pages:
         self._ruled = lru_cache(maxsize=8)(lambda table, _steps: RuledTable(table))
         self._task_rows = lru_cache(maxsize=8)(lambda task, kind: TaskRows(task, kind, self._store))
 
+    def read_ahead(self) -> None:
+        """So that the first request need not read the chain from its start. That request reports any error."""
+        with self._lock, suppress(VagusError):
+            self._update()
+
     def jobs(self, number: int) -> Json:
         """A task that is in no job of this home is listed by itself."""
         with self._lock:
@@ -102,19 +107,23 @@ class Pages:
             if not 1 <= number <= pages:
                 raise BadInput(f"there is no page {number} of jobs")
             shown = sorted(listed, reverse=True)[(number - 1) * JOBS_PER_PAGE :][:JOBS_PER_PAGE]
-            summaries = [self._summary(self._subject(address), head, deadline) for _, address in shown]
+            subjects = [self._subject(address) for _, address in shown]
+            summaries = [self._summary(subject, head, deadline) for subject in subjects]
             homes = {
                 task: self._indexes[self._session.deployment.task_home(task)]
                 for task in range(self._count, 0, -1)
             }
             held_up = [self._report(task) for task, index in homes.items() if is_held_up(index, task)]
-            return {
-                "chain": self._where(self._session.deployment, head),
-                "jobs": [each | {"prompt": _start_of(each["prompt"] or "")} for each in summaries],
-                "pages": pages,
-                "waiting": self._waiting(held_up, list(jobs), with_commands=False),
-                "reading": any(each["tally"]["reading"] for each in summaries),
-            }
+            waiting = self._waiting(held_up, list(jobs), with_commands=False)
+            where = self._where(self._session.deployment, head)
+        summaries = list(map(self._with_recorded_rows, subjects, summaries))
+        return {
+            "chain": where,
+            "jobs": [each | {"prompt": _start_of(each["prompt"] or "")} for each in summaries],
+            "pages": pages,
+            "waiting": waiting,
+            "reading": any(each["tally"]["reading"] for each in summaries),
+        }
 
     def job(self, address: str, events: int) -> Json:
         """With so many pages of its timeline."""
@@ -124,13 +133,10 @@ class Pages:
             summary = self._summary(subject, head, time.monotonic() + SLICE_SECONDS)
             happened = timeline.entries(reports)
             jobs = [job] if job and job.passes[-1] == last.id else []
-            return {
+            page: Json = {
                 "chain": self._where(last.task.deployment, head),
                 "job": summary | self._relatives(subject),
-                "waiting": [
-                    *self._waiting(reports, jobs, with_commands=True),
-                    *self._to_review(subject, summary),
-                ],
+                "waiting": self._waiting(reports, jobs, with_commands=True),
                 "timeline": [
                     timeline.describe(each, self._safety[each.report.task.deployment])
                     for each in happened[: events * EVENTS_PER_PAGE]
@@ -145,6 +151,9 @@ class Pages:
                     *((each.scope.step, len(each.ruled)) for each in reports),
                 ],
             }
+        page["job"] = self._with_recorded_rows(subject, page["job"])
+        page["waiting"] += self._to_review(subject, page["job"])
+        return page
 
     def rows(self, address: str, search: Search, number: int) -> Json:
         with self._table(address) as (table, about):
@@ -280,15 +289,8 @@ class Pages:
     def _summary(self, subject: Subject, head: int, deadline: float) -> Json:
         reports, job, last = subject.reports, subject.job, subject.reports[-1]
         passes = [each.overview(head, deadline) for each in reports]
-        tally, has_new_rulings = passes[-1]["tally"], False
-        if subject.recorded:
-            with self._jobs.table(subject.recorded).with_rulings(reports) as table:
-                tally = {"unit": "row", "statuses": table.tally().statuses, "reading": False}
-                has_new_rulings = table.has_new_rulings
         note = job.note if job and job.passes[-1] == last.id else None
         state, why = self._state(subject, note, passes[-1]["state"], head)
-        if state == "completed" and subject.recorded and tally["statuses"].get("pending"):
-            state = "stopped"
         usage = job.note.usage if job and subject.is_whole_job else {}
         costs = [each.dollars for each in usage.values() if each.dollars is not None]
         models = max((each["models"] for each in passes), key=len)
@@ -305,8 +307,8 @@ class Pages:
             and (last.kind.job_pass is Pass.PANEL or bool(job and not note)),
             "state": state,
             "why": why,
-            "tally": tally,
-            "has_new_rulings": has_new_rulings,
+            "tally": passes[-1]["tally"],
+            "has_new_rulings": False,
             "red_flags": sum(voter.red_flags for each in reports for voter in each.scope.voters.values()),
             "models": models,
             "simulated": any(map(is_simulated_model, models)),
@@ -316,6 +318,18 @@ class Pages:
             "dollars": dollars(sum(costs[1:], costs[0])) if costs else None,
             "passes": passes,
         }
+
+    def _with_recorded_rows(self, subject: Subject, summary: Json) -> Json:
+        """Call it without the lock: it waits while the table is searched, or copied for its first new ruling."""
+        if not subject.recorded:
+            return summary
+        with self._jobs.table(subject.recorded).with_rulings(subject.reports) as table:
+            statuses, state = table.tally().statuses, summary["state"]
+            return summary | {
+                "tally": {"unit": "row", "statuses": statuses, "reading": False},
+                "has_new_rulings": table.has_new_rulings,
+                "state": "stopped" if state == "completed" and statuses.get("pending") else state,
+            }
 
     def _state(
         self, subject: Subject, note: JobNote | None, on_chain: str, head: int

@@ -7,7 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby, starmap
 
 from vagusmaker.chain.task import Task
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable, Store
@@ -21,6 +21,9 @@ from vagusmaker.tables.columns import column_key
 from vagusmaker_runner.row_table import Layout, RowQuestion, RowTable
 from vagusmaker_runner.run.decisions import Decision
 
+# The first slice stops at so many steps, so that a long task's first rows show at once.
+FIRST_STEPS = 256
+
 
 class StepReader(ABC):
     """Hold `lock` to use it."""
@@ -32,18 +35,19 @@ class StepReader(ABC):
     def _start(self) -> None:
         self.steps = 0
         self._history, self._cursor = History(self.task), self.task.cursor()
-        self._settlements: Iterator[tuple[Settlement, int]] = iter(())
+        self._parts: Iterator[int] = iter(())
 
     def read(self, steps: int, deadline: float) -> bool:
         """Go on until it has so many steps, and return True, or until the deadline. It always makes some progress."""
+        goal = steps if self.steps else min(steps, FIRST_STEPS)
         try:
-            while self.steps < steps:
-                if not (found := next(self._settlements, None)):
-                    self._settlements = decided_steps(self.task, self._cursor.poll(), self._history)
-                    if not (found := next(self._settlements, None)):
+            while self.steps < goal:
+                if not (count := next(self._parts, 0)):
+                    settlements = decided_steps(self.task, self._cursor.poll(), self._history)
+                    self._parts = chain.from_iterable(starmap(self._add, settlements))
+                    if not (count := next(self._parts, 0)):
                         return True
-                self._add(*found)
-                self.steps += found[1]
+                self.steps += count
                 if time.monotonic() > deadline:
                     break
         except BaseException:
@@ -52,7 +56,8 @@ class StepReader(ABC):
         return self.steps >= steps
 
     @abstractmethod
-    def _add(self, settlement: Settlement, count: int) -> None: ...
+    def _add(self, settlement: Settlement, count: int) -> Iterator[int]:
+        """Read the settlement's first `count` steps in parts, and yield how many each part had."""
 
 
 class StepMarks(StepReader):
@@ -64,12 +69,13 @@ class StepMarks(StepReader):
         self.disputed, self._answers = bytearray(), array("q")
         self._unconfirmed: dict[int, RowStatus] = {}
 
-    def _add(self, settlement: Settlement, count: int) -> None:
+    def _add(self, settlement: Settlement, count: int) -> Iterator[int]:
         for step, (_, answer, dissents) in enumerate(settlement.steps[:count], settlement.first_step):
             if answer == NO_ANSWER or settlement.resolved:
                 self._unconfirmed[step] = "resolved" if settlement.resolved else "undecided"
             self.disputed.append(step in self._unconfirmed or any(turn for _, _, turn in dissents))
             self._answers.append(hash(answer))
+        yield count
 
     def unconfirmed(self, rulings: Mapping[int, bytes]) -> dict[int, RowStatus]:
         read = (each for each in rulings.items() if each[0] < self.steps)
@@ -119,12 +125,13 @@ class TaskRows(StepReader):
                 return False
         return True
 
-    def _add(self, settlement: Settlement, count: int) -> None:
+    def _add(self, settlement: Settlement, count: int) -> Iterator[int]:
         found = outcomes(self.task.id, settlement, range(count), self._kind, self._store)
         for _, group in groupby(found, lambda outcome: row_number(self._kind, outcome.step)):
             decided = {outcome.step: outcome for outcome in group}
             first = min(decided)
             self._put(first, decided, settlement.question(first - settlement.first_step))
+            yield len(decided)
 
     def _put(self, step: int, decided: Mapping[int, Outcome], digest: bytes = b"") -> None:
         """The row that has this step. Its earlier fields, if it has any, came in the window before."""

@@ -71,14 +71,15 @@ export function jobPage(address, signal) {
     update(next) {
       const isFirst = !answer;
       answer = next;
+      // The main card comes first, so that the server works on its request while the rest is drawn.
+      if (view && view.shape !== shape(answer)) address = parse(location.hash);
+      const target = view?.shape === shape(answer) ? view.update(answer) : showView();
       showTop(answer.job);
       showWaiting(answer.waiting);
       showDetails(answer.job);
       showTimeline(answer);
       showVoters(answer.roster);
       tone.update(answer.tone);
-      if (view && view.shape !== shape(answer)) address = parse(location.hash);
-      const target = view?.shape === shape(answer) ? view.update(answer) : showView();
       // A split's commands are above its step, and must not be scrolled away.
       if (isFirst && !(address.section === "steps" && answer.waiting.length)) reveal(target);
       return jobName(answer.job);
