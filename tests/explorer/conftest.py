@@ -22,7 +22,7 @@ def world(tmp_path_factory):
 def undo(world):
     """Takes back the blocks that the test mines: when it is called, or else at the end.
 
-    Name it before `page`, so that the page has closed by then and does not ask for what is gone.
+    Name it before `page`, so that the page is blank by then and does not ask for what is gone.
     """
     snapshot = world.session.chain.request("evm_snapshot")
 

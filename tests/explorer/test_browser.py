@@ -1,4 +1,4 @@
-"""The page, in a real Chromium. Tests that take `size` run on a desktop and on a phone, by keyboard alone."""
+"""The page, in a real Chromium. Tests that take `size` run at the widths of a desktop and a phone, by keyboard."""
 
 import re
 
@@ -21,11 +21,45 @@ from tests.explorer.world import (
     hanoi,
     work_up_to,
 )
-from tests.support.browser import DESKTOP, PHONE, allow_status, aside, check_access, tab_to
+from tests.support.browser import (
+    DESKTOP,
+    PHONE,
+    allow_status,
+    aside,
+    check_access,
+    click,
+    open_page,
+    press,
+    tab_to,
+)
 from tests.support.command import follow
 from tests.support.proxy import FaultyProxy
 from vagusmaker.chain.events import WindowSubmitted
 from vagusmaker.history import results
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all these tests, since loading the page and axe costs more than most of them do."""
+    with open_page(browser, errors := []) as page:
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        page.clock.install()
+        yield page, errors
+
+
+@pytest.fixture
+def errors(tab):
+    return tab[1]
+
+
+@pytest.fixture
+def page(request, tab, world):
+    page, errors = tab
+    errors.clear()
+    yield page
+    # It asks for nothing at an unknown address. Only unloading it also ends a request that is under way.
+    page.goto("about:blank" if "undo" in request.fixturenames else f"{world.url}#/between-tests")
+    assert errors == []
 
 
 @pytest.fixture(params=["desktop", "phone"])
@@ -43,15 +77,6 @@ def link(within, name):
     return within.get_by_role("link", name=name, exact=True)
 
 
-def press(page, target, key="Enter"):
-    tab_to(page, target)
-    page.keyboard.press(key)
-
-
-def click(page, name):
-    press(page, page.get_by_role("button", name=name, exact=True))
-
-
 def go(page, world, address):
     page.goto(f"{world.url}#/{address}")
 
@@ -64,22 +89,36 @@ def expect_rows(page, numbers):
     expect(page.locator(".rows tbody a")).to_have_text([f"Row {number}" for number in numbers])
 
 
+def expect_nothing_cut_off(page):
+    cut = """all => all.filter(each => each.scrollWidth > each.clientWidth
+        || each.getBoundingClientRect().right > innerWidth).map(each => each.outerHTML)"""
+    assert page.locator(".seats, .seats summary, .who, .turns, .answers li, td").evaluate_all(cut) == []
+
+
+def event(page, title):
+    return region(page, "Timeline").locator("li", has=page.get_by_text(title, exact=True))
+
+
 def refresh(page):
     """Skips the wait for the page's next request."""
     page.clock.fast_forward(2000)
 
 
 def test_a_job_is_found_by_name_and_its_rows_by_status_text_and_id(world, page, size):
-    page.goto(world.url)
+    go(page, world, "")
     listed = page.locator("tr", has=link(page, "orders.yaml"))
     for words in ("What does this customer want?", "ant, bee, cat", "task 5 (panel), task 6", "needs review"):
         expect(listed).to_contain_text(words)
     expect(listed).to_contain_text(f"${world.orders.data['cost']:.2f}{world.orders.calls} calls")
     expect(listed.locator(".tally")).to_have_text("56 confirmed, 3 undecided, 1 skipped")
+    torn = page.locator("tr", has=link(page, "torn.yaml"))
+    expect(torn.locator(".badge, .tally a")).to_have_text(["needs review", "3 undecided"])
     check_access(page)
 
     press(page, link(listed, "3 undecided"))
     expect_rows(page, UNDECIDED)
+    expect(page.locator(".rows tbody tr").first).to_contain_text(RIVALS["ant"])
+    expect(region(page, "Prompt")).to_contain_text("What does this customer want?")
     expect(region(page, "Passes").locator(".tally")).to_have_text(
         ["54 confirmed, 4 passed on", "1 confirmed, 3 undecided"]
     )
@@ -112,6 +151,7 @@ def test_a_row_shows_its_long_candidates_and_leads_to_the_next_disputed(world, p
         expect(page.locator(".answers").get_by_text(answer, exact=True)).to_be_visible()
     press(page, page.locator("summary", has_text="cat"))
     expect(page.locator(".replies")).to_contain_text("discarded")
+    check_access(page)
     for number in (DISSENT, 37):
         click(page, "Next disputed row")
         expect_heading(page, f"Row {number}")
@@ -136,9 +176,9 @@ def test_a_programs_row_shows_its_questions_in_order(world, page, size):
 
 
 def test_a_red_flag_gives_its_step_its_move_and_its_penalty(world, page, size):
-    page.goto(world.url)
+    go(page, world, "")
     press(page, link(page, "1 red flag"))
-    flag = region(page, "Timeline").locator("li", has_text="Red flag")
+    flag = event(page, "Red flag")
     expect(flag).to_contain_text("100 points of reputation")
     after = re.search(r"to (\d+)", flag.inner_text())[1]
     cheat = region(page, "Voters").locator("tr", has_text="red-flagged")
@@ -146,11 +186,12 @@ def test_a_red_flag_gives_its_step_its_move_and_its_penalty(world, page, size):
     expect(cheat).to_contain_text(f"{after} \N{MINUS SIGN}100 penalty{now:,} after later work")
     press(page, link(flag, "step 3"))
     expect(page.locator(".step > .flag")).to_contain_text(re.compile("100 points.*The illegal answer3 0 1"))
+    expect(page.locator(".step > .flag").get_by_text("3 0 1", exact=True)).to_be_visible()
     check_access(page)
 
 
 def test_the_pool_has_a_page_and_its_draws_are_in_the_timeline(world, page, size):
-    page.goto(world.url)
+    go(page, world, "")
     press(page, link(page, "Pool"))
     expect(page.locator(".figures")).to_contain_text("3 voterswith 600 USDC staked")
     stakers = region(page, "Stakers").locator("tbody tr")
@@ -165,11 +206,13 @@ def test_the_pool_has_a_page_and_its_draws_are_in_the_timeline(world, page, size
 def test_all_32_seats_show_with_nothing_cut_off(world, page, size):
     go(page, world, f"tasks/{world.crowd.id}")
     expect(page.locator(".seats summary")).to_have_count(32)
-    widths = (
-        "all => all.map(each => [each.scrollWidth, each.clientWidth, each.getBoundingClientRect().right])"
-    )
-    for needed, shown, right in page.locator(".seats, .seats summary, .who, .turns").evaluate_all(widths):
-        assert needed <= shown and right <= page.viewport_size["width"]
+    expect(region(page, "Voters").locator("tbody tr")).to_have_count(32)
+    expect_nothing_cut_off(page)
+    press(page, link(page, "Voters"))
+    expect(page.locator("div:focus")).to_contain_text("Agreement")
+    press(page, page.locator(".seats summary").last)
+    expect(page.locator(".replies")).to_be_visible()
+    check_access(page)
 
 
 def test_others_text_stays_text_in_its_own_direction_and_within_a_height(world, page, size):
@@ -185,21 +228,24 @@ def test_others_text_stays_text_in_its_own_direction_and_within_a_height(world, 
     boxes = page.get_by_text(LONG_ANSWER, exact=True)
     expect(boxes).to_have_count(3)
     assert max(boxes.evaluate_all("all => all.map(each => each.offsetHeight)")) < 250
+    press(page, boxes.first, "End")
+    expect(boxes.first).not_to_have_js_property("scrollTop", 0)
 
     go(page, world, f"tasks/{world.reviews.id}/steps/0")
     expect(page.get_by_text(f"{MARKUP} {LONG_WORD}", exact=True)).to_be_visible()
     press(page, page.locator(".seats summary", has_text="<b>labeller</b>").first)
     expect(page.locator(".replies .text")).to_have_text(f"{MARKUP}\nlabel: positive")
     expect(page.locator("main").locator("img, script, b")).to_have_count(0)
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    check_access(page)
 
 
-def test_a_hanoi_step_is_drawn_and_the_keyboard_reaches_any_other(world, page):
+def test_a_hanoi_step_is_drawn_and_the_keyboard_reaches_any_other(world, page, size):
     go(page, world, f"tasks/{world.solved.id}/steps/15")
     expect(page.get_by_role("img", name="Peg 0: 5. Peg 1: 4, 3, 2, 1. Peg 2: empty.")).to_be_visible()
     expect(page.get_by_text("simulated voters")).to_be_visible()
-    expect(page.get_by_role("img", name="the margin is").locator("canvas")).to_be_visible()
-    expect(page.get_by_role("img", name="The VTI over time").locator("canvas")).to_be_visible()
+    for name in ("the margin is", "The VTI over time"):
+        (chart := page.get_by_role("img", name=name)).scroll_into_view_if_needed()
+        expect(chart.locator("canvas")).to_be_visible()
     press(page, page.locator("summary", has_text="Transaction"))
     window = next(world.solved.events_of(WindowSubmitted))
     for words in ("Disk 5 moves from peg 0 to peg 2.", "accepted by the contract", window.tx_hash):
@@ -227,17 +273,21 @@ def test_a_hanoi_step_is_drawn_and_the_keyboard_reaches_any_other(world, page):
 
 
 def test_a_split_has_ready_commands_and_the_page_moves_on_with_it(world, undo, page, size):
-    page.clock.install()
-    page.goto(world.url)
+    go(page, world, "")
     press(page, link(page, f"Task {world.split.id} is split at step 3"))
     waiting = region(page, "Waiting for a person")
     expect(waiting.locator("code")).to_have_count(4)
     *resolves, _reopen, resume = waiting.locator("code").all_inner_texts()
     assert not re.search(r"\b[A-Z]{3,}\b", " ".join([*resolves, resume]))
+    expect(page.locator(".seats summary")).to_have_count(5)
+    expect_nothing_cut_off(page)
     check_access(page)
+    copy = waiting.locator(".choice", has_text="'3 0 2'").get_by_role("button")
+    press(page, copy)
+    expect(copy).to_have_text("Copied")
 
     world.session.chain.skip(61)
-    aside(follow, next(each for each in resolves if "'3 0 2'" in each))
+    aside(follow, page.evaluate("navigator.clipboard.readText()"))
     refresh(page)
     expect(waiting).to_contain_text("That was for a split, which is over.")
     expect(region(page, "Step view").locator(".title .badge").first).to_have_text("resolved")
@@ -253,16 +303,24 @@ def test_a_split_has_ready_commands_and_the_page_moves_on_with_it(world, undo, p
     expect(page.locator("main")).not_to_contain_text("voters are split")
     titles = region(page, "Timeline").locator(".badge")
     expect(titles).to_contain_text(["Completed", "Resumed", "Resolved", "Paused", "Split"])
+    expect(event(page, "Paused").get_by_role("link")).to_have_text("step 3")
+    press(page, link(event(page, "Completed"), "step 6"))
+    expect_heading(page, "Step 6")
+    press(page, link(event(page, "Split"), "step 3"))
+    expect_heading(page, "Step 3")
 
 
 def test_a_run_that_stopped_and_a_task_that_failed_say_why(world, page, size):
-    page.goto(world.url)
+    go(page, world, "")
     expect(page.locator("tr", has=link(page, "short.yaml")).locator(".badge")).to_have_text("stopped")
     press(page, link(page, "The run of short.yaml has stopped"))
     expect_heading(page, "short.yaml")
     expect(region(page, "Waiting for a person")).to_contain_text("raise --max-calls to continue")
-    go(page, world, f"tasks/{world.failed.id}")
+    check_access(page)
+    press(page, link(page, "Jobs"))
+    press(page, link(page, f"Task {world.failed.id}"))
     expect(page.locator(".notice")).to_contain_text("It used all its steps (1) without reaching its goal.")
+    check_access(page)
 
 
 def test_following_shows_when_it_stops_and_can_start_again(world, undo, page, size, tmp_path):
@@ -270,7 +328,6 @@ def test_following_shows_when_it_stops_and_can_start_again(world, undo, page, si
         aside(work_up_to, world.session, task, steps)
         refresh(page)
 
-    page.clock.install()
     task = create_reviews(world.session, tmp_path, prompt="After {previous}: {text}", initial="-")
     go(page, world, f"tasks/{task.id}/steps")
     expect(page.get_by_text("No step is on the chain yet.")).to_be_visible()
@@ -278,19 +335,28 @@ def test_following_shows_when_it_stops_and_can_start_again(world, undo, page, si
     expect_heading(page, "Row 1")
     expect(page.get_by_text("following live")).to_be_visible()
 
+    # A click and a swipe both begin with this event.
     page.locator(".answers").dispatch_event("pointerdown")
-    assert page.url.endswith("/steps/0")
+    expect(page.locator(".moves .badge")).to_have_text("held")
+    expect(page).to_have_url(re.compile("/steps/0$"))
     press(page, page.locator("summary", has_text="Merkle proof"))
     settle(2)
     expect(page.locator(".moves")).to_contain_text("held 1 later")
     expect_heading(page, "Row 1")
     expect(page.get_by_text("Leaf")).to_be_visible()
+    check_access(page)
 
     click(page, "Follow the latest")
     expect_heading(page, "Row 2")
-    assert page.url.endswith("/steps")
+    expect(page).to_have_url(re.compile("/steps$"))
     page.keyboard.press("PageDown")
-    assert page.url.endswith("/steps/1")
+    expect(page).to_have_url(re.compile("/steps/1$"))
+
+    world.session.sender("voter0").send(world.session.deployment.manager.call("leaveSeat", task.id))
+    refresh(page)
+    expect(event(page, "Seat lost")).to_contain_text(re.compile(r"row 2.*lost its seat \(left\)"))
+    press(page, link(event(page, "3 seats filled"), "row 1"))
+    expect_heading(page, "Row 1")
 
 
 def test_a_link_opens_what_it_means_or_says_that_there_is_none(world, page, errors, size):
@@ -303,19 +369,21 @@ def test_a_link_opens_what_it_means_or_says_that_there_is_none(world, page, erro
         expect(page.locator(".step")).to_contain_text(f"has no step 10{thousands[-2:]}")
     click(page, "Previous step")
     expect_heading(page, "Step 30")
+    # The last of these is not asked for again, so no error comes after the test.
     for address, words in (
+        (f"{world.addresses['orders.yaml']}/rows/0", "This table has no row 0"),
         ("tasks/99", "There is no task 99"),
         (f"{task}/stepz/1", "The explorer has no page at"),
         (f"jobs/{'0' * 32}", "This home has no such job"),
-        (f"{world.addresses['orders.yaml']}/rows/0", "This table has no row 0"),
     ):
         go(page, world, address)
         expect(page.get_by_text(words)).to_be_visible()
+    check_access(page)
     allow_status(errors, 404)
 
 
 def test_with_only_the_chain_it_shows_the_answers_and_outlasts_an_outage(world, page, errors, tmp_path):
-    page.clock.install()
+    page.set_viewport_size(DESKTOP)
     with FaultyProxy(world.rpc) as proxy, exploring(tmp_path / "empty", proxy.url, world.contract) as url:
         page.goto(f"{url}#/tasks/{world.reviews.id}")
         expect(page.locator(".figures .tally")).to_have_text("2 confirmed, 1 undecided")
@@ -333,5 +401,5 @@ def test_with_only_the_chain_it_shows_the_answers_and_outlasts_an_outage(world, 
         refresh(page)
         expect(page.get_by_role("alert")).to_have_text("")
         expect(page.locator(".badge", has_text="undecided")).to_be_visible()
-        page.close()
+        page.goto("about:blank")
     allow_status(errors, 503)

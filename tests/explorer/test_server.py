@@ -37,6 +37,7 @@ from vagusmaker_cli.commands.explore import command
 from vagusmaker_cli.explorer import pages
 from vagusmaker_cli.explorer.safety import MAX_POINTS, peaks
 from vagusmaker_cli.explorer.server import STATIC
+from vagusmaker_runner.row_table import RowTable
 from vagusmaker_runner.rulings import rulings_contract
 from vagusmaker_runner.run.decisions import job_name
 
@@ -61,7 +62,7 @@ def test_the_command_serves_from_an_empty_home_and_stops_cleanly(world, tmp_path
             url = json.loads(run.stdout.readline())["url"]
             assert urlsplit(url).hostname == "127.0.0.1"
             listed = get(url, "pages/1")["jobs"]
-            assert [job["name"] for job in listed] == [None] * world.failed.id
+            assert [job["name"] for job in listed] == [None] * world.torn.task
             assert get(url, f"tasks/{world.sums.task}")["job"]["tally"]["statuses"] == {"confirmed": 27}
             assert get(url, f"tasks/{world.orders.task}/rows")["tally"]["statuses"]["undecided"] == 3
         finally:
@@ -157,15 +158,23 @@ def test_the_row_with_the_number_or_id_comes_first_and_a_search_is_plain_text(wo
     assert (next((row["number"] for row in page["rows"]), None), page["found"]) == (first, found)
 
 
-def test_rulings_show_at_once_and_leave_the_home_as_it_was(world, undo):
+def test_rulings_show_at_once_hold_up_no_other_page_and_leave_the_home_as_it_was(world, undo, monkeypatch):
+    def apply_beside_another_request(*args):
+        monkeypatch.undo()
+        meanwhile.append(get(world.url, f"tasks/{world.solved.id}")["job"]["state"])
+        RowTable.apply_rulings(*args)
+
     session, orders, sums = world.session, world.addresses["orders.yaml"], world.addresses["sums.yaml"]
     files = {file: file.read_bytes() for file in world.home.glob("jobs/*")}
     rulings = {(6, 0): b"a voucher", (5, 0): b"soup", (5, 1): b"a refund", (world.sums.task, 26): b"1"}
     record_rulings(rulings_contract(session), session.sender("sponsor"), rulings)
+    meanwhile = []
+    monkeypatch.setattr(RowTable, "apply_rulings", apply_beside_another_request)
+    page = get(world.url, orders)
+    assert meanwhile == ["completed"]
     resolved = rows_of(world, orders, "status=resolved")
     answers = {number: row["answers"] for number, row in resolved.items()}
     assert answers == {1: ["soup"], UNDECIDED[0]: ["a voucher"], REPEAT: ["soup"]}
-    page = get(world.url, orders)
     assert page["job"]["tally"]["statuses"] == {"confirmed": 54, "resolved": 3, "undecided": 2, "skipped": 1}
     assert page["job"]["passes"][0]["tally"]["statuses"] == {"confirmed": 53, "resolved": 1, "undecided": 4}
     assert page["timeline"][0]["title"] == "Ruling"
@@ -278,7 +287,7 @@ def test_the_rpc_url_is_in_no_answer(world):
 def test_a_long_list_comes_in_pages(world, monkeypatch):
     monkeypatch.setattr(pages, "JOBS_PER_PAGE", 8)
     listed = [[job["id"] for job in get(world.url, f"pages/{page}")["jobs"]] for page in (1, 2)]
-    assert listed == [[11, 10, 9, 8, 7, 6, 4, 3], [2, 1]]
+    assert listed == [[12, 11, 10, 9, 8, 7, 6, 4], [3, 2, 1]]
 
 
 def test_blocks_that_the_chain_takes_back_are_forgotten(world, undo, tmp_path):

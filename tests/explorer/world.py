@@ -74,6 +74,8 @@ def build(session, folder):
     world.crowd = hanoi(session, voters=32, disks=1)
     world.failed = create_task(session, Hanoi(1), Rule(3 * ONE, ONE, 1), 10**6)
     work_on(session, world.failed, [Scripted(lambda _: "move = [1, 0, 1]\nnext_state = [[], [1], []]")] * 3)
+    torn = write_task(folder / "torn.yaml", ["text"], [["Who?"], ["Why?"], ["How?"]], **SHORT)
+    world.torn = run(session, torn, lambda request: request.body["model"])
     return world
 
 

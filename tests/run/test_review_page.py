@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from tests.run.support import column, row_of, voters, write_task
 from tests.run.test_programs import write_program
 from tests.run.test_review import contested
-from tests.support.browser import DESKTOP, PHONE, allow_status, aside, check_access, tab_to
+from tests.support.browser import DESKTOP, PHONE, allow_status, aside, check_access, click, press, tab_to
 from tests.support.chains import free_port
 from tests.support.command import command_line, invoke
 from tests.support.model_server import ModelServer
@@ -63,7 +63,7 @@ def reviewing(home, *words):
             process.kill()
 
 
-def press(page, *keys):
+def hit(page, *keys):
     for key in keys:
         page.keyboard.press(key)
 
@@ -71,7 +71,7 @@ def press(page, *keys):
 def paste(page, secret):
     expect(page.get_by_label("Secret")).to_be_focused()
     page.keyboard.insert_text(secret)
-    press(page, "Enter")
+    hit(page, "Enter")
 
 
 def at(page, title):
@@ -80,7 +80,7 @@ def at(page, title):
 
 def record(page):
     tab_to(page, page.get_by_role("checkbox"))
-    press(page, "Space", "Tab", "Enter")
+    hit(page, "Space", "Tab", "Enter")
 
 
 def test_a_table_is_decided_by_keyboard_through_a_restart_and_a_failed_recording(
@@ -97,46 +97,46 @@ def test_a_table_is_decided_by_keyboard_through_a_restart_and_a_failed_recording
             check_access(page)
             paste(page, f" {first.secret} ")
             at(page, "Row 1")
-            press(page, "o", "d", "Enter")
+            hit(page, "o", "d", "Enter")
             expect(box).to_have_accessible_description(
                 "Give one of: odd, even. 'od' is not an answer to this task; did you mean 'odd'?"
             )
             check_access(page)
-            press(page, "ArrowDown", "Control+Enter")
+            hit(page, "ArrowDown", "Control+Enter")
             expect(page.locator("main")).to_contain_text("Nothing can be recorded until")
             expect(page.get_by_role("checkbox")).to_have_count(0)
             page.go_back()
             at(page, "Row 1")
             expect(box).to_have_value("od")
-            press(page, "Control+a", *"EVEN", "Enter")
+            hit(page, "Control+a", *"EVEN", "Enter")
             at(page, "Row 2")
             expect(page.locator(".candidate button")).to_have_text(["odd4 votes", "even2 votes"])
             check_access(page)
-            press(page, "ArrowDown", "Enter")
+            hit(page, "ArrowDown", "Enter")
             at(page, "Row 3")
             page.keyboard.insert_text("ev")
             expect(page.locator("#standing")).to_contain_text("3 of 5 answered")
             page.reload()
-            page.set_viewport_size(PHONE)
             expect(box).to_have_value("ev")
+            page.set_viewport_size(PHONE)
             assert first.secret not in page.url + first.url and not page.context.cookies()
 
-        press(page, "End", "e", "n", "Enter")
+        hit(page, "End", "e", "n", "Enter")
         expect(page.locator("#trouble")).to_contain_text("This answer is not saved")
         with reviewing(session.home.path, *words) as second:
             assert (second.sample, second.undecided, second.sampled) == (first.sample, 2, 3)
-            press(page, "Enter")
+            hit(page, "Enter")
             paste(page, second.secret)
             at(page, "Row 3")
             expect(box).to_have_value("even")
-            press(page, "Alt+ArrowDown")
+            hit(page, "Alt+ArrowDown")
             at(page, "Row 4")
-            press(page, "ArrowDown", "Enter")
+            hit(page, "ArrowDown", "Enter")
             at(page, "Row 5")
-            press(page, "ArrowUp", "Enter")
+            hit(page, "ArrowUp", "Enter")
             at(page, "Check and record")
             expect(page.locator(".pending .text")).to_have_text(["even", "odd", "even", "odd", "even"])
-            press(page, "Enter", "Control+Enter", "Tab", "Enter", "Space", "Space")
+            hit(page, "Enter", "Control+Enter", "Tab", "Enter", "Space", "Space")
             expect(page.get_by_role("button", name="Record 5 rulings")).to_be_disabled()
             check_access(page)
 
@@ -160,7 +160,9 @@ def test_a_table_is_decided_by_keyboard_through_a_restart_and_a_failed_recording
     errors[:] = [error for error in errors if "net::ERR_CONNECTION" not in error]
 
 
-def test_fields_and_awkward_text_at_both_widths(job, session, tmp_path, page):
+def test_fields_and_awkward_text_by_keyboard(job, session, tmp_path, page):
+    """It starts at a phone's width and records at a desktop's, where the test above does the reverse."""
+
     def script(request):
         apart = request.body["model"] == "c" and row_of(request) == 0
         said = "unseen" if row_of(request) else [LONG, f"{HEBREW}\n{MARKUP}"][apart]
@@ -172,8 +174,12 @@ def test_fields_and_awkward_text_at_both_widths(job, session, tmp_path, page):
     done, received = job(task, script), []
     page.on("response", lambda response: received.append(response))
 
-    def look():
-        for size in (DESKTOP, PHONE):
+    def type_in(label, text):
+        press(page, page.get_by_label(label, exact=True), "Control+a")
+        page.keyboard.insert_text(text)
+
+    def look(*sizes):
+        for size in sizes:
             page.set_viewport_size(size)
             check_access(page)
             boxes = page.locator(".text, button, textarea")
@@ -181,39 +187,43 @@ def test_fields_and_awkward_text_at_both_widths(job, session, tmp_path, page):
             expect(page.locator("main img, main b")).to_have_count(0)
 
     with serving(session, task, sample=1) as served:
+        page.set_viewport_size(PHONE)
         page.goto(served.url)
         paste(page, served.secret)
         at(page, "Row 1")
         expect(page.get_by_text(HEBREW, exact=True)).to_have_css("direction", "rtl")
+        expect(page.locator(".candidate .text").first).to_contain_text('"day": "2026-03-01"')
         page.keyboard.type("3/4/2026\n")
         expect(page.locator(".fault")).to_contain_text("can be read in only one way")
-        press(page, "ArrowDown")
+        hit(page, "ArrowDown")
         expect(page.get_by_label("said")).to_have_value(LONG)
-        page.get_by_label("day").fill("4 March 2026")
+        type_in("day", "4 March 2026")
         expect(page.get_by_text("Read as 2026-03-04")).to_be_visible()
-        page.get_by_text("1 other field already decided").click()
-        page.get_by_label("sum").fill("$12,500.00")
-        look()
-        page.get_by_role("button", name=HEBREW).click()
+        press(page, page.get_by_text("1 other field already decided"))
+        type_in("sum", "$12,500.00")
+        expect(page.get_by_text("Read as 12500")).to_be_visible()
+        look(DESKTOP, PHONE)
+        press(page, page.get_by_role("button", name=HEBREW))
         expect(page.get_by_label("said")).to_have_css("direction", "rtl")
-        page.get_by_role("button", name="Next row").click()
+        click(page, "Next row")
 
         at(page, "Row 2")
         expect(page.get_by_text(MARKUP).first).to_be_visible()
-        page.get_by_label("said").fill(LONG)
-        page.get_by_role("button", name="not stated").first.click()
-        page.get_by_role("button", name="Go on to the check").click()
+        type_in("said", LONG)
+        press(page, page.get_by_role("button", name="not stated").first)
+        click(page, "Go on to the check")
         at(page, "Check and record")
-        look()
         sent = "".join(response.text() for response in received)
         assert "2026-03-02" in sent and "unseen" not in sent and "7654321" not in sent
-        page.get_by_role("checkbox").check()
-        page.get_by_role("button", name="Record 5 rulings").click()
+        page.reload()
+        expect(page.get_by_role("button", name="Record 5 rulings")).to_be_disabled()
+        look(PHONE, DESKTOP)
+        record(page)
         at(page, "Recorded")
         expect(page.locator("main")).to_contain_text("1 row still to answer")
-        page.get_by_role("link", name="Row 2").click()
+        press(page, page.get_by_role("link", name="Row 2"))
         expect(page.get_by_label("sum")).to_be_focused()
-        page.get_by_text("2 other fields already decided").click()
+        press(page, page.get_by_text("2 other fields already decided"))
         expect(page.locator("details .field .text")).to_have_text(["null", LONG])
     answers = ["2026-03-04", f"{HEBREW}\n{MARKUP}", "12500", "null", LONG]
     assert done.ruled() == dict(enumerate(map(str.encode, answers)))

@@ -5,6 +5,7 @@ call anything that starts a loop of its own through `aside`.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
@@ -48,6 +49,12 @@ def errors():
 @pytest.fixture
 def page(browser, errors):
     """At the width of a desktop. The test fails if it logs an error, opens a dialog or asks another host."""
+    with open_page(browser, errors) as page:
+        yield page
+
+
+@contextmanager
+def open_page(browser, errors):
     requests = []
     with browser.new_context(viewport=DESKTOP) as context:
         context.set_default_timeout(PATIENCE_MS)
@@ -86,6 +93,15 @@ def tab_to(page, target):
             case key:
                 page.keyboard.press(key)
     pytest.fail("the Tab key does not reach it")
+
+
+def press(page, target, key="Enter"):
+    tab_to(page, target)
+    page.keyboard.press(key)
+
+
+def click(page, name):
+    press(page, page.get_by_role("button", name=name, exact=True))
 
 
 def check_access(page):
