@@ -168,9 +168,12 @@ def test_a_workbook_goes_out_and_comes_back(run, review, session, anvil_url, tmp
     book = openpyxl.load_workbook(sheet)
     assert [cell.value for cell in book.active[1]] == ["row", "n", "note", "candidates", "day", "sum", "key"]
     book.active["E2"], book.active["E3"] = "3/4/2026", "null"
+    book.active["F2"], book.active["F3"] = "146,5", "12,125"
     book.save(sheet)
-    with pytest.raises(api.BadInput, match="Row 1: '3/4/2026' is not an answer to 'day'"):
+    faults = r"Row 1: '3/4/2026' is not an answer to 'day'.* Row 2: '12,125' could be thousands or decimals"
+    with pytest.raises(api.BadInput, match=faults):
         review.apply(task, sheet)
+    book.active["F2"] = book.active["F3"] = None
     book.active["E2"] = openpyxl.utils.datetime.from_ISO8601("2026-03-04")
     book.active["E2"].number_format = "m/d/yy"
     book.save(sheet)

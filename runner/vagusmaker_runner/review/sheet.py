@@ -18,6 +18,8 @@ from vagusmaker.textfiles import quote
 from vagusmaker_runner.run.answers import Answers, Asked, Entry, why_undecided
 
 MOST_FAULTS = 20
+# Such as 1.234,50 €.
+_DECIMAL_COMMA = re.compile(r"\D{0,4}[0-9][0-9.\s]*,[0-9]{1,2}\D{0,4}")
 
 
 class Ruling(NamedTuple):
@@ -64,6 +66,9 @@ def read_sheet(path: Path, answers: Answers, is_table_unchanged: bool) -> list[R
     """Every answer that is filled in. If any is at fault, the error names each such row."""
     table = read_table(path, ["row", *answers.answer_columns], iso_dates=True)
     lines = [line for line in _lines(table, answers) if any(line.answers)]
+    has_decimal_commas = table.style.delimiter == ";" or any(
+        _DECIMAL_COMMA.fullmatch(typed) for line in lines for typed in line.answers
+    )
     wanted = {line.key or line.row for line in lines}
     entries = defaultdict(list)
     for entry in answers.entries():
@@ -81,9 +86,7 @@ def read_sheet(path: Path, answers: Answers, is_table_unchanged: bool) -> list[R
             entry = _entry_for(line, entries[line.key or line.row])
             for asked, typed in zip(entry.asked, line.answers, strict=True):
                 if typed:
-                    ruling = Ruling(
-                        entry.row, asked, _read(answers, asked, typed, table.style.delimiter == ";")
-                    )
+                    ruling = Ruling(entry.row, asked, _read(answers, asked, typed, has_decimal_commas))
                     if (first := rulings.setdefault(asked.hash, ruling)).answer != ruling.answer:
                         raise BadInput(
                             f"the sheet also gives {quote(answers.kind.show(first.answer))} for this question; keep one"
