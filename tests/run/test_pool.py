@@ -1,11 +1,12 @@
 """`run --pool`, against three real nodes that each have a process and a home of their own."""
 
+import asyncio
 import re
 import shlex
 import socket
 import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import pytest
@@ -20,12 +21,16 @@ from tests.support.proxy import FaultyProxy
 from tests.support.waits import PATIENCE, wait_for
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
+from vagusmaker.chain.events import Attended
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool
 from vagusmaker.chain.sender import Sender, top_up
+from vagusmaker_agents.network import client, transport, wire
 from vagusmaker_agents.relay import pool_keeper
 from vagusmaker_cli import api
 from vagusmaker_oracle.oracle import Oracle
+from vagusmaker_runner.daemons import relay as relay_daemon
 from vagusmaker_runner.deployments import mint_test_usdc
+from vagusmaker_runner.run import pool_work
 from vagusmaker_runner.run.pool_job import PoolJob
 from vagusmaker_runner.session import connect
 
@@ -60,6 +65,11 @@ class World:
     def tasks(self):
         return self.manager.read("taskCount")
 
+    def connected_to(self, task):
+        return sum(
+            any(each["task"] == task for each in node.events("connected to the relay")) for node in self.nodes
+        )
+
     def owed(self, account):
         return self.pool.owed(account) + self.manager.read("claimable", self.pool.token.address, account)
 
@@ -71,7 +81,9 @@ def network(tmp_path_factory):
         session = stack.enter_context(
             connect(folder / "governor", stack.enter_context(private_chain("anvil")))
         )
-        world = World(session, stack.enter_context(ModelServer(parity)))
+        # A node tries its model with a prompt of its own.
+        server = ModelServer(lambda request: world.script(request) if "Row" in request.prompt else "ready")
+        world = World(session, stack.enter_context(server))
         world.nodes = [stack.enter_context(world.node(folder, number)) for number in range(3)]
         yield world
 
@@ -80,7 +92,7 @@ def network(tmp_path_factory):
 def world(network):
     session = network.session
     Oracle(session.deployment, session.sender("oracle"), session.store, only=[]).tick()  # releases the brake
-    network.server.script = lambda request: parity(request) if "Row" in request.prompt else "ready"
+    network.script = parity
     wait_for(lambda: network.pool.in_draws()[0] == 3)
     return network
 
@@ -99,13 +111,11 @@ def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, 
     asked, go_on = threading.Event(), threading.Event()
 
     def script(request):
-        if "Row" not in request.prompt:
-            return "ready"
         asked.set()
         go_on.wait()
         return parity(request, wrong=row_of(request) == 2 and request.body["model"] != "a")
 
-    world.server.script, before = script, world.tasks
+    world.script, before = script, world.tasks
     task, out = (
         write_task(tmp_path, rows=4, panel=3, second_look=True, max_rounds=2, max_undecided=1),
         tmp_path / "out.csv",
@@ -168,7 +178,7 @@ def test_a_programs_passes_share_one_port(world, run, kubo_api, tmp_path):
     def script(request):
         return parity(request, wrong=row_of(request) == 1 and request.body["model"] == "c")
 
-    world.server.script = lambda request: script(request) if "Row" in request.prompt else "ready"
+    world.script = script
     (tmp_path / "p.py").write_text(
         "async def main(ask, row):\n"
         "    return ' '.join([await ask(f'Row {n}', ['odd', 'even']) for n in range(3)])\n"
@@ -191,7 +201,7 @@ def test_the_payer_resolves_a_split_and_cancels(world, run, tmp_path):
     def script(request):
         return parity(request, wrong=row_of(request) > 0 and request.body["model"] == "c")
 
-    world.server.script = lambda request: script(request) if "Row" in request.prompt else "ready"
+    world.script = script
     task = write_task(tmp_path, rows=3, prompt="{previous}|Row {n}", initial="odd", lead=3, max_rounds=2)
     command = partial(invoke, "--home", tmp_path / "home")
     paused = run(task)
@@ -221,11 +231,8 @@ def test_the_payer_resolves_a_split_and_cancels(world, run, tmp_path):
 def test_a_seat_that_never_connects_is_replaced(world, run, tmp_path, monkeypatch):
     dead, number = world.dead_staker().address, world.tasks + 1
 
-    def is_connected(node):
-        return any(each.get("task") == number for each in node.events("connected to the relay"))
-
     def let_the_minute_pass():
-        wait_for(lambda: sum(map(is_connected, world.nodes)) == 2)
+        wait_for(lambda: world.connected_to(number) == 2)
         monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", 0)
         wait_for(lambda: dead in world.pool.state(number).summoned)
         monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", PATIENCE)
@@ -236,6 +243,79 @@ def test_a_seat_that_never_connects_is_replaced(world, run, tmp_path, monkeypatc
     result = run(write_task(tmp_path, rows=2))
     assert (result.outcome, world.pool.state(number).replacements) == ("done", 1)
     assert any(note.startswith(f"{dead} has lost its seat") for note in run.said)
+
+
+async def decline_everything(task, url, account):
+    """A seat that stays connected, until the relay stops."""
+    while True:
+        with suppress(*client.FAILURES):
+            async with client.dial(url) as connection:
+                channel = await wire.greet_relay(connection, task, account, task.payer)
+                with suppress(*client.FAILURES):
+                    while True:
+                        request = channel.open(await connection.recv(), *wire.FROM_RELAY)
+                        channel.send(wire.Declined(request.id, "not today"))
+                return
+        await asyncio.sleep(0.1)
+
+
+def test_a_connected_seat_that_never_votes_stops_the_job_only_where_the_rules_need_it(
+    world, run, tmp_path, monkeypatch
+):
+    """Two seats of three can confirm a row, and are too few to leave one undecided."""
+    silent, number = world.dead_staker(), world.tasks + 1
+    world.script = lambda request: (
+        "I do not know" if row_of(request) == 1 and world.tasks == number else parity(request)
+    )
+
+    def say(note):
+        run.said.append(note)
+        if note.startswith(f"Drawn for task {number}:"):
+            seat = decline_everything(
+                world.session.task(number), world.pool.state(number).url, silent.account
+            )
+            threading.Thread(target=asyncio.run, args=[seat], daemon=True).start()
+            world.pool.set_away(silent, True)
+
+    monkeypatch.setattr(relay_daemon, "WRITE_OFF_SECONDS", 0)
+    monkeypatch.setattr(pool_work, "PATIENCE_SECONDS", 0)
+    task = write_task(tmp_path, rows=2, lead=1, max_rounds=3)
+    paused = run(task, say=say)
+    assert (paused.outcome, column(paused.out, "status")) == ("paused", ["confirmed", "pending"])
+    assert f"{silent.address} (it declined: not today)" in paused.reason
+    assert any(note.startswith(f"Task {number} waits for {silent.address}") for note in run.said)
+
+    [cancel] = paused.commands
+    follow(cancel)
+    done = run(task)
+    assert (done.outcome, done.data["reused"], column(done.out, "answer")) == ("done", 1, ["even", "odd"])
+
+
+def test_a_job_ends_without_a_seat_that_only_answers_its_summons(world, run, tmp_path, monkeypatch):
+    """Three seats of four may leave a row undecided, although the fourth could have decided it."""
+    silent, number = world.dead_staker(), world.tasks + 1
+    world.script = lambda request: parity(request, row_of(request) and request.body["model"] == "c")
+
+    def say(note):
+        run.said.append(note)
+        if note.startswith(f"{silent.address} is not connected"):
+            world.pool.attend(silent, number)
+            world.pool.set_away(silent, True)
+            monkeypatch.setattr(relay_daemon, "WRITE_OFF_SECONDS", 0)
+            monkeypatch.setattr(pool_work, "PATIENCE_SECONDS", 0)
+
+    def stop_waiting():
+        wait_for(lambda: world.connected_to(number) == 3)
+        for name in ("SUMMON_SECONDS", "SUMMONS_TIME", "GRACE_SECONDS"):
+            monkeypatch.setattr(pool_keeper, name, 0)
+
+    monkeypatch.setattr(transport, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", PATIENCE)
+    threading.Thread(target=stop_waiting, daemon=True).start()
+    result = run(write_task(tmp_path, rows=2, lead=2, k=1, max_rounds=1, max_undecided=1), seats=4, say=say)
+    assert (result.outcome, column(result.out, "status")) == ("done", ["confirmed", "undecided"])
+    assert any(world.pool.cursor(Attended, task=number).poll()) and result.data["audit_ok"]
+    assert any(note.startswith(f"Task {number} goes on without {silent.address},") for note in run.said)
 
 
 def test_a_task_that_cannot_fill_its_seats_gets_its_bounty_back(world, run, tmp_path):

@@ -18,6 +18,7 @@ from vagusmaker.chain.task import TaskView
 from vagusmaker.kinds.base import Kind, Question
 from vagusmaker.protocol.answers import NO_ANSWER
 from vagusmaker.protocol.rule import Rule, fewest_rounds
+from vagusmaker.protocol.window import ABSENT
 from vagusmaker_agents.relay.feed import Feed
 from vagusmaker_agents.relay.lane import Lane, Transport
 from vagusmaker_agents.relay.step import Polled, Roster, Step
@@ -41,7 +42,8 @@ class Poller:
     """Polls for as long as the seats and the attempt stay the same. It belongs to one event loop.
 
     A node gives `most_answers` answers that are not settled. With `may_spare`, a step waits for absent voters
-    unless that allows otherwise, and is never left undecided because of them. An open-ended task has a `feed`.
+    unless that allows otherwise, and is never left undecided because of them. Neither holds for the voters that
+    are `written_off`, which are still asked. An open-ended task has a `feed`.
     """
 
     def __init__(
@@ -55,12 +57,14 @@ class Poller:
         left_out: frozenset[str] = frozenset(),
         may_spare: MaySpare | None = None,
         feed: Feed | None = None,
+        written_off: Collection[str] = (),
     ) -> None:
         self._kind, self._transport, self._view, self._first = kind, transport, view, first
         self.most_answers, self._left_out, self._may_spare = most_answers, left_out, may_spare
         seated = {seat: voter for seat, voter in enumerate(view.voters) if voter}
         self._lanes = [Lane(seat, voter) for seat, voter in seated.items() if voter not in left_out]
         self._never_asked = frozenset(seat for seat, voter in seated.items() if voter in left_out)
+        self._written_off = frozenset(seat for seat, voter in seated.items() if voter in written_off)
         self._roster = Roster(rule, view.weights, [lane.seat for lane in self._lanes])
         # The steps by number, the rounds that they have in all, and those of them that are open or cannot go on.
         self._steps: dict[int, Step] = {}
@@ -88,9 +92,10 @@ class Poller:
 
     @property
     def absent(self) -> list[str]:
-        """The voters that the chain's next step lacks."""
-        step = self._steps.get(self._view.step)
-        return self._voters(step.absent) if step else []
+        """The voters that the chain's next step lacks, or whose answers no window can carry."""
+        if not (step := self._steps.get(self._view.step)):
+            return []
+        return self._voters(step.absent | {seat for seat, said in enumerate(step.said) if ABSENT in said})
 
     def follow(self, view: TaskView, left_out: frozenset[str]) -> bool:
         """Forget what has settled, and count the rest under the new weights. False if it must start afresh."""
@@ -286,7 +291,7 @@ class Poller:
 
     def _count(self, step: Step, owing: list[Lane]) -> int:
         """Decide the step if it can be. Otherwise returns how many more rounds to ask now."""
-        roster, may_spare = self._roster, self._may_spare if step.absent else None
+        roster, may_spare = self._roster, self._may_spare if step.absent - self._written_off else None
         is_blocked = may_spare and not may_spare(self._voters(step.absent))
         awaited = [lane.seat for lane in owing] if owing else []
         step.polled = polled = step.count(roster, [*awaited, *step.absent] if is_blocked else awaited)

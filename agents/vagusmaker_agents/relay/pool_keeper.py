@@ -33,6 +33,8 @@ class PoolKeeper:
         self._seen_at: dict[str, int] = {}
         self._absences: dict[str, _Absence] = {}
         self._block = task.created_block
+        # The stakers in the draws whose names have not come up, and the counts of changes and names behind that.
+        self._unnamed, self._counted_at = 0, (0, 0)
 
     def awaits(self, voter: str) -> bool:
         """Whether a seat that is not connected may yet connect or be replaced, so that the work should wait."""
@@ -76,8 +78,10 @@ class PoolKeeper:
         pool, task = self._pool, self._task
         draws = {draw.voter: draw for draw in pool.contract.read("drawsOf", task.id)}
         used, most = pool.contract.read("replacementsOf", task.id)
-        unnamed = pool.in_draws()[0] - sum(bool(pool.staker(voter).weight) for voter in draws)
-        spare = min(most - used, unnamed)
+        if (counts := (pool.contract.read("stakeLog")[0], len(draws))) != self._counted_at:
+            named = sum(bool(pool.staker(voter).weight) for voter in draws)
+            self._unnamed, self._counted_at = pool.in_draws()[0] - named, counts
+        spare = min(most - used, self._unnamed)
         spare -= sum(draw.held and draw.summoned for draw in draws.values())
         for voter, absence in self._absences.items():
             draw, waited = draws[voter], time.monotonic() - absence.since

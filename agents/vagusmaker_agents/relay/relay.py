@@ -64,6 +64,8 @@ class Relay:
     def __post_init__(self) -> None:
         # The voters that the latest stall waited for.
         self.absent: list[str] = []
+        # Those that no step waits for any more. Add to it only after a stall.
+        self.written_off: set[str] = set()
         self._poller: Poller | None = None
         self._submitted_to = 0
         self._rules_gas = self.kind.rules_gas
@@ -139,7 +141,16 @@ class Relay:
             first = await asyncio.to_thread(task.question, self.kind, view.step, view.state)
             limit = usual_limit(task, sum(map(bool, view.voters)))
             self._poller = Poller(
-                self.kind, task.rule, self.transport, view, first, limit, left_out, self.may_spare, self.feed
+                self.kind,
+                task.rule,
+                self.transport,
+                view,
+                first,
+                limit,
+                left_out,
+                self.may_spare,
+                self.feed,
+                self.written_off,
             )
         return self._poller
 

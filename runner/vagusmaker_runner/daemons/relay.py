@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from functools import cache, partial
+from math import inf
 from pathlib import Path
 
 from vagusmaker.chain.pool import Pool
@@ -16,6 +17,7 @@ from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.store import Block, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
+from vagusmaker.protocol.rule import ONE, has_quorum
 from vagusmaker_agents.network.server import RelayServer, Served
 from vagusmaker_agents.network.transport import SocketTransport
 from vagusmaker_agents.relay.feed import Feed
@@ -32,6 +34,8 @@ from vagusmaker_runner.session import Session
 # After its task ends, the relay stays until a follower has been silent this long, or for the longest time.
 LINGER_SECONDS = 15
 LONGEST_LINGER_SECONDS = 900
+# A pooled task that has stalled for this long, or for one deadline, goes on as far as the contracts allow.
+WRITE_OFF_SECONDS = 120
 
 
 class PublicBlocks(EmbeddedStore):
@@ -85,6 +89,9 @@ class RelayService(Scheduler):
         self.windows = 0
         # The voters without whom the work has stalled.
         self._needed: list[str] = []
+        # Since when it has, with the roster of this epoch.
+        self._stalled_at, self._stalled_epoch = inf, 0
+        self._say = say
 
     async def run(self, host: str, port: int, on_listening: Callable[[int], None] = lambda _: None) -> None:
         """Until the task ends, and whoever copies its evidence has had the last of it."""
@@ -112,10 +119,11 @@ class RelayService(Scheduler):
             raise Finished
         if self._keeper and not view.status.ended:
             await self._keeper.keep(view, self.transport.connected, self._needed)
+            await self._read_task()  # the nodes that it has just drawn are about to connect
 
     def _awaited(self) -> list[str]:
         """The pool's seats that are not connected, and will soon be or be replaced."""
-        missing = self.transport.seats.keys() - self.transport.connected
+        missing = self.transport.seats.keys() - self.transport.connected - self.relay.written_off
         return sorted(filter(self._keeper.awaits, missing)) if self._keeper else []
 
     def _may_spare(self, voters: Collection[str]) -> bool:
@@ -148,15 +156,41 @@ class RelayService(Scheduler):
     async def _after_window(self, view: TaskView, result: Result) -> None:
         self.windows += result is Result.SETTLED
         self._needed = self.relay.absent if result is Result.STALLED else []
+        if result is Result.SETTLED or view.epoch != self._stalled_epoch:
+            self._stalled_at, self._stalled_epoch = inf, view.epoch
         if result is not Result.STALLED:
             self.troubles.note("stall", None)
             return
-        absences = self.relay.absences("the relay is skipping it for a while, as its ballots keep failing")
+        absences = self.relay.absences("its answers or ballots cannot be used")
         absent = ", ".join(f"{voter} ({why})" for voter, why in absences.items())
-        self.troubles.note("stall", f"step {view.step} waits for {absent or 'the sponsor to admit voters'}")
+        absent = absent or "the sponsor to admit voters"
+        self.troubles.note("stall", f"step {view.step} waits for {absent}")
+        if self._stalled_at == inf:
+            self._stalled_at = time.monotonic()
+            if self._keeper and view.staffed:
+                self._say(f"Task {self.task.id} waits for {absent}.")
+        elif not self._write_off(waited := time.monotonic() - self._stalled_at):
+            self._after_stall(absent, waited)
         await asyncio.sleep(self._interval)
         # Otherwise the first seats to return would go on without the rest, and could leave rows undecided.
         await self.transport.wait_for_open_requests()
+
+    def _write_off(self, waited: float) -> bool:
+        """Nobody can evict a pool's seat that answers its summonses, so the others must do without it."""
+        task, absent, seats = self.task, self.relay.absent, self.task.terms.min_seats
+        new = sorted(set(absent) - self.relay.written_off)
+        if not (self._keeper and new) or waited < min(task.deadline, WRITE_OFF_SECONDS):
+            return False
+        # With a quorum, they could spend the bounty on more undecided rows than the task allows.
+        may_be_undecided = task.independent and has_quorum(seats - len(absent), seats)
+        if may_be_undecided and task.terms.max_undecided < ONE and not self._can_decide(len(absent)):
+            return False
+        self.relay.written_off.update(new)
+        self._say(f"Task {task.id} goes on without {', '.join(new)}, as far as the other seats can decide.")
+        return True
+
+    def _after_stall(self, absent: str, waited: float) -> None:
+        """Called while nothing more can be done about a stall. A daemon waits."""
 
 
 async def run_relay(

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
-from math import inf
 from typing import TYPE_CHECKING
 
 from vagusmaker.chain.errors import ChainUnavailable, Refused
@@ -61,7 +60,6 @@ class _RunRelay(RelayService):
         job = work.job
         super().__init__(work.task, work.kind, job.payer, work.store, None, feed, job.server, job.say)
         self._work, self._on_settled = work, on_settled
-        self._stalled_at, self._stalled_epoch = inf, 0
         self._failing_since: dict[str, float] = {}
 
     async def report(self, on_pulse: OnPulse) -> None:
@@ -79,19 +77,21 @@ class _RunRelay(RelayService):
 
     async def _after_window(self, view: TaskView, result: Result) -> None:
         if result is Result.SETTLED:
-            self._stalled_at = inf
             await asyncio.to_thread(self._on_settled)
-        elif view.epoch != self._stalled_epoch or self._stalled_at == inf:
-            self._stalled_at, self._stalled_epoch = time.monotonic(), view.epoch
-        elif result is Result.STALLED and time.monotonic() - self._stalled_at > PATIENCE_SECONDS:
-            job, absent = self._work.job, self.relay.absences("its ballots keep failing")
-            cancel = job.session.sponsor_command(self.task, "task", "cancel", self.task.id)
-            self._work.obstacles = [
-                *(f"it waits for {voter} ({why})" for voter, why in absent.items()),
-                f"check that nodes can reach {job.url}, or end the task with `{cancel}`",
-            ]
-            raise Finished
         await super()._after_window(view, result)
+
+    def _after_stall(self, absent: str, waited: float) -> None:
+        work, job = self._work, self._work.job
+        if self.view.closes_at:
+            work.obstacles = ["it is cancelled, so its seats take no new questions"]
+            raise Finished
+        if waited > PATIENCE_SECONDS:
+            work.obstacles = [
+                f"the other seats cannot go on without {absent}, and the pool replaces no seat that answers its "
+                f"summons. Unless the fault is that nodes cannot reach {job.url}, cancel the task and draw new seats"
+            ]
+            work.cures = [job.session.sponsor_command(self.task, "task", "cancel", self.task.id)]
+            raise Finished
 
     async def _attempt(self, topic: str, work: Callable[[], Awaitable[object]]) -> bool:
         try:
