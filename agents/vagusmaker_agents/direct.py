@@ -1,18 +1,19 @@
 """Voting without a relay: a node sends each of its turns in a transaction of its own."""
 
 import asyncio
-from contextlib import nullcontext
 
+from vagusmaker.chain.budget import GasBudget
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import EpochAdvanced, Settled
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import TaskView
 from vagusmaker.evidence.store import to_digest
 from vagusmaker.protocol.answers import NO_ANSWER, to_word
 from vagusmaker.protocol.rule import has_quorum
 from vagusmaker.protocol.window import MAX_RIVALS
 from vagusmaker_agents.node import Node
-from vagusmaker_agents.submission import RACES, Spending, keep_checkpoint, send_with_gas
+from vagusmaker_agents.submission import RACES, keep_checkpoint, send_with_gas
 
 # How long a seat waits for the rest of a round before it starts the next.
 PATIENCE_SECONDS = 3
@@ -36,10 +37,10 @@ def vote_gas(seats: int, max_rounds: int, rules_gas: int, answer: bytes) -> int:
 
 
 class DirectVoter:
-    def __init__(self, node: Node, spending: Spending = nullcontext) -> None:
+    def __init__(self, node: Node, budget: GasBudget | None = None) -> None:
         self._node = node
         self.address = node.address
-        self._spending = spending
+        self._sender = Sender(node.sender.chain, node.sender.account, budget) if budget else node.sender
         self._task = node.task
         self._contract = node.task.deployment.direct
         # Whether this voter's latest transaction made the task's view stale.
@@ -116,7 +117,7 @@ class DirectVoter:
     async def _send(self, call: Call, gas: int) -> bool:
         node = self._node
         try:
-            receipt = await asyncio.to_thread(send_with_gas, node.sender, call, gas, spending=self._spending)
+            receipt = await asyncio.to_thread(send_with_gas, self._sender, call, gas)
         except Reverted as error:
             if error.name not in _LOST_RACES:
                 raise

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from functools import cache
 from typing import Any, NamedTuple
 
+from vagusmaker.chain.budget import BudgetSpent
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
 from vagusmaker.chain.events import CapabilityGranted, Event, RelaySet, WindowSubmitted
 from vagusmaker.chain.task import Safety, TaskView
@@ -145,6 +146,10 @@ class SeatKeeper:
         self._read_questions(node.task.created_block, self.view.block)
         node.journal.forget_before(self.view.step)
 
+    @property
+    def cannot_renew(self) -> bool:
+        return self._lapsed and self._unfunded
+
     async def follow(self) -> None:
         await follow_together([self])
 
@@ -166,7 +171,7 @@ class SeatKeeper:
         step = question.step
         if self.node.distrust:
             raise Refusal(self.node.distrust)
-        if self._lapsed and self._unfunded:
+        if self.cannot_renew:
             raise Refusal("its capability has expired, and its account cannot pay the gas to renew it")
         if step < self.view.step:
             raise Refusal(f"step {step} is settled on chain already")
@@ -277,7 +282,7 @@ class SeatKeeper:
                 evidence = to_digest(put_document(node.store, report))
                 node.sender.send(task.deployment.inbox.call("report", task.id, evidence))
                 self.has_reported = True
-        except OutOfGasMoney:
+        except (OutOfGasMoney, BudgetSpent):
             self._unfunded = True
             raise
         except Reverted as error:

@@ -1,8 +1,5 @@
 """Sending a vote or a window with enough gas. The chain's estimate alone can be too low."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.delivery import TOO_LITTLE_GAS
 from vagusmaker.chain.errors import Refused, Reverted
@@ -18,13 +15,8 @@ MOST_GAS = 2**24
 # These errors mean that the task changed between reading it and sending, so read it again.
 RACES = frozenset({"Stale", "TaskNotOpen", "WrongMode", "Paused", "ShutDown", "TooSoon", "WindowTooLarge"})
 
-# Wraps the sending of a transaction with this gas limit. It may refuse by raising an error.
-Spending = Callable[[int], AbstractContextManager[object]]
 
-
-def send_with_gas(
-    sender: Sender, call: Call, guess: int, doubtful: bool = False, spending: Spending = nullcontext
-) -> Receipt:
+def send_with_gas(sender: Sender, call: Call, guess: int, doubtful: bool = False) -> Receipt:
     """Send with the larger of the chain's estimate and the `guess`, and again if a new estimate asks for more.
 
     The guess covers the vote that turns out to confirm a step, and the estimate covers other gas prices.
@@ -35,8 +27,7 @@ def send_with_gas(
         gas = max(gas, sender.estimate(call))
     while True:
         try:
-            with spending(gas):
-                return sender.send(call, gas=gas)
+            return sender.send(call, gas=gas)
         except (Reverted, Refused) as error:
             lacked_gas = (
                 error.may_lack_gas if isinstance(error, Reverted) else TOO_LITTLE_GAS.search(str(error))

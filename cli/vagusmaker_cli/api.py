@@ -70,6 +70,7 @@ async def arun(
     port: int | None = None,
     relay_url: str | None = None,
     yes: bool | Callable[[], bool] = False,
+    max_gas: Decimal | float | str | None = None,
     say: Say = say_nothing,
     progress: Progress = no_progress,
 ) -> RunResult:
@@ -83,10 +84,12 @@ async def arun(
     if pool:
         url = None if relay_url is None else parse_relay_url(relay_url)
         unlock = password if callable(password) else lambda _: password
-        drawn = PoolRequest(seats or 0, contract, key, unlock, host, port, url, yes)
-    elif any(each is not None for each in (seats, contract, key, host, port, relay_url)):
+        coins = None if max_gas is None else _amount(max_gas, "in the chain's coin, such as 0.05")
+        drawn = PoolRequest(seats or 0, contract, key, unlock, host, port, url, yes, coins)
+    elif any(each is not None for each in (seats, contract, key, host, port, relay_url, max_gas)):
         raise BadInput(
-            "--seats, --contract, --key, --host, --port and --relay-url need --pool; add it, or leave them out"
+            "--seats, --contract, --key, --host, --port, --relay-url and --max-gas need --pool; "
+            "add it, or leave them out"
         )
     if rows is not None:
         table = await asyncio.to_thread(keep_rows, Home(home_path(home)), rows)
@@ -100,7 +103,7 @@ async def arun(
         limit=limit,
         fresh=fresh,
         max_calls=max_calls,
-        max_cost=None if max_cost is None else _dollars(max_cost),
+        max_cost=None if max_cost is None else _amount(max_cost, "in dollars, such as 2.50", "$"),
         home=home_path(home),
         chain=chain,
         rpc=rpc,
@@ -165,11 +168,11 @@ def apply_review(
         return Review(session, Path(task_file)).apply(Path(sheet))
 
 
-def _dollars(amount: Decimal | float | str) -> Decimal:
+def _amount(amount: Decimal | float | str, form: str, sign: str = "") -> Decimal:
     with suppress(InvalidOperation):
-        if 0 <= (dollars := Decimal(str(amount).strip().removeprefix("$"))) < 10**12:
-            return dollars
-    raise BadInput(f"the most to spend is {quote(amount)}; write it in dollars, such as 2.50")
+        if 0 <= (number := Decimal(str(amount).strip().removeprefix(sign))) < 10**12:
+            return number
+    raise BadInput(f"the most to spend is {quote(amount)}; write it {form}")
 
 
 def _front() -> Front:

@@ -9,9 +9,10 @@ from tests.support.chains import take_back
 from tests.support.proxy import FaultyProxy, HangUp
 from tests.support.shortcuts import transfer
 from tools.build import mock_artifact
+from vagusmaker.chain.budget import BudgetSpent, GasBudget
 from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.delivery import next_nonce
-from vagusmaker.chain.errors import ChainUnavailable
+from vagusmaker.chain.delivery import SALT_WEI, Market, next_nonce
+from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.sender import Sender
 from vagusmaker.keys import dev_account
 from vagusmaker_runner.devnet.lifecycle import Devnet
@@ -234,3 +235,33 @@ def test_an_account_that_may_have_one_transaction_in_flight_waits_and_sends_agai
     proxy.refuse("in-flight transaction limit reached for delegated accounts", SEND, times=3)
     add_once(timed_sender(Chain(proxy.url), sender.account, stuck_after=1000), probe)
     assert proxy.calls[SEND] == 4
+
+
+def test_a_budget_counts_what_was_paid_and_refuses_what_may_not_fit(chain, proxy, unlucky, probe):
+    budget = unlucky.budget = GasBudget(10**17, "ask for more")
+    balances = []
+
+    def take_the_nonce():
+        use_key_elsewhere(chain, unlucky.account)
+        balances.append(chain.balance(unlucky.address))
+
+    before_first_send(proxy, take_the_nonce)
+    unlucky.send(probe.call("add", 1))
+    proxy.refuse("this is not allowed", SEND, times=1)
+    with pytest.raises(Refused):
+        unlucky.send(probe.call("add", 1))
+    assert budget.spent == balances[0] - chain.balance(unlucky.address) > 0
+
+    budget.limit = budget.spent + 1
+    with pytest.raises(BudgetSpent, match="ask for more"):
+        unlucky.send(probe.call("add", 1))
+    assert (probe.read("count"), budget.spent) == (1, budget.limit - 1)
+
+
+def test_a_stuck_transaction_is_repriced_only_within_the_budget(chain, proxy, unlucky, probe):
+    gas, sent = 100_000, []
+    unlucky.budget = GasBudget(gas * (Market.read(chain).fees().cap + SALT_WEI), "")
+    proxy.intercept(lambda request, forward: sent.append(request["params"][0]) or forward(request), SEND)
+    proxy.drop_transactions(times=2)
+    unlucky.send(probe.call("add", 1), gas=gas)
+    assert len(sent) > 2 and len(set(sent)) == 1

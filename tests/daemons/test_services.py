@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,10 +14,10 @@ from tests.support.models import Breakable
 from tests.support.proxy import FaultyProxy
 from tests.support.waits import until
 from vagusmaker.audit import audit_task
+from vagusmaker.chain.budget import BudgetSpent
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.task import Status, Task
-from vagusmaker.errors import VagusError
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.protocol.rule import ONE, Rule
@@ -29,7 +30,7 @@ from vagusmaker_agents.models.voters import parse_voter
 from vagusmaker_agents.network import transport
 from vagusmaker_agents.network.wire import Answers, Ask
 from vagusmaker_runner.daemons import node as node_daemon
-from vagusmaker_runner.daemons.node import GasBudget
+from vagusmaker_runner.daemons.gas import SavedGas
 from vagusmaker_runner.home import Home
 
 REVIEWS = Path(__file__).parents[2] / "examples/reviews/reviews.yaml"
@@ -192,8 +193,8 @@ async def test_only_a_node_with_a_gas_budget_switches_to_direct_and_votes(networ
     home, budgets = Home(network.folder / "home"), {}
 
     def paying(node):
-        budgets[node.address] = GasBudget(home, node.address, chain, node.address, 10**18)
-        return DirectVoter(node, budgets[node.address].spending)
+        budgets[node.address] = SavedGas(home, home.path / node.address, Decimal(1))
+        return DirectVoter(node, budgets[node.address])
 
     balances = [chain.balance(network.address(seat)) for seat in range(3)]
     thrifty = await network.node(0)
@@ -212,9 +213,9 @@ async def test_only_a_node_with_a_gas_budget_switches_to_direct_and_votes(networ
     assert task.view().status is Status.COMPLETED
     costs = [balances[seat] - chain.balance(network.address(seat)) for seat in range(3)]
     assert costs == [0, *(budget.spent for budget in budgets.values())]
-    restarted = GasBudget(home, network.address(1), chain, network.address(1), costs[1] + 1)
-    with pytest.raises(VagusError, match="raise --gas-budget"), restarted.spending(21_000):
-        pytest.fail("the budget is spent")
+    restarted = SavedGas(home, home.path / network.address(1), Decimal(costs[1] + 1) / 10**18)
+    with pytest.raises(BudgetSpent, match="raise --gas-budget"):
+        restarted.require(2)
 
 
 @in_event_loop

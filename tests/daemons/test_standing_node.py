@@ -16,7 +16,7 @@ from tests.support.waits import until
 from vagusmaker import addresses
 from vagusmaker.chain.events import Attended, Departure, SeatVacated
 from vagusmaker.chain.offer import Offer
-from vagusmaker.chain.pool import Pool
+from vagusmaker.chain.pool import SUMMONS_TIME, Pool
 from vagusmaker.chain.task import Status
 from vagusmaker.errors import BadInput
 from vagusmaker.evidence.store import from_digest
@@ -72,10 +72,11 @@ class World:
     def node(self, join=None, **flags):
         settings = read_settings(Home(self.home), join, {"key": self.key, "pool": not join or None} | flags)
         self.monitor = Monitor("node")
-        setup = set_up_node(self.home, settings, connect, simulated_voter, self.monitor)
-        self.network.start(
-            "node", standing_node.run_standing_node(self.network.enter_context(setup), self.monitor)
+        setup = self.network.enter_context(
+            set_up_node(self.home, settings, connect, simulated_voter, self.monitor)
         )
+        self.network.start("node", standing_node.run_standing_node(setup, self.monitor))
+        return setup
 
     async def relay(self, task, port=None):
         """Until the task ends."""
@@ -185,6 +186,32 @@ async def test_a_node_is_out_of_the_draws_while_its_model_fails_or_its_calls_are
         monkeypatch.setattr(shared_model, "today", lambda: "9999-01-01")
         await world.until(lambda: not world.staker.away)
         await network.stop("node")
+
+
+@in_event_loop
+async def test_at_its_cap_on_gas_a_node_pays_no_more_until_the_next_day(network, world, monkeypatch):
+    chain, address, task = world.session.chain, world.voter.address, world.post()
+    monkeypatch.setattr(shared_model, "today", lambda: "2000-01-01")
+    coins, setup = chain.balance(address), world.node(simulate=0.0, max_gas=Decimal(1))
+    setup.daily_gas().book(10**18 - 1)  # before the node has started, as its earlier process would have
+    assert world.pool.summon(world.payer, task.id, address)
+    await world.until(lambda: {"gas", "pool", f"task {task.id}"} <= world.monitor.troubles().keys())
+    assert "raise --max-gas" in world.monitor.troubles()["pool"]
+
+    # The seat that it can neither keep nor give up costs no stake.
+    chain.skip(SUMMONS_TIME)
+    assert world.pool.tend(world.payer, task.id)
+    assert (world.staker.stake, world.staker.seats, world.staker.away) == (1000 * 10**6, 0, True)
+    assert chain.balance(address) == coins
+
+    monkeypatch.setattr(shared_model, "today", lambda: "2000-01-02")
+    await world.until(lambda: not world.staker.away and not world.monitor.troubles())
+    await world.until(lambda: setup.daily_gas().spent == coins - chain.balance(address))
+
+    setup.settings = setup.settings.model_copy(update={"max_gas": None})
+    assert setup.daily_gas() is None
+    monkeypatch.setattr(setup.session.chain, "is_devnet", False)
+    assert setup.daily_gas().limit == 10**15
 
 
 @in_event_loop

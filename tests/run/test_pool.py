@@ -18,12 +18,14 @@ from tests.support.command import command_line, follow, invoke
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer
 from tests.support.proxy import FaultyProxy
+from tests.support.shortcuts import transfer
 from tests.support.waits import PATIENCE, wait_for
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
 from vagusmaker.chain.events import Attended
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool
-from vagusmaker.chain.sender import Sender, top_up
+from vagusmaker.chain.sender import Sender
+from vagusmaker.errors import Paused
 from vagusmaker_agents.network import client, transport, wire
 from vagusmaker_agents.relay import pool_keeper
 from vagusmaker_cli import api
@@ -332,12 +334,12 @@ def test_a_task_that_cannot_fill_its_seats_gets_its_bounty_back(world, run, tmp_
     assert column(result.out, "status") == ["pending", "pending"] and result.data["audit_ok"]
 
 
-def test_real_money_needs_a_yes(world, run, tmp_path, monkeypatch):
+def test_real_money_needs_a_yes_and_another_when_gas_reaches_the_cap(world, run, tmp_path, monkeypatch):
     monkeypatch.setenv("VAGUSMAKER_CONFIRMATIONS", "0")
     monkeypatch.setenv("VAGUSMAKER_PASSWORD", "secret")
     task, before, port = write_task(tmp_path, rows=2), world.tasks, free_port()
     payer = invoke("keys", "new", "--home", tmp_path / "home", "--json").json()["address"]
-    top_up(world.chain, payer)
+    transfer(world.session.sender("sponsor"), payer, 10**18)
     world.session.sender("sponsor").send(
         Contract(world.chain, load_artifact("TestUSDC"), world.pool.token.address).call(
             "mint", payer, 2 * USDC
@@ -352,11 +354,36 @@ def test_real_money_needs_a_yes(world, run, tmp_path, monkeypatch):
         with pytest.raises(api.BadInput, match="needs a yes"):
             public()
         assert (world.tasks, world.pool.token.balance(payer)) == (before, 2 * USDC)
-        assert re.search(r"(?s)at most 1 USDC.*0\.3 USDC, never refunded.*Gas.*will not cover", run.said[-1])
+        assert re.search(
+            r"(?s)at most 1 USDC.*0\.3 USDC, never refunded.*Gas cap.*will not cover", run.said[-1]
+        )
         assert "does not lead to a public address" in run.said[0]
-        # A public chain makes blocks by itself, and the draw needs two.
-        result = public(yes=True, say=lambda _: [world.chain.request("evm_mine") for _ in range(2)])
-    assert result.outcome == "done"
+        with pytest.raises(Paused, match="--max-gas"):
+            public(yes=True, max_gas=0)
+        assert world.tasks == before
+
+        def say(note):
+            run.said.append(note)
+            # A public chain makes blocks by itself, and the draw needs two.
+            for _ in range(2):
+                world.chain.request("evm_mine")
+
+        def raise_the_price(request):
+            tip[0] = 20 * 10**9
+            return parity(request)
+
+        world.script, tip = raise_the_price, [10**9]
+        proxy.rewrite_result("eth_maxPriorityFeePerGas", lambda _: hex(tip[0]))
+        monkeypatch.setattr("vagusmaker.chain.sender.FRESH_SECONDS", 0)
+        coins, run.said[:] = world.chain.balance(payer), []
+        paused = public(yes=True, say=say)
+        cap = re.search(r"Gas cap\W+([\d.]+) ", "\n".join(run.said))[1]
+        assert paused.outcome == "paused" and f"the cap is {cap}; run the same command" in paused.reason
+        assert coins - world.chain.balance(payer) < float(cap) * 10**18
+        with pytest.raises(api.BadInput, match="needs a yes"):
+            public()
+        result = public(yes=True, say=say)
+    assert (result.outcome, result.task) == ("done", paused.task)
     voters_pay = result.data["paid"] - result.data["relay_pay"]
     assert world.pool.token.balance(payer) == 2 * USDC - voters_pay - result.data["fees"]
 
@@ -368,6 +395,7 @@ def test_real_money_needs_a_yes(world, run, tmp_path, monkeypatch):
         ({"seats": None}, {}, "--seats"),
         ({"pool": False}, {}, "need --pool"),
         ({"max_calls": 5}, {}, "leave out"),
+        ({"max_gas": "lots"}, {}, "chain's coin"),
         ({"host": " "}, {}, "--host"),
         ({"relay_url": "https://relay.example"}, {}, "ws://"),
         ({"seats": 4}, {}, "fewer seats"),

@@ -44,6 +44,13 @@ def _share(text: str) -> float:
     help="With --pool or --follow, give up new seats while busy with this many tasks.  [default: 8]",
 )
 @click.option(
+    "--max-gas",
+    type=amount,
+    metavar="COINS",
+    help="With --pool or --follow, the most of the chain's coin to spend in a day on anything but direct votes.  "
+    "[default: 0.001, and no cap on a devnet]",
+)
+@click.option(
     "--join", metavar="INVITE", help="The sponsor's invite, instead of TASK, --rpc, --contract and --relay."
 )
 @click.option(

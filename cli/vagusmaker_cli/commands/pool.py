@@ -73,7 +73,7 @@ def status(options: SessionOptions, out: Output) -> None:
 
 
 def _describe(session: "Session", pool: "Pool", data: dict[str, Any]) -> str:
-    from vagusmaker_runner.daemons.node import show_coins
+    from vagusmaker.chain.budget import show_coins
 
     show, stakers = pool.token.show, data["stakers"]
     lines = [

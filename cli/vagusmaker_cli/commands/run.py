@@ -60,6 +60,12 @@ from vagusmaker_cli.output import Output, password_for, progress_bar
     help="Where the pool's voters reach that port. Needed unless the chain is a local devnet.",
 )
 @click.option("--yes", is_flag=True, help="Spend real money without asking first.")
+@click.option(
+    "--max-gas",
+    metavar="COINS",
+    help="With --pool, stop before gas costs more of the chain's coin.  "
+    "[default: the cap that is shown with the estimate, and none on a devnet]",
+)
 @key_option
 @chain_option
 @rpc_option

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from eth_account.signers.local import LocalAccount
 
+from vagusmaker.chain.budget import GasBudget
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call
 from vagusmaker.chain.errors import ChainUnavailable, OutOfGasMoney, OverGasCap, Refused
-from vagusmaker.errors import BadInput
+from vagusmaker.errors import BadInput, VagusError
 
 SALT_WEI = 1 << 20
 TRANSFER_GAS = 21_000
@@ -85,13 +86,21 @@ def nonce_at(chain: Chain, address: str, tag: str) -> int:
 
 class Delivery:
     def __init__(
-        self, chain: Chain, account: LocalAccount, call: Call, gas: int, market: Market, stuck_after: float
+        self,
+        chain: Chain,
+        account: LocalAccount,
+        call: Call,
+        gas: int,
+        market: Market,
+        stuck_after: float,
+        budget: GasBudget | None,
     ) -> None:
         self.call = call
         self.gas = gas
         self._chain = chain
         self._account = account
         self._stuck_after = stuck_after
+        self._budget, self._booked = budget, 0
         self._start(next_nonce(chain, account.address), market)
 
     def finish(self, patience: float) -> Json:
@@ -102,6 +111,8 @@ class Delivery:
             outage = None
             try:
                 if receipt := self._advance():
+                    if self._budget:
+                        self._book(_cost(receipt))
                     return receipt
             except (ChainUnavailable, Refused) as error:
                 if error is self._refusal:
@@ -123,9 +134,19 @@ class Delivery:
         self._refusal: Refused | None = None
         self._lost_by: Json | None = None  # a block by which another transaction had used the nonce
         self._depth = 0
-        self._offer(market.fees())
+        fees = market.fees()
+        self._book(0)  # an offer whose nonce another transaction took costs nothing
+        if self._budget:
+            self._budget.require(self.gas * fees.cap)
+        self._offer(fees)
+
+    def _book(self, wei: int) -> None:
+        if self._budget and wei != self._booked:
+            self._budget.book(wei - self._booked)
+        self._booked = wei
 
     def _offer(self, fees: Fees) -> None:
+        self._book(self.gas * fees.cap)
         self._fees = fees
         tx_hash, self._raw = self._sign(self.call, self._nonce, self.gas)
         self._hashes.append(tx_hash)
@@ -137,8 +158,13 @@ class Delivery:
             self._broadcast()
         if receipt := self._receipt():
             return receipt if self._is_confirmed(receipt) else None
-        if self._refusal and not self._may_be_pooled and not self._unsent:
-            self._raise_if_fatal(self._refusal)
+        if (
+            self._refusal
+            and not (self._may_be_pooled or self._unsent)
+            and (fatal := self._fatal(self._refusal))
+        ):
+            self._book(0)
+            raise fatal
 
         chain, address = self._chain, self._account.address
         used = nonce_at(chain, address, "latest")
@@ -172,13 +198,12 @@ class Delivery:
             return False
         return any(self._chain.request("eth_getTransactionByHash", [tx_hash]) for tx_hash in self._hashes)
 
-    def _raise_if_fatal(self, refusal: Refused) -> None:
+    def _fatal(self, refusal: Refused) -> VagusError | None:
         if NO_MONEY.search(str(refusal)):
-            raise no_money(self._chain, self._account.address)
+            return no_money(self._chain, self._account.address)
         if TOO_MUCH_GAS.search(str(refusal)):
-            raise OverGasCap(self._chain.label, self.gas)
-        if TOO_LITTLE_GAS.search(str(refusal)) or not RETRYABLE.search(str(refusal)):
-            raise refusal
+            return OverGasCap(self._chain.label, self.gas)
+        return refusal if TOO_LITTLE_GAS.search(str(refusal)) or not RETRYABLE.search(str(refusal)) else None
 
     def _receipt(self) -> Json | None:
         return next(filter(None, map(self._chain.receipt, reversed(self._hashes))), None)
@@ -229,8 +254,10 @@ class Delivery:
     def _reprice(self) -> None:
         """The node may have dropped the transaction, or found it too cheap."""
         market_rate = Market.read(self._chain).fees()
-        if len(self._hashes) <= MOST_RAISES or market_rate.cap > self._fees.cap * 9 // 8:
-            self._offer(self._fees.raised(market_rate))
+        fees = self._fees.raised(market_rate)
+        may_pay = not self._budget or self._budget.allows(self.gas * fees.cap - self._booked)
+        if may_pay and (len(self._hashes) <= MOST_RAISES or market_rate.cap > self._fees.cap * 9 // 8):
+            self._offer(fees)
         else:
             self._offered_at, self._unsent = time.monotonic(), True
 
@@ -255,6 +282,13 @@ class Delivery:
             }
         )
         return signed.hash.to_0x_hex(), signed.raw_transaction.to_0x_hex()
+
+
+def _cost(receipt: Json) -> int:
+    """Some rollups add a fee for data, which only the receipt shows."""
+    return int(receipt["gasUsed"], 16) * int(receipt["effectiveGasPrice"], 16) + int(
+        receipt.get("l1Fee") or "0", 16
+    )
 
 
 def no_money(chain: Chain, address: str) -> OutOfGasMoney:

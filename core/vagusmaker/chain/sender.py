@@ -10,6 +10,7 @@ from eth_account.signers.local import LocalAccount
 
 from vagusmaker.chain.abi import Abi, Undecodable, checksummed, shipped_abi
 from vagusmaker.chain.artifacts import Artifact
+from vagusmaker.chain.budget import GasBudget
 from vagusmaker.chain.connection import Chain, Json, from_hex
 from vagusmaker.chain.contract import Call, Contract, execute
 from vagusmaker.chain.delivery import NO_MONEY, Delivery, Market, no_money, nonce_at
@@ -45,13 +46,14 @@ class Receipt:
 class Sender:
     """Sends each call exactly once, and returns when it has its confirmations. Threads may share it.
 
-    On a devnet, an account that cannot pay for gas is topped up.
+    On a devnet, an account that cannot pay for gas is topped up. With a `budget`, a transaction that could cost
+    more than is left raises BudgetSpent, and a stuck one is repriced only within it.
 
     A transaction not mined within `stuck_after` seconds is replaced. After `patience` seconds without
     progress `send` raises ChainUnavailable; sending the same call again resumes that transaction.
     """
 
-    def __init__(self, chain: Chain, account: LocalAccount) -> None:
+    def __init__(self, chain: Chain, account: LocalAccount, budget: GasBudget | None = None) -> None:
         if not chain.is_devnet and is_dev_key(account.address):
             raise BadInput(
                 f"{account.address} is a publicly known development key, and {chain.label} is not a "
@@ -59,6 +61,7 @@ class Sender:
             )
         self.chain = chain
         self.account = account
+        self.budget = budget
         self.address: str = account.address
         self.stuck_after = 2.0 if chain.is_devnet else 45.0
         self.patience = 60.0 if chain.is_devnet else 900.0
@@ -139,7 +142,7 @@ class Sender:
         if not (delivery and delivery.call == call):
             market = self._read_market()
             gas = min(gas, market.gas_limit) if gas else self.estimate(call, extra_gas)
-            delivery = Delivery(self.chain, self.account, call, gas, market, self.stuck_after)
+            delivery = Delivery(self.chain, self.account, call, gas, market, self.stuck_after, self.budget)
         self._unfinished = None
         try:
             receipt = delivery.finish(self.patience)

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from vagusmaker.chain.budget import show_coins
 from vagusmaker.chain.delivery import Market
 from vagusmaker.errors import VagusError
 from vagusmaker.evidence.documents import get_document, put_document
@@ -15,7 +16,7 @@ from vagusmaker_agents.models.endpoint import SHORT_PROMPT
 from vagusmaker_agents.network.client import FAILURES, dial, explain_failure
 from vagusmaker_agents.network.wire import HANDSHAKE_SECONDS, challenge_relay
 from vagusmaker_agents.sampler import TRIES, try_model
-from vagusmaker_runner.daemons.node import explain_discard, show_coins
+from vagusmaker_runner.daemons.node import explain_discard
 from vagusmaker_runner.daemons.node_setup import NodeSetup
 
 # A day of hourly renewals, or some hours under the hardest brake.

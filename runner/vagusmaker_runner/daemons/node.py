@@ -2,17 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from decimal import Decimal
+from contextlib import closing
 from pathlib import Path
 
-from vagusmaker.chain.connection import Chain
-from vagusmaker.chain.delivery import Market
 from vagusmaker.chain.errors import ChainUnavailable
-from vagusmaker.chain.sender import top_up
 from vagusmaker.chain.task import TaskView
-from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.store import EvidenceInvalid, EvidenceUnavailable
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
@@ -25,72 +19,13 @@ from vagusmaker_agents.sampler import discard_advice
 from vagusmaker_agents.scheduler import Health, Scheduler, waiting_reason
 from vagusmaker_agents.seat_keeper import SeatKeeper
 from vagusmaker_agents.unpaid import UnpaidWork
+from vagusmaker_runner.daemons.gas import SavedGas
 from vagusmaker_runner.daemons.node_setup import NodeSetup
-from vagusmaker_runner.home import FORMAT, Home
 from vagusmaker_runner.monitor import Monitor
-
-WEI_PER_COIN = 10**18
 
 # Discards are judged on at least this many new replies, and older ones count for less.
 FEWEST_REPLIES = 8
 _FADE = 0.8
-
-
-def show_coins(wei: int) -> str:
-    return f"{Decimal(wei) / WEI_PER_COIN:.18f}".rstrip("0").rstrip(".")
-
-
-class GasBudget:
-    """A limit on what a node pays for direct votes, in wei, which holds across restarts.
-
-    `name` is the home's file for this count, which one process holds.
-    """
-
-    def __init__(self, home: Home, name: str, chain: Chain, address: str, limit: int) -> None:
-        self._home = home
-        self._name = name
-        self._chain = chain
-        self._address = address
-        self.limit = limit
-        match home.read_json(name):
-            case None:
-                self.spent = 0
-            case {"format": int(), "spent": int(spent)}:
-                self.spent = spent
-            case _:
-                raise BadInput(f"{home.path / name}.json is damaged; delete it to count gas from 0")
-
-    @contextmanager
-    def spending(self, gas: int) -> Iterator[None]:
-        """The most that a transaction can cost is recorded before it is sent, so a crash never overspends."""
-        with self._chain.turn(self._address), self._spending(gas):  # the key may serve other tasks too
-            yield
-
-    @contextmanager
-    def _spending(self, gas: int) -> Iterator[None]:
-        top_up(self._chain, self._address)  # first, since a devnet's top-up would hide the cost
-        before, balance = self.spent, self._chain.balance(self._address)
-        most = gas * Market.read(self._chain).fees().cap
-        if before + most > self.limit:
-            raise VagusError(
-                f"{show_coins(before)} of the gas budget of {show_coins(self.limit)} is spent, and the next "
-                f"transaction may cost {show_coins(most)}; raise --gas-budget to continue"
-            )
-        self._book(before + most)
-        is_known = True
-        try:
-            yield
-        except ChainUnavailable:
-            is_known = False
-            raise
-        finally:
-            # The balance shows what reverted and repriced transactions cost too. A top-up hides it.
-            if is_known and (cost := balance - self._chain.balance(self._address)) >= 0:
-                self._book(before + cost)
-
-    def _book(self, spent: int) -> None:
-        self._home.write_json(self._name, {"format": FORMAT, "spent": spent})
-        self.spent = spent
 
 
 def explain_discard(reason: str, kind: Kind | None, max_tokens: int) -> str:
@@ -226,19 +161,16 @@ async def _wait_for_task(setup: NodeSetup, monitor: Monitor) -> Kind | None:
         await asyncio.sleep(1)
 
 
-def gas_budget(setup: NodeSetup, folder: Path) -> GasBudget | None:
-    if not setup.settings.gas_budget:
-        return None
-    home, limit = setup.session.home, int(setup.settings.gas_budget * WEI_PER_COIN)
-    name = f"{folder.relative_to(home.path)}/gas"
-    return GasBudget(home, name, setup.session.chain, setup.sender.address, limit)
+def gas_budget(setup: NodeSetup, folder: Path) -> SavedGas | None:
+    coins = setup.settings.gas_budget
+    return SavedGas(setup.session.home, folder / "gas", coins) if coins else None
 
 
 def _direct_voter(setup: NodeSetup, node: Node, monitor: Monitor) -> DirectVoter | None:
     if not (budget := gas_budget(setup, setup.folder)):
         return None
     monitor.counter("gas_spent_wei", "Paid for direct votes, across restarts", lambda: budget.spent)
-    return DirectVoter(node, budget.spending)
+    return DirectVoter(node, budget)
 
 
 def _measure(setup: NodeSetup, service: NodeService, monitor: Monitor) -> None:

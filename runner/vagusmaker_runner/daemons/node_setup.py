@@ -23,6 +23,7 @@ from vagusmaker_agents.models.voters import VoterSettings, parse_voter
 from vagusmaker_agents.node import Node
 from vagusmaker_agents.sampler import MAX_TOKENS
 from vagusmaker_runner.daemons.connection import Connect, connect_daemon
+from vagusmaker_runner.daemons.gas import DailyGas
 from vagusmaker_runner.deployments import DeploymentIndex
 from vagusmaker_runner.home import FORMAT, Home
 from vagusmaker_runner.invites import Invite, parse_relay_url
@@ -34,6 +35,8 @@ FILE = "nodes"
 # A standing node's defaults. The first is only for a model that costs nothing.
 CALLS_A_DAY = 20_000
 MOST_TASKS = 8
+# In the chain's coin, off a devnet.
+GAS_A_DAY = Decimal("0.001")
 
 # One vendor's key must never reach another, nor its parameters, so a new model inherits none of these.
 _OF_THE_MODEL = ("model", "simulate", "key_env", "reasoning_effort", "extra", "errors", "fault")
@@ -77,6 +80,7 @@ class NodeSettings(BaseModel):
     max_calls: int | None = None
     max_unpaid: int | None = None
     gas_budget: Decimal | None = None
+    max_gas: Decimal | None = None
     min_pay: Decimal | None = None
     max_tasks: int | None = None
 
@@ -155,9 +159,10 @@ def read_settings(home: Home, join: str | None, flags: dict[str, Any]) -> NodeSe
         raise BadInput("a node needs a model; pass --model MODEL@URL, or --simulate ERROR_RATE for Hanoi")
     if (settings.errors or settings.fault) and settings.simulate is None:
         raise BadInput("--errors and --fault are for the simulated model; leave them out, or pass --simulate")
-    if given.keys() & {"min_pay", "max_tasks"} and not settings.is_standing:
+    if given.keys() & {"min_pay", "max_tasks", "max_gas"} and not settings.is_standing:
         raise BadInput(
-            "--min-pay and --max-tasks choose among tasks; pass --pool or --follow, or leave them out"
+            "--min-pay, --max-tasks and --max-gas are for a node that stays up; "
+            "pass --pool or --follow, or leave them out"
         )
     if settings.is_standing and settings.may_bill and settings.max_calls is None:
         raise BadInput(
@@ -228,6 +233,14 @@ class NodeSetup:
     @property
     def calls(self) -> CallBudget:
         return CallBudget(self.folder / "calls.json", self.settings.max_calls)
+
+    def daily_gas(self) -> DailyGas | None:
+        coins = self.settings.max_gas
+        if coins is None and self.session.chain.is_devnet:
+            return None
+        return DailyGas(
+            self.session.home, self.standing_folder / "daily-gas", GAS_A_DAY if coins is None else coins
+        )
 
     @property
     def max_tokens(self) -> int:

@@ -81,7 +81,8 @@ class StandingNode:
         # reorganization undoes is found undone on chain, and sent again.
         quick = Chain(chain.url, confirmations=0)
         quick.shared_lock = chain.shared_lock
-        self._sender = Sender(quick, setup.sender.account)
+        self.daily_gas = setup.daily_gas()
+        self._sender = Sender(quick, setup.sender.account, self.daily_gas)
         self._seats, token = self._find_seats()
         self._tokens = {token.address: token}
         self._gas = gas_budget(setup, setup.standing_folder)
@@ -172,7 +173,8 @@ class StandingNode:
 
     async def _answer(self) -> None:
         self.troubles.note("calls", None if self.budget.left_today() else self.budget.refusal)
-        is_available = not self.troubles.now.keys() & {"calls", "model"} and not self._is_busy
+        self.troubles.note("gas", self._lack_of_gas)
+        is_available = not self.troubles.now.keys() & {"calls", "gas", "model"} and not self._is_busy
         await asyncio.to_thread(self._seats.answer, self.served.copy(), is_available)
 
     async def _watch_model(self) -> None:
@@ -279,7 +281,7 @@ class StandingNode:
                     node = node_class(
                         task, kind, self._sender, share, setup.session.store, journal, setup.max_tokens
                     )
-                    direct = DirectVoter(node, self._gas.spending) if self._gas else None
+                    direct = DirectVoter(node, self._gas) if self._gas else None
                     service = await asyncio.to_thread(
                         NodeService, node, url, direct, INTERVAL, unpaid, self._public_only
                     )
@@ -329,6 +331,8 @@ class StandingNode:
                     raise Unwanted(share.failure or self.budget.refusal)
             else:
                 leave_at = inf
+            if keeper.cannot_renew:
+                raise Unwanted("its capability has expired, and the node cannot pay the gas to renew it")
             if node.discards[TOO_SLOW]:
                 raise Unwanted("its pattern takes so long to match that it holds up the other tasks")
             if node.distrust and keeper.has_reported:
@@ -356,7 +360,13 @@ class StandingNode:
     def _is_busy(self) -> bool:
         return self._model.used_within(BUSY_SECONDS) >= self._settings.most_tasks
 
+    @property
+    def _lack_of_gas(self) -> str | None:
+        return self.daily_gas.warning if self.daily_gas and self.daily_gas.is_low else None
+
     def _require_room(self) -> None:
+        if reason := self._lack_of_gas:
+            raise Unwanted(reason)
         if "calls" in self.troubles.now:
             raise Unwanted(self.budget.refusal)
         if self._is_busy:
@@ -444,4 +454,6 @@ async def run_standing_node(setup: NodeSetup, monitor: Monitor) -> None:
             monitor.gauge("tasks", "The tasks that the node serves now", lambda: len(node.served))
             monitor.counter("seats_given_up", "Seats that it would not serve", lambda: node.given_up)
             monitor.counter("model_calls", "Calls to a real model, across restarts", lambda: budget.used)
+            if gas := node.daily_gas:
+                monitor.gauge("gas_today_wei", "Paid today for all but direct votes", lambda: gas.spent)
             await node.run()

@@ -1,8 +1,10 @@
 """What `run` tells the user before it funds a job's first task."""
 
 from collections.abc import Mapping, Sequence
+from decimal import ROUND_UP, Context, Decimal
 
-from vagusmaker.chain.delivery import Market
+from vagusmaker.chain.budget import WEI_PER_COIN, show_coins
+from vagusmaker.chain.delivery import SALT_WEI, Market
 from vagusmaker.chain.deployment import SYSTEM
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.pool import Pool, max_replacements
@@ -13,7 +15,7 @@ from vagusmaker.protocol.rule import MAX_WINDOW
 from vagusmaker_agents.models.costs import estimate_cost
 from vagusmaker_agents.models.voters import VoterSettings
 from vagusmaker_agents.relay.relay import window_seconds
-from vagusmaker_runner.daemons.node import WEI_PER_COIN
+from vagusmaker_agents.relay.window_builder import WindowBuilder
 from vagusmaker_runner.offers import describe_plan, expected_calls
 from vagusmaker_runner.run.job import Job
 from vagusmaker_runner.text import aligned
@@ -25,6 +27,8 @@ TASK_GAS, SEAT_GAS, WINDOW_GAS, BALLOT_GAS, STEP_GAS = 750_000, 150_000, 250_000
 COIN_PRICE = 3_000
 # A small model on a volunteer's computer can take this long over a question.
 SLOW_SECONDS = 5
+# The default cap on gas allows for this many times the estimate's high end.
+CAP_FACTOR = 2
 
 
 def describe_job(
@@ -92,8 +96,17 @@ def describe_draw(job: Job, pool: Pool) -> str:
     return "\n".join(lines)
 
 
-def describe_spending(job: Job, pool: Pool, payer: str, offers: Sequence[Offer]) -> str:
-    """What the payer agrees to. `offers` are the passes that may be needed, each as if it asked every open step."""
+def draw_gas(seats: int) -> int:
+    return TASK_GAS + seats * SEAT_GAS
+
+
+def plan_spending(
+    job: Job, pool: Pool, payer: str, offers: Sequence[Offer], max_gas: Decimal | None
+) -> tuple[str, int | None]:
+    """What the payer agrees to, and its cap on gas in wei.
+
+    `offers` are the passes that may be needed, each as if it asked every open step.
+    """
     token, chain = pool.token, pool.chain
     limits, market = pool.deployment.brake.read("limitsOf", SYSTEM), Market.read(chain)
     coins_per_gas = (market.base_fee + market.tip) / WEI_PER_COIN
@@ -106,7 +119,7 @@ def describe_spending(job: Job, pool: Pool, payer: str, offers: Sequence[Offer])
         windows = max(-(-steps // (limits.max_steps or MAX_WINDOW)), by_time)
         return windows * (WINDOW_GAS + offer.planned_seats * BALLOT_GAS) + steps * STEP_GAS
 
-    draws = [TASK_GAS + seats * SEAT_GAS for seats in unfunded]
+    draws = [draw_gas(seats) for seats in unfunded]
     slow = sum(relaying(offer, SLOW_SECONDS) for offer in offers)
     least, most = relaying(offers[0], 0) + (0 if job.unfinished else draws[0]), slow + sum(draws)
     whole = token.to_units(job.file.settings.bounty)
@@ -118,6 +131,14 @@ def describe_spending(job: Job, pool: Pool, payer: str, offers: Sequence[Offer])
         "Gas": f"about {least:,} to {most:,}, which is {least * coins_per_gas:.3g} to {most * coins_per_gas:.3g} of "
         f"the chain's coin. The high end is for every pass, at {SLOW_SECONDS} s a question; slower voters take more",
     }
+    cap = None if max_gas is None else int(max_gas * WEI_PER_COIN)
+    if cap is None and not chain.is_devnet:
+        # A window is sent only if its whole gas limit fits, which is several times what it uses.
+        window = max(WindowBuilder(offer.planned_seats, 0).gas for offer in offers)
+        wei = (most + window) * (CAP_FACTOR * (market.base_fee + market.tip) + SALT_WEI)
+        cap = int(Context(prec=2, rounding=ROUND_UP).create_decimal(wei))
+    if cap is not None:
+        rows["Gas cap"] = f"{show_coins(cap)} of the chain's coin; to spend more, the run needs another yes"
     lines = [aligned(rows)]
     if not chain.is_devnet:
         share = int(sum(offer.bounty * offer.relay_share for offer in offers))
@@ -137,4 +158,4 @@ def describe_spending(job: Job, pool: Pool, payer: str, offers: Sequence[Offer])
             f"The deployment's brake slows all work to {limits.allowance}%, as it does when no oracle runs. To see "
             f"why:\n  {job.session.command('safety', 'status')}"
         )
-    return "\n".join(lines)
+    return "\n".join(lines), cap

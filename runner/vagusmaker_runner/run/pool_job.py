@@ -8,6 +8,8 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from vagusmaker.addresses import public_addresses
+from vagusmaker.chain.budget import GasBudget
+from vagusmaker.chain.delivery import Market
 from vagusmaker.chain.errors import Reverted
 from vagusmaker.chain.events import Posted
 from vagusmaker.chain.offer import Offer
@@ -21,7 +23,7 @@ from vagusmaker_runner.deployments import deploy_rules, mint_test_usdc
 from vagusmaker_runner.offers import make_offer
 from vagusmaker_runner.run.decisions import job_name
 from vagusmaker_runner.run.job import Job, Roster, unfinished_note
-from vagusmaker_runner.run.plan import describe_draw, describe_job, describe_spending
+from vagusmaker_runner.run.plan import describe_draw, describe_job, draw_gas, plan_spending
 from vagusmaker_runner.run.pool_work import PoolWork
 from vagusmaker_runner.run.request import PoolRequest, RunRequest
 from vagusmaker_runner.sponsor.follow import EvidenceCopier
@@ -34,6 +36,7 @@ USUAL_PORT = 8765
 # A window stays open for a fifth of it, so slow voters cost less gas, and confirmations cause no stall.
 # The first must settle well within the quarter of an hour that nodes wait for a task to begin.
 PUBLIC_STALL_TIME = 900
+AT_THE_CAP = "run the same command to agree to a new cap and go on, or add --max-gas COINS for a higher one"
 # Homes that share a key, as all do that use a devnet's sponsor, can take each other's allowance.
 FUNDING_TRIES = 5
 
@@ -183,12 +186,13 @@ class PoolJob(Job):
             self.pool.check(offer, self.payer.address)
 
     def _agree(self, kind: Kind) -> None:
-        """One yes covers one task for each pass."""
+        """One yes covers one task for each pass, and gas up to the cap that was shown."""
         session, name, yes = self.session, kind.job_pass, self._options.yes
         if not (self._agreed and name in self._agreed):
             passes = list(self.passes)
             offers = [self._offer_for(kind, 0, each) for each in passes[passes.index(name) :]]
-            self.say(describe_spending(self, self.pool, self.payer.address, offers))
+            spending, cap = plan_spending(self, self.pool, self.payer.address, offers, self._options.max_gas)
+            self.say(spending)
             if not (session.chain.is_devnet or (yes() if callable(yes) else yes)):
                 spent = "nothing more" if self.worked_on else "nothing"
                 raise BadInput(
@@ -196,11 +200,17 @@ class PoolJob(Job):
                     "pass --yes (in Python, `yes=True`)"
                 )
             self._agreed = set(self.passes)
+            if cap is not None:
+                self.payer.budget = GasBudget(cap, AT_THE_CAP)
             session.remember_chain()
         self._agreed.remove(name)
 
     def _fund(self, offer: Offer) -> Task:
         session, name = self.session, offer.kind.job_pass
+        if (
+            budget := self.payer.budget
+        ):  # the fee would be lost if the cap came between the payment and the draw
+            budget.require(draw_gas(offer.planned_seats) * Market.read(session.chain).fees().cap)
         self._begin()
         with session.chain.turn(self.payer.address), explained(session):
             rules = self.pool.rules_for(offer.kind) or deploy_rules(session.home, self.payer, offer.kind)

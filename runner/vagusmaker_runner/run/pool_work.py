@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from vagusmaker.chain.budget import BudgetSpent
 from vagusmaker.chain.errors import ChainUnavailable, Refused
 from vagusmaker.chain.events import Shortage
 from vagusmaker.chain.task import Task, TaskView
@@ -45,7 +46,12 @@ class PoolWork(Work):
         job, task, desk = self.job, self.task, self._desk
         service = _RunRelay(self, desk.feed if desk else None, (desk or self.follower).catch_up)
         with self._progress(service.view.step) as on_pulse:
-            await until_first(service.serve(), service.report(on_pulse))
+            try:
+                await until_first(service.serve(), service.report(on_pulse))
+            except BudgetSpent as error:
+                self.obstacles = [str(error)]
+                if not any(service.view.voters):
+                    self.obstacles.append("its seats must be drawn within 256 blocks, or the fee is lost")
         if shortage := (await asyncio.to_thread(job.pool.state, task.id)).shortage:
             self.obstacles = [
                 f"{_SHORTAGES[shortage]}, so the pool has cancelled it. The unspent bounty is refunded, and the "

@@ -37,6 +37,8 @@ class PoolRequest:
     relay_url: str | None
     # Whether real money may be spent, or a function that asks.
     yes: bool | Callable[[], bool]
+    # In the chain's coin. By default it follows from the estimate.
+    max_gas: Decimal | None
 
     def __post_init__(self) -> None:
         if not 1 <= self.seats <= MAX_SEATS:
