@@ -98,10 +98,18 @@ class RelayClient:
                     await self._connect_and_serve(relay)
                 except FAILURES as error:
                     reason = explain_failure(error)
-            self._troubles.note("relay", reason)
+            is_new = reason and "relay" not in self._troubles.now
+            if not (is_new and await asyncio.to_thread(self._has_ended)):
+                self._troubles.note("relay", reason)
             lasted = time.monotonic() - dialled_at > HANDSHAKE_SECONDS + RECONNECT.pauses[-1]
             failures = 0 if lasted or not reason else failures + 1
             await asyncio.sleep(RECONNECT.pause(failures + 1))
+
+    def _has_ended(self) -> bool:
+        """A relay stops when its task does, which the node would otherwise learn only from a confirmed block."""
+        with suppress(VagusError):
+            return self._node.task.view().status.ended
+        return False
 
     async def _connect_and_serve(self, relay: str) -> None:
         node = self._node
