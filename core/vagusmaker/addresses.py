@@ -5,7 +5,8 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import TypeVar
+from typing import Literal, TypeVar
+from urllib.parse import urlsplit
 
 T = TypeVar("T")
 
@@ -39,6 +40,15 @@ async def public_addresses(host: str) -> list[str]:
     if not all(map(is_public, addresses)):
         raise PrivateAddress("its host is at a private or local address")
     return addresses
+
+
+async def reach_of(url: str) -> Literal["public", "private"] | None:
+    """None if its host does not resolve. This only warns early: `connect_publicly` is what guards a connection."""
+    try:
+        await public_addresses(urlsplit(url).hostname or "")
+    except OSError as error:
+        return "private" if isinstance(error, PrivateAddress) else None
+    return "public"
 
 
 async def connect_publicly(

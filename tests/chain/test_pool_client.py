@@ -135,3 +135,16 @@ def test_a_devnet_that_makes_its_own_blocks_is_given_no_more(chain):
         timed = Chain(url)
         timed.request("evm_increaseTime", [60])
         assert chain.mines_on_demand and not timed.mines_on_demand and not timed.tick()
+
+
+def test_a_post_outlasts_another_home_that_takes_its_allowance(market, monkeypatch):
+    pool, payer, send = market.pool, market.payer, market.payer.send
+
+    def approve_and_lose_it(call):
+        receipt = send(call)
+        monkeypatch.undo()
+        send(pool.token.call("approve", pool.address, 0))
+        return receipt
+
+    monkeypatch.setattr(payer, "send", approve_and_lose_it)
+    assert [market.post().id] == pool.tasks_of(payer.address)

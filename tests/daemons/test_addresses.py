@@ -13,7 +13,7 @@ import pytest
 
 from tests.evidence.blocks import raw
 from vagusmaker import addresses
-from vagusmaker.addresses import PrivateAddress, is_public
+from vagusmaker.addresses import PrivateAddress, is_public, reach_of
 from vagusmaker.evidence.remote import GatewayStore
 from vagusmaker.evidence.store import EvidenceUnavailable
 from vagusmaker_agents.network.client import FAILURES, dial
@@ -122,6 +122,11 @@ def test_a_redirect_leads_to_no_private_address(world, target):
     server.moved_to = f"ws://{target}:{server.port}/"
     dial_failure("relay.test", server.port)
     assert server.connections == 2
+
+
+def test_a_name_that_does_not_resolve_is_neither_public_nor_private(world):
+    found = [asyncio.run(reach_of(f"wss://{host}:1/")) for host in (PUBLIC, PRIVATE, "nowhere.test")]
+    assert found == ["public", "private", None]
 
 
 def test_which_addresses_are_public():

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from vagusmaker.chain.artifacts import VERSION
 from vagusmaker.chain.contract import Call, Contract, Token
 from vagusmaker.chain.deployment import NOBODY, Deployment
-from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.escrow import send_with_tokens
 from vagusmaker.chain.events import TaskCreated
-from vagusmaker.chain.sender import Receipt, Sender
+from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task, Terms
 from vagusmaker.errors import BadInput, VagusError
 from vagusmaker.evidence.documents import get_document
@@ -142,23 +142,3 @@ def create_task(deployment: Deployment, sponsor: Sender, offer: Offer, terms: Te
     manager = deployment.manager
     receipt = send_with_tokens(sponsor, offer.creation(deployment, terms), offer.token, offer.bounty)
     return Task(deployment, receipt.events_of(TaskCreated, manager)[0].task_id)
-
-
-def send_with_tokens(sender: Sender, call: Call, token: Token, amount: int) -> Receipt:
-    """Send a call that takes `amount` from the sender, after approving that much."""
-    # Without the lock, another command could replace the allowance in between.
-    with sender.chain.turn(sender.address):
-        allowed = token.read("allowance", sender.address, call.to)
-        if allowed < amount:
-            # Some tokens refuse to change one allowance to another, unless it is first set to zero.
-            for each in [0, amount] if allowed else [amount]:
-                sender.send(token.call("approve", call.to, each))
-        try:
-            return sender.send(call)
-        except Reverted as error:
-            if error.name == "FeeOnTransfer":
-                raise BadInput(
-                    f"{token.symbol} charges a fee on transfer, which the escrow does not support; "
-                    "use another token"
-                ) from None
-            raise

@@ -10,9 +10,10 @@ from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract, Token, execute
 from vagusmaker.chain.deployment import NOBODY, Deployment
 from vagusmaker.chain.errors import ChainUnavailable, Reverted
+from vagusmaker.chain.escrow import claim_from, send_with_tokens
 from vagusmaker.chain.events import Event, Shortage, Terms
 from vagusmaker.chain.logs import LogCursor
-from vagusmaker.chain.offer import Offer, send_with_tokens
+from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Task
 from vagusmaker.errors import BadInput
@@ -369,10 +370,7 @@ class Pool:
 
     def claim(self, sender: Sender, to: str | None = None) -> int:
         """Collect all that the sender is `owed`, which may be nothing."""
-        if not self.owed(sender.address):
-            return 0
-        receipt = sender.send(self.contract.call("claim", self.token.address, to or sender.address))
-        return receipt.events_of(events.Claimed, self.contract)[0].amount
+        return claim_from(self.contract, sender, self.token, to)
 
     def draw(self, sender: Sender, task_id: int) -> PooledTask:
         """Wait for the seed, and tend the task. Its state then has its seats, or a `shortage`."""

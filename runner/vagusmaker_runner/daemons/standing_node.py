@@ -8,16 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
 from math import inf
-from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
-from vagusmaker.addresses import PrivateAddress, public_addresses
+from vagusmaker.addresses import reach_of
 from vagusmaker.answers.pattern import TOO_SLOW
 from vagusmaker.chain.connection import Chain
 from vagusmaker.chain.contract import Token
 from vagusmaker.chain.errors import ChainUnavailable, Refused, Reverted
-from vagusmaker.chain.events import Claimed
+from vagusmaker.chain.escrow import claim_from
 from vagusmaker.chain.pool import Pool, pay_per_vote
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Status, Task, TaskView
@@ -146,9 +145,9 @@ class StandingNode:
     async def _needs_guard(self) -> bool:
         """A devnet that strangers can reach is guarded like any other chain."""
         chain, relay = self._setup.session.chain, self._settings.relay
-        if self._settings.own_relay or (chain.is_devnet and await _is_private(chain.url)):
+        if self._settings.own_relay or (chain.is_devnet and await reach_of(chain.url) == "private"):
             return False
-        if relay and await _is_private(relay):
+        if relay and await reach_of(relay) == "private":
             raise BadInput(
                 "the invite's relay is at a private or local address; if you trust it, pass its URL as --relay"
             )
@@ -194,15 +193,11 @@ class StandingNode:
     async def _claim(self) -> None:
         if time.monotonic() < self._claim_at:
             return
-        manager, address = self._seats.deployment.manager, self._sender.address
+        manager = self._seats.deployment.manager
         self._claim_at = time.monotonic() + DAY
         for token in list(self._tokens.values()):
             try:
-                if await asyncio.to_thread(manager.read, "claimable", token.address, address):
-                    receipt = await asyncio.to_thread(
-                        self._sender.send, manager.call("claim", token.address, address)
-                    )
-                    paid = sum(each.amount for each in receipt.events_of(Claimed, manager))
+                if paid := await asyncio.to_thread(claim_from, manager, self._sender, token):
                     log.info("claimed pay", amount=paid, token=token.address)
             except Reverted as error:
                 log.warning(
@@ -265,7 +260,7 @@ class StandingNode:
     async def _serve(self, task: Task, journal: Journal, data: Store) -> None:
         setup, announced = self._setup, self._seats.relay_url(task)
         url = announced and parse_relay_url(announced)
-        if url and self._public_only and await _is_private(url):
+        if url and self._public_only and await reach_of(url) == "private":
             raise Unwanted("its relay is at a private or local address")
         relays = [GatewayStore(gateway_of(url), public_only=self._public_only)] if url else []
         store = Layered(data, *map(GatewayStore, self._settings.gateways), *relays)
@@ -423,15 +418,6 @@ class StandingNode:
         if task.chain.is_devnet:  # elsewhere a claim costs real gas
             self._claim_at = 0
         log.info("done with the task")
-
-
-async def _is_private(url: str) -> bool:
-    """Only to say so early. What guards a connection is the check of the address that it is made to."""
-    try:
-        await public_addresses(urlsplit(url).hostname or "")
-    except OSError as error:
-        return isinstance(error, PrivateAddress)
-    return False
 
 
 def _words(error: Exception) -> str:

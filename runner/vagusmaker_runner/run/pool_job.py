@@ -3,19 +3,19 @@
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
-from urllib.parse import urlsplit
 
-from vagusmaker.addresses import public_addresses
+from vagusmaker.addresses import reach_of
 from vagusmaker.chain.budget import GasBudget
 from vagusmaker.chain.delivery import Market
-from vagusmaker.chain.errors import Reverted
+from vagusmaker.chain.escrow import claim_from
 from vagusmaker.chain.events import Posted
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.task import Task, Terms
 from vagusmaker.errors import BadInput, VagusError
+from vagusmaker.keys import is_dev_key
 from vagusmaker.kinds.base import Kind, Pass, Question
 from vagusmaker_agents.network.server import RelayServer
 from vagusmaker_runner import Json
@@ -37,8 +37,8 @@ USUAL_PORT = 8765
 # The first must settle well within the quarter of an hour that nodes wait for a task to begin.
 PUBLIC_STALL_TIME = 900
 AT_THE_CAP = "run the same command to agree to a new cap and go on, or add --max-gas COINS for a higher one"
-# Homes that share a key, as all do that use a devnet's sponsor, can take each other's allowance.
-FUNDING_TRIES = 5
+# Any home can spend a development key's tokens at the same moment, so it gets enough for this many.
+SHARERS = 100
 
 
 class PoolJob(Job):
@@ -152,10 +152,10 @@ class PoolJob(Job):
     async def _check_url(self, url: str) -> None:
         """Nodes give up a seat whose relay is at a private address, unless they are on a private devnet."""
         chain = self.session.chain
-        if await _is_public(url):
+        if await reach_of(url) == "public":
             return
         fault = "--relay-url does not lead to a public address, so the pool's voters will not connect to it"
-        if await _is_public(chain.url):
+        if await reach_of(chain.url) == "public":
             raise BadInput(f"{fault}; pass one that the internet can reach")
         # The chain may be a private one, or a public one through the user's own node.
         if not chain.is_devnet:
@@ -178,12 +178,14 @@ class PoolJob(Job):
                 f"`bounty` of {token.show(least)}, not {token.show(whole.bounty)}; raise it, or lower --seats"
             )
         for name in self.passes:
-            self._check(self._offer_for(kind, 0, name))
+            with self.session.chain.turn(self.payer.address):
+                self._mint(offer := self._offer_for(kind, 0, name))
+                self.pool.check(offer, self.payer.address)
 
-    def _check(self, offer: Offer) -> None:
-        with self.session.chain.turn(self.payer.address):
-            mint_test_usdc(self.payer, offer.token, offer.bounty + self.pool.fee(offer.planned_seats))
-            self.pool.check(offer, self.payer.address)
+    def _mint(self, offer: Offer) -> None:
+        """Only a devnet has a token to mint."""
+        cost = offer.bounty + self.pool.fee(offer.planned_seats)
+        mint_test_usdc(self.payer, offer.token, cost * (SHARERS if is_dev_key(self.payer.address) else 1))
 
     def _agree(self, kind: Kind) -> None:
         """One yes covers one task for each pass, and gas up to the cap that was shown."""
@@ -219,18 +221,11 @@ class PoolJob(Job):
             posting = {"block": session.chain.safe_head(), "terms": self._mark(terms, self.url)}
             count = session.deployment.manager.read("taskCount")
             session.home.write_json(self._posting(name), posting | {"after": count})
-            task = self._post(offer, terms)
+            self._mint(offer)
+            task = self.pool.post(self.payer, offer, terms, self.url)
         self._note_funded(name, task)
         self.say(f"Task {task.id} is funded. Its relay is {self.url}.")
         return task
-
-    def _post(self, offer: Offer, terms: Terms) -> Task:
-        for _ in range(FUNDING_TRIES - 1 if self.session.chain.is_devnet else 0):
-            with suppress(BadInput, Reverted):
-                self._check(offer)
-                return self.pool.post(self.payer, offer, terms, self.url)
-        self._check(offer)
-        return self.pool.post(self.payer, offer, terms, self.url)
 
     def _posting(self, name: Pass) -> str:
         return f"runs/{self.passes[name].name}-posting"
@@ -286,33 +281,8 @@ class PoolJob(Job):
                 lines.append(unfinished_note(session, task))
         if not ended:
             return 0
-        collected = 0
-        # Another home with the same key may be quicker.
-        with session.chain.turn(payer.address):
-            with _unless_claimed():
-                collected += pool.claim(payer)
-            if share := manager.read("claimable", pool.token.address, payer.address):
-                with _unless_claimed():
-                    payer.send(manager.call("claim", pool.token.address, payer.address))
-                    collected += share
+        collected = sum(claim_from(each, payer, pool.token) for each in (pool.contract, manager))
         with home.lock("owing"):
             owing = home.read_json(self._owing)
             home.write_json(self._owing, {key: owing[key] for key in owing.keys() - ended})
         return collected
-
-
-async def _is_public(url: str) -> bool:
-    try:
-        await public_addresses(urlsplit(url).hostname or "")
-    except OSError:
-        return False
-    return True
-
-
-@contextmanager
-def _unless_claimed() -> Iterator[None]:
-    try:
-        yield
-    except Reverted as error:
-        if error.name != "NothingToClaim":
-            raise

@@ -7,7 +7,8 @@ from itertools import product
 from vagusmaker.chain.contract import Call, Contract, Token, parse_address
 from vagusmaker.chain.deployment import Deployment
 from vagusmaker.chain.errors import OutOfGasMoney, Reverted
-from vagusmaker.chain.events import Claimed, Finished, Posted
+from vagusmaker.chain.escrow import claim_from
+from vagusmaker.chain.events import Finished, Posted
 from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.chain.task import Safety, Task, TaskView
@@ -99,23 +100,20 @@ def _claimants(session: Session) -> list[Sender]:
     return [session.sender("sponsor", name) for name in names or ["default"]]
 
 
-def _collect(manager: Contract, token: Token, sender: Sender, to: str, report: ClaimReport) -> None:
-    if not (owed := manager.read("claimable", token.address, sender.address)):
-        return
+def _collect(escrow: Contract, token: Token, sender: Sender, to: str, report: ClaimReport) -> None:
     try:
-        receipt = sender.send(manager.call("claim", token.address, to))
+        if paid := claim_from(escrow, sender, token, to):
+            report.claims.append(
+                {"account": sender.address, "token": token.address, "amount": paid, "to": to}
+            )
     except Reverted as error:
+        owed = escrow.read("claimable", token.address, sender.address)
         report.failures.append(
             f"the token {token.address} refused to pay {amount(token, owed)} to {to} ({error}); "
             "it stays yours, so try again later, or pass another address as --to"
         )
     except OutOfGasMoney as error:
         report.failures.append(str(error))
-    else:
-        (paid,) = receipt.events_of(Claimed, manager)
-        report.claims.append(
-            {"account": sender.address, "token": token.address, "amount": paid.amount, "to": to}
-        )
 
 
 def _holdings(
