@@ -13,7 +13,6 @@ read from the chain, and exits with 1 if any check fails.
 
 import argparse
 import asyncio
-import csv
 import json
 import multiprocessing
 import os
@@ -25,7 +24,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
@@ -35,10 +33,11 @@ from pathlib import Path
 import psutil
 import yaml
 from aiohttp import web
+from open_network_checks import ROWS, SPONSORS_MONEY, STAKE, check, parity
 
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
-from vagusmaker.chain.events import Departure, Posted, SeatVacated, TaskCreated, TaskEnded
+from vagusmaker.chain.events import Posted, TaskCreated
 from vagusmaker.chain.pool import Pool
 from vagusmaker.chain.task import Task
 from vagusmaker.kinds.base import Question
@@ -50,11 +49,8 @@ from vagusmaker_runner.session import connect
 BLOCK_SECONDS = 2
 SPONSORS = 3
 JOBS_AT_ONCE = 2
-STAKE = 1000
-SPONSORS_MONEY = 1000
 ERROR_RATE = 0.05
 REPLY_SECONDS = 0.2
-ROWS = 40
 # The first job is long enough to settle more than once, so that its relay can be killed in between.
 LONG_DISKS = 8
 IDLE_SECONDS = 20
@@ -76,10 +72,6 @@ def wait_for(condition: Callable[[], object], what: str):
             sys.exit(f"gave up waiting for {what}")
         time.sleep(1)
     return found
-
-
-def parity(number: int) -> str:
-    return ("even", "odd")[number % 2]
 
 
 async def simulated_reply(prompt: str, seed: int, at_random: bool) -> str:
@@ -319,93 +311,6 @@ class Network(ExitStack):
 
         with ThreadPoolExecutor(2) as threads:
             self.audits = dict(zip(numbers, threads.map(audit, numbers), strict=True))
-        self.checks["every audit passes from an empty home, with all the evidence"] = all(
-            each.get("audit_ok") and each["checks"]["evidence"]["status"] == "passed"
-            for each in self.audits.values()
-        )
-
-    def check_jobs(self) -> None:
-        audits, tables = self.audits.values(), [job for job in self.jobs if job.is_table]
-        self.checks["every job ends, as one completed task"] = all(
-            job.exit_codes[-1] == 0 for job in self.jobs
-        ) and [each["status"] for each in audits] == ["completed"] * len(self.jobs)
-        rows = [row for job in tables if job.answers.exists() for row in csv.DictReader(job.answers.open())]
-        confirmed = [row for row in rows if row["status"] == "confirmed"]
-        wrong = [each["wrong_steps"] for each in audits if "wrong_steps" in each]
-        is_whole = len(rows) == ROWS * len(tables) and len(wrong) == len(self.jobs) - len(tables)
-        wrong += [row["answer"] != parity(int(row["n"])) for row in confirmed]
-        self.checks["no wrong answer is confirmed"] = is_whole and not any(wrong)
-
-        open_tasks = most = 0
-        for event in self.deployment.events_of(TaskCreated, TaskEnded):
-            open_tasks += 1 if isinstance(event, TaskCreated) else -1
-            most = max(most, open_tasks)
-        self.checks["several jobs ran at a time"] = most >= min(SPONSORS, len(self.jobs))
-        self.figures |= {
-            "jobs": len(self.jobs),
-            "most_tasks_at_once": most,
-            **{name: sum(each[name] for each in audits) for name in ("steps", "votes", "undecided")},
-            "wrong": sum(wrong),
-        }
-
-    def check_faults(self) -> None:
-        lost = Counter((each.voter, each.reason) for each in self.deployment.events_of(SeatVacated))
-        self.states = [self.pool.state(number) for number in self.audits]
-        slashed = self.slashed = sum((Counter(each.slashed) for each in self.states), Counter())
-        survivors = {node.address for node in self.honest if node not in self.killed}
-        self.checks |= {
-            "both killed nodes were replaced, and are out of the draws": all(
-                lost[node.address, Departure.EVICTED] and self.pool.staker(node.address).away
-                for node in self.killed
-            ),
-            "the cheat was slashed, and nobody else": list(slashed) == [self.cheat.address],
-            "the random node lost seats": lost[self.guesser.address, Departure.LOW_REPUTATION] > 0,
-            "no living honest node lost a seat": not any(voter in survivors for voter, _ in lost),
-            "the killed relay went on with its task": self.jobs[0].exit_codes == [-9, 0]
-            and self.jobs[0].result["tasks"] == [self.restarted.id]
-            and self.figures["relay_killed_at_step"] < self.restarted.terms.steps,
-        }
-        names = {node.address: node.home.name for node in self.nodes}
-        names |= {self.cheat.address: "cheat", self.guesser.address: "random"}
-        self.figures["seats_lost"] = {
-            f"{names[voter]}: {why.label}": n for (voter, why), n in sorted(lost.items())
-        }
-        self.figures["replacements"] = sum(each.replacements for each in self.states)
-
-    def check_money(self) -> None:
-        """Each person's balance against what the audits say it should be, to the unit."""
-        pool, token, audits = self.pool, self.pool.token, self.audits
-        due = Counter({node.address: STAKE * self.unit - self.slashed[node.address] for node in self.nodes})
-        due.update({sponsor.address: SPONSORS_MONEY * self.unit for sponsor in self.sponsors})
-        started_with = due.total() + self.slashed.total()
-        for state in self.states:
-            audit = audits[state.id]
-            due[state.payer] += audit["refunded"] + audit["relay_pay"] - audit["bounty"] - state.fee
-            due.update({voter["address"]: voter["pay"] for voter in audit["voters"]})
-
-        parts = self.nodes + self.sponsors
-        in_pool = {part.address: pool.staker(part.address).stake + pool.owed(part.address) for part in parts}
-        has = {
-            part.address: token.balance(part.address) + self.unclaimed(part) + in_pool[part.address]
-            for part in parts
-        }
-        fees = sum(state.fee for state in self.states)
-        self.checks |= {
-            "everyone has what the audits say": has == dict(due),
-            "fees and slashes are all that is gone": started_with - due.total()
-            == pool.burned()
-            == fees + self.slashed.total(),
-            "the contracts hold just what they owe": token.balance(pool.address)
-            == sum(in_pool.values()) + pool.burned()
-            and token.balance(self.deployment.manager.address) == sum(map(self.unclaimed, parts)),
-            "no stake is still bound": not any(pool.staker(node.address).seats for node in self.nodes),
-        }
-        paid = sum(each["paid"] for each in audits.values())
-        self.figures |= {
-            "paid": token.show(paid),
-            "fees": token.show(fees),
-            "slashed": token.show(self.slashed.total()),
-        }
 
 
 def logged(part: Part, event: str, **fields: object) -> bool:
@@ -438,18 +343,10 @@ def main() -> None:
         nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder,
         Network(Path(folder).resolve(), options) as network,
     ):
-        for stage in (
-            "set_up",
-            "start_nodes",
-            "work",
-            "stop",
-            "audit",
-            "check_jobs",
-            "check_faults",
-            "check_money",
-        ):
+        for stage in ("set_up", "start_nodes", "work", "stop", "audit"):
             say(stage.replace("_", " "))
             getattr(network, stage)()
+        check(network)
     figures = network.figures | {
         "seconds": round(time.monotonic() - STARTED),
         "load": round(os.getloadavg()[1], 1),
