@@ -18,7 +18,7 @@ from tests.support.command import invoke
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer, completion, failure
 from tests.support.proxy import FaultyProxy
-from tests.support.waits import wait_for
+from tests.support.waits import PATIENCE, wait_for
 from vagusmaker.errors import BadInput
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.taskfile import load_task
@@ -232,11 +232,11 @@ def test_daemons_report_stop_cleanly_and_keep_their_count_of_calls(session, tmp_
             wait_for(lambda: "raise --max-calls" in node.get("/health").text)
             assert "vagusmaker_node_model_calls_total 3.0" in node.get("/metrics").text
             node.process.send_signal(stop)
-            assert node.process.wait(60) == 0
+            assert node.process.wait(PATIENCE) == 0
             if starts == 1:
                 node.start("node")
         relay.process.terminate()
-        assert relay.process.wait(60) == 0
+        assert relay.process.wait(PATIENCE) == 0
     assert len(server.requests) == 3
     assert len(node.events("stopped on request")) == 2 and relay.events("stopped on request")
     assert "SECRET" not in node.log.read_text() + relay.log.read_text()

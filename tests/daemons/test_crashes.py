@@ -13,7 +13,7 @@ from tests.daemons.network import make_task
 from tests.support.chains import free_port
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer, failure
-from tests.support.waits import wait_for
+from tests.support.waits import PATIENCE, wait_for
 from vagusmaker.chain.task import Safety
 from vagusmaker.kinds.base import Question
 from vagusmaker.kinds.hanoi import Hanoi
@@ -153,7 +153,7 @@ def test_a_task_survives_kills_and_a_long_suspension(tmp_path, kubo_api):
         model.limit = HANOI.steps
         wait_for(lambda: task.view().status.ended or resume_if_paused(), every=1)
 
-        assert [daemon.process.wait(120) for daemon in (relay, *nodes)] == [0] * 6
+        assert [daemon.process.wait(PATIENCE) for daemon in (relay, *nodes)] == [0] * 6
         assert not any(node.events("stopped signing") for node in nodes)
         assert task.view().settlements > 2
         assert any(node.events("capability renewed") for node in nodes)

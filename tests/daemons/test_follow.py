@@ -4,7 +4,7 @@ import asyncio
 from math import inf
 
 from tests.daemons.network import in_event_loop
-from tests.support.command import cli
+from tests.support.command import cli, invoke
 from tests.support.waits import PATIENCE, until
 from vagusmaker_runner.daemons import relay as relay_daemon
 
@@ -27,5 +27,7 @@ async def test_an_audit_from_an_empty_home_passes_when_the_relay_and_nodes_have_
     monkeypatch.setattr(relay_daemon, "LINGER_SECONDS", 0)
     await network.finish(relay, *nodes)
 
-    audit = await asyncio.to_thread(cli, "audit", task.id, "--json", *where, home=tmp_path / "auditor")
+    audit = await asyncio.to_thread(
+        invoke, "audit", task.id, "--json", *where, "--home", tmp_path / "auditor"
+    )
     assert {check["status"] for check in audit.json()["checks"].values()} == {"passed"}

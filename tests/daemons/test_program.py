@@ -8,6 +8,7 @@ import pytest
 from tests.run.support import column
 from tests.run.test_programs import COUNT, arithmetic, sum_of, write_program
 from tests.support.chains import free_port
+from tests.support.command import invoke
 from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer
 from tests.support.waits import PATIENCE
@@ -15,7 +16,7 @@ from tests.support.waits import PATIENCE
 pytestmark = pytest.mark.slow
 
 
-def test_nodes_serve_a_program_that_they_never_see_through_a_kill_of_its_relay(cli, anvil_url, tmp_path):
+def test_nodes_serve_a_program_that_they_never_see_through_a_kill_of_its_relay(anvil_url, tmp_path):
     reached, released = threading.Event(), threading.Event()
 
     def script(request):
@@ -25,7 +26,7 @@ def test_nodes_serve_a_program_that_they_never_see_through_a_kill_of_its_relay(c
         return arithmetic(request)
 
     def sponsor(*words):
-        return cli(*words, "--rpc", anvil_url, "--json", home=tmp_path / "sponsor").json()
+        return invoke(*words, "--rpc", anvil_url, "--json", "--home", tmp_path / "sponsor").json()
 
     file = write_program(tmp_path, COUNT.replace("total = 0", "total = int(row['n'])"), rows=[0, 100])
     port, out = free_port(), tmp_path / "out.csv"

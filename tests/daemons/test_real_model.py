@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from tests.daemons.network import make_task, oracle_of
 from tests.support.chains import free_port
+from tests.support.command import invoke
 from tests.support.daemon import Daemon
 from tests.support.ollama import MODEL
 from tests.support.waits import wait_for
@@ -16,9 +17,7 @@ from vagusmaker_runner.invites import Invite
 from vagusmaker_runner.summary import summarize
 
 
-def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(
-    ollama_url, session, tmp_path, cli
-):
+def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(ollama_url, session, tmp_path):
     task, port = make_task(session, Hanoi(3), 2, Rule(2 * ONE, ONE, 2), stall_time=3000), free_port()
     voters, url = task.view().voters, session.chain.url
     invite = Invite.to(task, f"ws://127.0.0.1:{port}").encode()
@@ -53,5 +52,5 @@ def test_discarded_replies_end_in_a_pause_with_a_reason_and_nobody_slashed(
     assert (summary["discarded_replies"], summary["red_flags"], summary["simulated"]) == (16, 0, False)
     assert not list(task.events_of(CapabilityRevoked))
     assert "split" in json.dumps(
-        cli("safety", "status", task.id, "--rpc", url, "--json", home=session.home.path).json()
+        invoke("safety", "status", task.id, "--rpc", url, "--json", "--home", session.home.path).json()
     )

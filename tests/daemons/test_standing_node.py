@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import closing
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,6 +15,8 @@ from tests.support.daemon import Daemon
 from tests.support.model_server import ModelServer, failure
 from tests.support.waits import until
 from vagusmaker import addresses
+from vagusmaker.answers.pattern import TOO_SLOW
+from vagusmaker.chain.budget import GasBudget
 from vagusmaker.chain.events import Attended, Departure, SeatVacated
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool
@@ -23,14 +26,16 @@ from vagusmaker.evidence.store import from_digest
 from vagusmaker.kinds.base import Discard, Question
 from vagusmaker.kinds.hanoi import Hanoi
 from vagusmaker.kinds.rows.questions import fill
+from vagusmaker.protocol.brake import CAPABILITY_LIFETIME
 from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker.taskfile import load_task
-from vagusmaker_agents import shared_model
+from vagusmaker_agents import seat_keeper, shared_model
 from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.shared_model import DailyBudget, SharedModel
 from vagusmaker_cli.demo.hanoi import simulated_voter
 from vagusmaker_runner.daemons import seats, standing_node
+from vagusmaker_runner.daemons.node import NodeService
 from vagusmaker_runner.daemons.node_setup import read_settings, save_settings, set_up_node
 from vagusmaker_runner.daemons.relay import PublicBlocks, RelayService
 from vagusmaker_runner.deployments import mint_test_usdc
@@ -231,6 +236,64 @@ async def test_decoys_are_answered_in_one_transaction_and_cannot_hold_a_node(net
     await world.until(lambda: any(map(world.has_left, decoys)))
     monkeypatch.setattr(standing_node, "START_SECONDS", 0)
     await world.until(lambda: all(map(world.has_left, decoys)))
+
+
+def limit(name, value):
+    return lambda world, service, patch: patch.setattr(standing_node, name, value)
+
+
+def summon_once(world, service, patch):
+    patch.setattr(standing_node, "MOST_SUMMONSES", 1)
+    world.pool.summon(world.payer, service.task.id, world.voter.address)
+
+
+def lapse_without_gas(world, service, patch):
+    def refuse_to_renew(call, **options):
+        if call.to == service.task.deployment.capabilities.address:
+            GasBudget(0, "").require(1)
+        return send(call, **options)
+
+    send = service.node.sender.send
+    patch.setattr(service.node.sender, "send", refuse_to_renew)
+    world.session.chain.skip(CAPABILITY_LIFETIME)
+
+
+def leave_unpaid(world, service, patch):
+    patch.setattr(seat_keeper, "PATIENCE_SHARE", 0)
+    service.unpaid.lost = 10**6
+
+
+REASONS = {
+    "not found": limit("OUTAGE_SECONDS", 0),
+    "not moved for a day": limit("DAY", 0),
+    "its data takes over": limit("MOST_DATA", 0),
+    "1 summonses": summon_once,
+    "cannot pay the gas to renew": lapse_without_gas,
+    "its pattern takes so long": lambda world, service, patch: service.node.discards.update([TOO_SLOW]),
+    "the relay left out": lambda world, service, patch: setattr(
+        service.node, "distrust", "the relay left out"
+    ),
+    "--max-unpaid": leave_unpaid,
+}
+
+
+@pytest.mark.parametrize("reason", REASONS)
+@in_event_loop
+async def test_a_node_gives_up_a_seat_and_says_why(network, world, tmp_path, monkeypatch, reason):
+    """The task has settled its first row, and the model fails on the second."""
+    task, services = world.post(load_task(write_task(tmp_path, rows=2), world.session.store).kind), []
+    monkeypatch.setattr(standing_node, "log", log := Mock())
+    monkeypatch.setattr(
+        standing_node, "NodeService", lambda *args: services.append(NodeService(*args)) or services[-1]
+    )
+    with ModelServer(lambda request: failure(404) if "Row 1" in request.prompt else "even") as server:
+        network.start("relay", world.relay(task))
+        world.node(model=f"any@{server.url}")
+        await world.until(lambda: services and services[0].keeper.view.step)
+        assert not log.warning.called
+        REASONS[reason](world, services[0], monkeypatch)
+        await world.until(lambda: world.has_left(task))
+    assert reason in log.warning.call_args.kwargs["reason"]
 
 
 @in_event_loop

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import threading
@@ -151,14 +152,15 @@ def test_a_table_survives_a_kill_and_its_evidence_outlives_everyone(world, run, 
     again = run(task, ipfs=kubo_api)
     assert (again.rows[2]["status"], again.data["reused"], world.tasks) == ("resolved", 4, before + 3)
 
+    # Stopping them is as good as killing them, and spares three starts.
     for node in world.nodes:
-        node.kill()
+        node.process.send_signal(signal.SIGSTOP)
     try:
         stranger = ("--home", tmp_path / "empty", "--ipfs", kubo_api, *world.where)
         audit = invoke("audit", before + 3, "--answers", out, "--json", *stranger).json()
     finally:
         for node in world.nodes:
-            node.start()
+            node.process.send_signal(signal.SIGCONT)
     assert audit["audit_ok"] and {check["status"] for check in audit["checks"].values()} == {"passed"}
 
 
@@ -197,6 +199,12 @@ def test_a_programs_passes_share_one_port(world, run, kubo_api, tmp_path):
         == 1
         < len(result.data["tasks"])
     )
+    for node in world.nodes:
+        wait_for(
+            lambda node=node: result.task in [each["task"] for each in node.events("done with the task")]
+        )
+        troubles = [each["reason"] for each in node.events("trouble") if each.get("task") == result.task]
+        assert not any("has stopped" in reason for reason in troubles)
 
 
 def test_the_payer_resolves_a_split_and_cancels(world, run, tmp_path):
@@ -237,7 +245,6 @@ def test_a_seat_that_never_connects_is_replaced(world, run, tmp_path, monkeypatc
         wait_for(lambda: world.connected_to(number) == 2)
         monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", 0)
         wait_for(lambda: dead in world.pool.state(number).summoned)
-        monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", PATIENCE)
         world.chain.skip(SUMMONS_TIME)
 
     monkeypatch.setattr(pool_keeper, "SUMMON_SECONDS", PATIENCE)
