@@ -19,6 +19,8 @@ SPARE_WORDINGS = {
 
 
 async def main(ask: Ask, row: dict[str, str]) -> str:
+    if not (row["a"].isdecimal() and row["b"].isdecimal()):
+        raise ValueError("a and b must be written in digits only")
     return (await multiply(ask, row["a"], row["b"])).lstrip("0") or "0"
 
 

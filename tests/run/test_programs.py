@@ -244,6 +244,20 @@ def test_a_program_that_asks_nothing_needs_no_task(run, tmp_path):
     assert (result.outcome, result.task, column(result.out, "answer")) == ("done", None, ["1" + "0" * 5000])
 
 
+def test_a_programs_input_is_read_as_a_tables_is(run, tmp_path):
+    source = (
+        "async def main(ask, row): return [row['unit price'], row.get('ITEM'), 'item' in row, row.get('n')]"
+    )
+    nobody, task = ["a@http://127.0.0.1:1/v1"], write_program(tmp_path, source, rows=[])
+    (tmp_path / "rows.csv").write_text("Item,Unit  Price\n,EUR\npen,4\n\u200b,\nTotal,4\n")
+    with pytest.raises(api.BadInput, match=r"row 1 .* looks like a row of units"):
+        run(task, nobody)
+    task.write_text(f"{task.read_text()}totals_and_units: skip\n")
+    result = run(task, nobody)
+    assert column(result.out, "status") == ["skipped", "confirmed", "skipped", "skipped"]
+    assert json.loads(result.rows[1]["answer"]) == ["4", "pen", True, None]
+
+
 def test_after_a_kill_and_an_edit_no_paid_call_is_repeated(run, session, anvil_url, tmp_path):
     reached, released = threading.Event(), threading.Event()
 

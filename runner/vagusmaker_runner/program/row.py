@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Unpack
 from vagusmaker.ask import Answer, ChatOptions, Undecided, Wordings
 from vagusmaker.kinds.program import Program
 from vagusmaker.kinds.program.questions import ProgramQuestion
-from vagusmaker.tables.columns import unique_names
+from vagusmaker.tables.columns import column_key, unique_names
 from vagusmaker_runner.program.branches import contain_exits, is_branch
 from vagusmaker_runner.program.code import Main
 from vagusmaker_runner.run.answers import Asked
@@ -37,15 +37,36 @@ class Ending(NamedTuple):
     error: BaseException | None = None
 
 
+class InputRow(dict[str, str]):
+    """A column is found whatever its letter case or spacing, as in a table's prompt."""
+
+    def __missing__(self, name: str) -> str:
+        if (column := self._alike(name)) is None:
+            raise KeyError(name)
+        return self[column]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._alike(name) is not None
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def _alike(self, name: object) -> str | None:
+        alike = [each for each in self if isinstance(name, str) and column_key(str(each)) == column_key(name)]
+        return alike[0] if len(alike) == 1 else None
+
+
 def input_rows(program: Program) -> Iterator[tuple[list[str], dict[str, str] | None]]:
-    """Each row's cells, and what `main` gets, which is None for a blank row. With no input there is one row."""
+    """Each row's cells, and what `main` gets, which is None for a skipped row. With no input there is one row."""
     if not program.table:
         yield [], {}
         return
     names = unique_names(name.strip() for name in program.table.columns)
-    for cells in islice(program.table, program.limit):
-        row = {name: cell.strip() for name, cell in zip(names, cells, strict=True)}
-        yield cells, row if any(row.values()) else None
+    for number, cells in enumerate(islice(program.table, program.limit), 1):
+        yield (
+            cells,
+            None if number in program.skipped else InputRow(zip(names, map(str.strip, cells), strict=True)),
+        )
 
 
 class RowRun:

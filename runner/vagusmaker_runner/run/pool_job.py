@@ -209,9 +209,8 @@ class PoolJob(Job):
 
     def _fund(self, offer: Offer) -> Task:
         session, name = self.session, offer.kind.job_pass
-        if (
-            budget := self.payer.budget
-        ):  # the fee would be lost if the cap came between the payment and the draw
+        # The fee would be lost if the cap came between the payment and the draw.
+        if budget := self.payer.budget:
             budget.require(draw_gas(offer.planned_seats) * Market.read(session.chain).fees().cap)
         self._begin()
         with session.chain.turn(self.payer.address), explained(session):

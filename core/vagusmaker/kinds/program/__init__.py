@@ -14,8 +14,9 @@ from vagusmaker.evidence.documents import get_document
 from vagusmaker.evidence.store import EvidenceInvalid, Store, from_digest
 from vagusmaker.kinds.base import BadSetting, Pass, Prompt, Question
 from vagusmaker.kinds.program.questions import ProgramQuestion, StoredForm, StoredQuestion
+from vagusmaker.kinds.rows.origin import Skips
 from vagusmaker.kinds.rows.settings import FileName, TableSettings
-from vagusmaker.kinds.rows.source import input_path, open_table
+from vagusmaker.kinds.rows.source import input_path, open_table, rows_to_skip
 from vagusmaker.kinds.typed import Field, PromptText, TaskNumber, TypedKind, seed_salt
 from vagusmaker.tables.reader import Table
 
@@ -55,6 +56,7 @@ class Program(TypedKind):
     # Only a task that was loaded from its task file has these.
     path: Path
     table: Table | None = None
+    skipped = Skips(b"")
     limit: int | None = None
     system: str | None = None
 
@@ -75,7 +77,9 @@ class Program(TypedKind):
             raise BadSetting("program", f"there is no file {path}; name the Python file that has `main`")
         kind = cls(Spec(program=path.name, steps=own.max_questions), store)
         kind.path, kind.system = path, own.system
-        kind.table = open_table(input_path(folder, own.input), (), None, own) if own.input else None
+        if own.input:
+            kind.table = open_table(input_path(folder, own.input), (), None, own)
+            kind.skipped, _ = rows_to_skip(kind.table, (), own)
         rows = kind.table.size if kind.table else 1
         kind.steps_per_row = own.questions_per_row or -(-own.max_questions // rows)
         return kind

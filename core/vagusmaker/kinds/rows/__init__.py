@@ -57,6 +57,12 @@ class Rows(TypedKind):
         table, columns = read_input(input_path(folder, settings.input), settings, limit)
         examples = list(_examples(settings, columns))
         skipped, notes = rows_to_skip(table, columns, settings)
+        if skipped.count == table.size:
+            fix = "raise --limit, or use another column" if table.cut_short else "use another column"
+            where = f"the first {table.size:,} rows of " * table.cut_short
+            raise BadSetting(
+                "prompt", f"the columns that the prompt uses are empty in {where}{table.path}; {fix}"
+            )
         asked = (cells for number, cells in enumerate(table.select(columns), 1) if number not in skipped)
         spec = Spec(
             **settings.model_dump(include=set(Asking.model_fields)),

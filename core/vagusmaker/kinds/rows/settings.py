@@ -151,13 +151,13 @@ class TableSettings(BaseModel, extra="forbid", frozen=True):
     sheet: str | None = None
     encoding: str | None = None
     quotes: Quotes | None = None
+    totals_and_units: Literal["skip", "ask"] | None = None
 
 
 class Settings(Asking, TableSettings, frozen=True):
     input: FileName
     examples: Annotated[list[Example], Field(max_length=MAX_EXAMPLES)] = []
     lessons: Annotated[list[Lesson], Field(max_length=MAX_LESSONS)] = []
-    totals_and_units: Literal["skip", "ask"] | None = None
 
     @model_validator(mode="before")
     @classmethod

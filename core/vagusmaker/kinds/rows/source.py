@@ -84,7 +84,7 @@ def read_input(source: Path, settings: Settings, limit: int | None) -> tuple[Tab
     return table, columns
 
 
-def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tuple[Skips, list[str]]:
+def rows_to_skip(table: Table, columns: Sequence[str], settings: TableSettings) -> tuple[Skips, list[str]]:
     """The rows that are not asked about, and a note on each total or row of units among them."""
     positions = [table.position(name) for name in columns] or range(len(table.columns))
 
@@ -110,14 +110,7 @@ def rows_to_skip(table: Table, columns: Sequence[str], settings: Settings) -> tu
             notes.append(f"Row {row} looks like {looks_like}, and is skipped.")
     if found > MOST_NOTES:
         notes.append(f"Other totals that are skipped: {found - MOST_NOTES:,}.")
-    skipped = Skips(bytes(bits))
-    if skipped.count == table.size:
-        fix = "raise --limit, or use another column" if table.cut_short else "use another column"
-        where = f"the first {table.size:,} rows of " * table.cut_short
-        raise BadSetting(
-            "prompt", f"the columns that the prompt uses are empty in {where}{table.path}; {fix}"
-        )
-    return skipped, notes
+    return Skips(bytes(bits)), notes
 
 
 def totals_and_units(table: Table) -> Iterator[tuple[int, str, list[str]]]:
