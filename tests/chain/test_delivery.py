@@ -258,6 +258,12 @@ def test_a_budget_counts_what_was_paid_and_refuses_what_may_not_fit(chain, proxy
     assert (probe.read("count"), budget.spent) == (1, budget.limit - 1)
 
 
+@pytest.mark.parametrize("program", ["ganache"])
+def test_a_budget_need_not_hold_a_whole_block_on_ganache(sender, probe):
+    sender.budget = GasBudget(Market.read(sender.chain).max_cost // 20, "")
+    add_once(sender, probe)
+
+
 def test_a_stuck_transaction_is_repriced_only_within_the_budget(chain, proxy, unlucky, probe):
     gas, sent = 100_000, []
     unlucky.budget = GasBudget(gas * (Market.read(chain).fees().cap + SALT_WEI), "")

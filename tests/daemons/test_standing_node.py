@@ -16,7 +16,7 @@ from tests.support.model_server import ModelServer, failure
 from tests.support.waits import until
 from vagusmaker import addresses
 from vagusmaker.answers.pattern import TOO_SLOW
-from vagusmaker.chain.budget import GasBudget
+from vagusmaker.chain.budget import BudgetSpent, GasBudget
 from vagusmaker.chain.events import Attended, Departure, SeatVacated
 from vagusmaker.chain.offer import Offer
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool
@@ -34,7 +34,7 @@ from vagusmaker_agents.models.base import ModelUnavailable, OutOfCalls
 from vagusmaker_agents.models.simulated import SimulatedModel
 from vagusmaker_agents.shared_model import DailyBudget, SharedModel
 from vagusmaker_cli.demo.hanoi import simulated_voter
-from vagusmaker_runner.daemons import seats, standing_node
+from vagusmaker_runner.daemons import gas, seats, standing_node
 from vagusmaker_runner.daemons.node import NodeService
 from vagusmaker_runner.daemons.node_setup import read_settings, save_settings, set_up_node
 from vagusmaker_runner.daemons.relay import PublicBlocks, RelayService
@@ -193,6 +193,15 @@ async def test_a_node_is_out_of_the_draws_while_its_model_fails_or_its_calls_are
         await network.stop("node")
 
 
+def test_a_spike_in_the_price_of_gas_keeps_a_node_out_only_for_a_while(tmp_path, monkeypatch):
+    daily = gas.DailyGas(Home(tmp_path), tmp_path / "gas", Decimal(1))
+    with pytest.raises(BudgetSpent):
+        daily.require(2 * 10**18)
+    assert daily.is_low
+    monkeypatch.setattr(gas, "RETRY_SECONDS", 0)
+    assert not daily.is_low
+
+
 @in_event_loop
 async def test_at_its_cap_on_gas_a_node_pays_no_more_until_the_next_day(network, world, monkeypatch):
     chain, address, task = world.session.chain, world.voter.address, world.post()
@@ -209,6 +218,7 @@ async def test_at_its_cap_on_gas_a_node_pays_no_more_until_the_next_day(network,
     assert (world.staker.stake, world.staker.seats, world.staker.away) == (1000 * 10**6, 0, True)
     assert chain.balance(address) == coins
 
+    monkeypatch.setattr(gas, "RETRY_SECONDS", 0)
     monkeypatch.setattr(shared_model, "today", lambda: "2000-01-02")
     await world.until(lambda: not world.staker.away and not world.monitor.troubles())
     await world.until(lambda: setup.daily_gas().spent == coins - chain.balance(address))

@@ -234,6 +234,18 @@ async def test_under_run_no_row_is_undecided_because_a_voter_is_away(votes, may_
         assert [step.answer for step in await seats.cut()] == [to_word(A)]
 
 
+@pytest.mark.parametrize(("has_returned", "answers"), [(False, [NO_ANSWER]), (True, [])])
+@in_event_loop
+async def test_a_seat_that_was_written_off_is_waited_for_again_once_it_has_returned(has_returned, answers):
+    written_off = {"4"}
+    seats = Seats(
+        lambda seat, *_: b"aaab"[seat : seat + 1] or None, may_spare=lambda _: True, written_off=written_off
+    )
+    if has_returned:
+        written_off.clear()
+    assert [step.answer for step in await seats.cut()] == answers
+
+
 @pytest.mark.parametrize("gives_up", [False, True])
 @in_event_loop
 async def test_the_order_of_arrival_never_changes_an_answer_and_no_round_is_asked_in_vain(gives_up):

@@ -46,6 +46,14 @@ def transactions(crew):
     return next_nonce(crew.task.chain, crew.relay.sender.address)
 
 
+def test_a_seat_is_written_off_only_until_it_signs_a_window(hire):
+    crew = hire(**FIVE)
+    crew.nodes[4].model.script = down
+    crew.relay.written_off.update(node.address for node in crew.nodes[3:])
+    assert crew.settle() is Result.SETTLED
+    assert crew.relay.written_off == {crew.nodes[4].address}
+
+
 def test_an_absent_seat_costs_rounds_and_an_absent_majority_stalls(hire):
     crew = hire(**FIVE)
     crew.nodes[0].model.script = down

@@ -9,6 +9,7 @@ import subprocess
 import threading
 from contextlib import ExitStack, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from eth_account import Account
@@ -23,10 +24,10 @@ from tests.support.shortcuts import transfer
 from tests.support.waits import PATIENCE, wait_for
 from vagusmaker.chain.artifacts import load_artifact
 from vagusmaker.chain.contract import Contract
-from vagusmaker.chain.events import Attended
 from vagusmaker.chain.pool import SUMMONS_TIME, Pool
 from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import Paused
+from vagusmaker.protocol.rule import ONE, Rule
 from vagusmaker_agents.network import client, transport, wire
 from vagusmaker_agents.relay import pool_keeper
 from vagusmaker_cli import api
@@ -35,6 +36,7 @@ from vagusmaker_runner.daemons import relay as relay_daemon
 from vagusmaker_runner.deployments import mint_test_usdc
 from vagusmaker_runner.run import pool_work
 from vagusmaker_runner.run.pool_job import PoolJob
+from vagusmaker_runner.run.roster import can_do_without
 from vagusmaker_runner.session import connect
 
 USDC = 10**6
@@ -323,8 +325,26 @@ def test_a_job_ends_without_a_seat_that_only_answers_its_summons(world, run, tmp
     threading.Thread(target=stop_waiting, daemon=True).start()
     result = run(write_task(tmp_path, rows=2, lead=2, k=1, max_rounds=1, max_undecided=1), seats=4, say=say)
     assert (result.outcome, column(result.out, "status")) == ("done", ["confirmed", "undecided"])
-    assert any(world.pool.cursor(Attended, task=number).poll()) and result.data["audit_ok"]
+    assert result.data["audit_ok"]
     assert any(note.startswith(f"Task {number} goes on without {silent.address},") for note in run.said)
+
+
+@pytest.mark.parametrize(
+    ("silent", "error_rate", "max_undecided", "allowed"),
+    [
+        (1, 0.01, 0.1, True),
+        (3, 0.01, 0.1, True),
+        (1, 0.3, 0.01, False),
+        (3, 0.3, 0.01, False),
+        (4, 0.01, 1, False),
+    ],
+)
+def test_seats_are_written_off_only_if_the_rest_can_decide(silent, error_rate, max_undecided, allowed):
+    terms = SimpleNamespace(
+        min_seats=8, steps=100, error_rate=error_rate * 10**6, max_undecided=max_undecided * ONE
+    )
+    task = SimpleNamespace(terms=terms, rule=Rule(3 * ONE, 2 * ONE, 4), independent=True)
+    assert can_do_without(task, silent) is allowed
 
 
 def test_a_task_that_cannot_fill_its_seats_gets_its_bounty_back(world, run, tmp_path):

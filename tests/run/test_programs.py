@@ -255,6 +255,7 @@ def test_a_programs_input_is_read_as_a_tables_is(run, tmp_path):
     task.write_text(f"{task.read_text()}totals_and_units: skip\n")
     result = run(task, nobody)
     assert column(result.out, "status") == ["skipped", "confirmed", "skipped", "skipped"]
+    assert "Row 4 ('Total, 4') looks like a total, and is skipped." in run.said
     assert json.loads(result.rows[1]["answer"]) == ["4", "pen", True, None]
 
 

@@ -43,7 +43,7 @@ class Poller:
 
     A node gives `most_answers` answers that are not settled. With `may_spare`, a step waits for absent voters
     unless that allows otherwise, and is never left undecided because of them. Neither holds for the voters that
-    are `written_off`, which are still asked. An open-ended task has a `feed`.
+    are in `written_off` at the time, which are still asked. An open-ended task has a `feed`.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Poller:
         seated = {seat: voter for seat, voter in enumerate(view.voters) if voter}
         self._lanes = [Lane(seat, voter) for seat, voter in seated.items() if voter not in left_out]
         self._never_asked = frozenset(seat for seat, voter in seated.items() if voter in left_out)
-        self._written_off = frozenset(seat for seat, voter in seated.items() if voter in written_off)
+        self._written_off = written_off
         self._roster = Roster(rule, view.weights, [lane.seat for lane in self._lanes])
         # The steps by number, the rounds that they have in all, and those of them that are open or cannot go on.
         self._steps: dict[int, Step] = {}
@@ -291,7 +291,8 @@ class Poller:
 
     def _count(self, step: Step, owing: list[Lane]) -> int:
         """Decide the step if it can be. Otherwise returns how many more rounds to ask now."""
-        roster, may_spare = self._roster, self._may_spare if step.absent - self._written_off else None
+        is_missed = step.absent and any(voter not in self._written_off for voter in self._voters(step.absent))
+        roster, may_spare = self._roster, self._may_spare if is_missed else None
         is_blocked = may_spare and not may_spare(self._voters(step.absent))
         awaited = [lane.seat for lane in owing] if owing else []
         step.polled = polled = step.count(roster, [*awaited, *step.absent] if is_blocked else awaited)

@@ -64,7 +64,7 @@ class Relay:
     def __post_init__(self) -> None:
         # The voters that the latest stall waited for.
         self.absent: list[str] = []
-        # Those that no step waits for any more. Add to it only after a stall.
+        # Those that no step waits for, until they sign a window again. Add to it only after a stall.
         self.written_off: set[str] = set()
         self._poller: Poller | None = None
         self._submitted_to = 0
@@ -117,6 +117,7 @@ class Relay:
         # Only now: a seat with an expired capability signs correctly, and still makes the window revert.
         for voter in signers.values():
             del self._strikes[voter]
+            self.written_off.discard(voter)
         return Result.SETTLED
 
     def _closing_seats(self, view: TaskView) -> list[int]:

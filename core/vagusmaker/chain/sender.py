@@ -72,7 +72,9 @@ class Sender:
         """The gas to send the call with: the chain's estimate, and a margin. Raises Reverted."""
         market = self._read_market()
         # Ganache estimates far more slowly than it calls, and gas that is not used is not paid for.
-        if self.chain.dev_client == "ganache" and not call.value and top_up(self.chain, self.address, market):
+        # A budget, though, must have room for the whole limit.
+        is_unlimited = self.chain.dev_client == "ganache" and not (call.value or self.budget)
+        if is_unlimited and top_up(self.chain, self.address, market):
             self._dry_run("eth_call", call, market.gas_limit)
             return market.gas_limit
         try:

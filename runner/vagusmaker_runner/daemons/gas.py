@@ -1,12 +1,17 @@
 """A node's budgets for gas, which hold across restarts."""
 
+import time
 from decimal import Decimal
+from math import inf
 from pathlib import Path
 
 from vagusmaker.chain.budget import WEI_PER_COIN, GasBudget
 from vagusmaker.errors import BadInput
 from vagusmaker_agents import shared_model
 from vagusmaker_runner.home import FORMAT, Home
+
+# After a transaction was too dear, the node takes no new seats for this long, in which the price may fall.
+RETRY_SECONDS = 300
 
 
 class SavedGas(GasBudget):
@@ -36,7 +41,7 @@ class DailyGas(SavedGas):
     """What a standing node's other transactions may cost in each day of UTC."""
 
     cure = "raise --max-gas, or wait for 00:00 UTC. The stake is safe, since silence costs none"
-    _refused_on = ""
+    _refused_at = -inf
 
     @property
     def spent(self) -> int:
@@ -45,13 +50,13 @@ class DailyGas(SavedGas):
     @property
     def is_low(self) -> bool:
         """The last quarter is kept for the seats that the node has already."""
-        return not self.allows(self.limit // 4) or self._refused_on == shared_model.today()
+        return not self.allows(self.limit // 4) or time.monotonic() < self._refused_at + RETRY_SECONDS
 
     def require(self, wei: int) -> None:
         if not self.allows(wei):
-            self._refused_on = shared_model.today()
+            self._refused_at = time.monotonic()
         super().require(wei)
 
     @property
     def warning(self) -> str:
-        return f"too little of today's gas is left to take new seats; {self.cure}"
+        return f"too little of today's gas is left to take new seats, at the present price; {self.cure}"

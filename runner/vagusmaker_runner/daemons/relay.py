@@ -17,7 +17,6 @@ from vagusmaker.evidence.embedded import EmbeddedStore
 from vagusmaker.evidence.store import Block, EvidenceUnavailable, Store, from_digest
 from vagusmaker.kinds.base import Kind
 from vagusmaker.log import log
-from vagusmaker.protocol.rule import ONE, has_quorum
 from vagusmaker_agents.network.server import RelayServer, Served
 from vagusmaker_agents.network.transport import SocketTransport
 from vagusmaker_agents.relay.feed import Feed
@@ -28,7 +27,7 @@ from vagusmaker_runner import Json
 from vagusmaker_runner.daemons.program import ProgramRequest, RelayedProgram
 from vagusmaker_runner.monitor import Monitor
 from vagusmaker_runner.progress import Say
-from vagusmaker_runner.run.roster import can_decide
+from vagusmaker_runner.run.roster import can_decide, can_do_without
 from vagusmaker_runner.session import Session
 
 # After its task ends, the relay stays until a follower has been silent this long, or for the longest time.
@@ -177,15 +176,13 @@ class RelayService(Scheduler):
 
     def _write_off(self, waited: float) -> bool:
         """Nobody can evict a pool's seat that answers its summonses, so the others must do without it."""
-        task, absent, seats = self.task, self.relay.absent, self.task.terms.min_seats
-        new = sorted(set(absent) - self.relay.written_off)
+        task, written_off = self.task, self.relay.written_off
+        new = sorted(set(self.relay.absent) - written_off)
         if not (self._keeper and new) or waited < min(task.deadline, WRITE_OFF_SECONDS):
             return False
-        # With a quorum, they could spend the bounty on more undecided rows than the task allows.
-        may_be_undecided = task.independent and has_quorum(seats - len(absent), seats)
-        if may_be_undecided and task.terms.max_undecided < ONE and not self._can_decide(len(absent)):
+        if not can_do_without(task, len(written_off) + len(new)):
             return False
-        self.relay.written_off.update(new)
+        written_off.update(new)
         self._say(f"Task {task.id} goes on without {', '.join(new)}, as far as the other seats can decide.")
         return True
 

@@ -34,6 +34,8 @@ class ProgramJob:
     async def work(self) -> Worked:
         job, answers = self._job, self.answers
         stopped = over_limit_at = reused = None
+        for note in self._program.notes:
+            job.say(note)
         try:
             # An unfinished task goes on at once, since its own steps limit what it can ask.
             if not job.unfinished:

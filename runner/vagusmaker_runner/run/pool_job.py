@@ -202,7 +202,8 @@ class PoolJob(Job):
                     "pass --yes (in Python, `yes=True`)"
                 )
             self._agreed = set(self.passes)
-            if cap is not None:
+            # --max-gas is for the whole command, however many tasks it takes.
+            if cap is not None and (self._options.max_gas is None or not self.payer.budget):
                 self.payer.budget = GasBudget(cap, AT_THE_CAP)
             session.remember_chain()
         self._agreed.remove(name)

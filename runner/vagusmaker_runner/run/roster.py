@@ -88,6 +88,18 @@ def restore_roster(session: Session, task: Task, names: Mapping[str, str]) -> bo
     return len(seated) + len(unseated) == len(names) or can_decide(task, len(seated) + len(unseated))
 
 
+def can_do_without(task: Task, silent: int) -> bool:
+    """Whether a pooled task may stop waiting for so many seats. Some of them may return without the rest."""
+    seats = task.terms.min_seats
+    if 2 * silent >= seats:
+        return False
+    if not task.independent or task.terms.max_undecided >= ONE:
+        return True
+    # With a quorum, the others could spend the bounty on more undecided rows than the task allows.
+    quorate = (away for away in range(1, silent + 1) if has_quorum(seats - away, seats))
+    return all(can_decide(task, seats, away) for away in quorate)
+
+
 def can_decide(task: Task, seats: int, away: int = 0) -> bool:
     """Whether so many seats may vote, and would split no more often than the task allows with some `away`."""
     terms, rule = task.terms, task.rule

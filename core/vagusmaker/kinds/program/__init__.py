@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -57,6 +57,7 @@ class Program(TypedKind):
     path: Path
     table: Table | None = None
     skipped = Skips(b"")
+    notes: Sequence[str] = ()
     limit: int | None = None
     system: str | None = None
 
@@ -79,7 +80,7 @@ class Program(TypedKind):
         kind.path, kind.system = path, own.system
         if own.input:
             kind.table = open_table(input_path(folder, own.input), (), None, own)
-            kind.skipped, _ = rows_to_skip(kind.table, (), own)
+            kind.skipped, kind.notes = rows_to_skip(kind.table, (), own)
         rows = kind.table.size if kind.table else 1
         kind.steps_per_row = own.questions_per_row or -(-own.max_questions // rows)
         return kind
