@@ -36,22 +36,19 @@ def test_a_compile_error_shows_the_line():
 def run_build(tmp_path, monkeypatch):
     monkeypatch.setattr(artifacts, "FOLDER", tmp_path)
 
-    def run(compiled, *args):
+    def run(compiled):
         monkeypatch.setattr(build, "_compile_shipped", lambda: compiled)
-        return CliRunner().invoke(build.main, args)
+        return CliRunner().invoke(build.main)
 
     return run
 
 
-def test_check_fails_on_a_missing_changed_or_leftover_artifact(run_build, tmp_path):
-    assert run_build([SMALL], "--check").exit_code == 1
-    assert run_build([SMALL]).exit_code == 0
-    assert Artifact.from_file(tmp_path / "Small.json") == SMALL
-    assert run_build([SMALL], "--check").exit_code == 0
-    assert (
-        "stale artifacts: Small" in run_build([dataclasses.replace(SMALL, runtime=b"\3")], "--check").output
-    )
-    assert "stale artifacts: Small" in run_build([], "--check").output
+def test_a_build_adds_changes_and_removes_artifacts(run_build, tmp_path):
+    for artifact in (SMALL, dataclasses.replace(SMALL, runtime=b"\3")):
+        assert run_build([artifact]).exit_code == 0
+        assert Artifact.from_file(tmp_path / "Small.json") == artifact
+    assert run_build([]).exit_code == 0
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(("size", "code"), [(24_576, 0), (24_577, 1)])

@@ -43,7 +43,7 @@ class PoolKeeper:
     async def keep(self, view: TaskView, connected: Collection[str], needed: Collection[str]) -> None:
         """`needed` are the voters without whom the work has stalled."""
         now, seated = time.monotonic(), [voter for voter in view.voters if voter]
-        await self._note_roster(view, seated)
+        await self._note_roster(view)
         self._absences = {
             voter: self._absences.get(voter) or _Absence(now) for voter in seated if voter not in connected
         }
@@ -61,8 +61,14 @@ class PoolKeeper:
     async def tend(self) -> bool:
         return await asyncio.to_thread(self._pool.tend, self._sender, self._task.id)
 
-    async def _note_roster(self, view: TaskView, seated: list[str]) -> None:
-        task, new = self._task, [voter for voter in seated if voter not in self._seen_at]
+    async def finish(self, view: TaskView) -> None:
+        """Frees the seats' stakes. A short task can end before its last change of seats has been told."""
+        await self._note_roster(view)
+        await self.tend()
+
+    async def _note_roster(self, view: TaskView) -> None:
+        task, seated = self._task, [voter for voter in view.voters if voter]
+        new = [voter for voter in seated if voter not in self._seen_at]
         if lost := self._seen_at.keys() - seated:
             vacated = task.events_of(SeatVacated, first=self._block, last=view.block)
             for event in await asyncio.to_thread(list, vacated):

@@ -110,7 +110,7 @@ class RelayService(Scheduler):
             "settling", self._repeat("chain", self._watch, (1 if self._keeper else 5) * self._interval)
         )
         if self._keeper and self.view.status.ended:
-            await self._attempt("chain", self._keeper.tend)  # it frees the seats' stakes
+            await self._attempt("chain", partial(self._keeper.finish, self.view))
 
     async def _watch(self) -> None:
         view = await self._read_task()
