@@ -18,8 +18,9 @@ class QuestionSet:
 
     def add(self, digests: Iterable[bytes]) -> None:
         for digest in digests:
-            if digest not in self:
-                self._buckets[digest[_BUCKET]] = self._buckets.get(digest[_BUCKET], b"") + digest[_KEPT]
+            name, kept = digest[_BUCKET], digest[_KEPT]
+            if kept not in (bucket := self._buckets.get(name, b"")):
+                self._buckets[name] = bucket + kept
                 self.size += 1
 
     def first_repeat(self, digests: Sequence[bytes]) -> int | None:

@@ -1,20 +1,23 @@
-"""Keeping a `sys.exit` in one of a program's own tasks to its row. asyncio would let it end the whole event loop."""
+"""The tasks that a row of a program starts. asyncio would let a `sys.exit` in one end the whole event loop."""
 
 import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-# Whether the running task is the program's. The tasks that it starts inherit this.
-is_branch = ContextVar("is_branch", default=False)
+# Those of the row that the running task belongs to. The tasks that it starts inherit this.
+current: ContextVar["Branches | None"] = ContextVar("branches", default=None)
 
 
-def contain_exits() -> None:
-    """For the tasks that the running one starts, and theirs. The loop's other tasks are made as before."""
-    is_branch.set(True)
-    loop = asyncio.get_running_loop()
-    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(_TaskFactory(factory or _plain_task))
+class Branches:
+    has_any = False
+
+    def watch(self) -> None:
+        """The tasks that the running one starts, and theirs. The loop's other tasks are made as before."""
+        current.set(self)
+        loop = asyncio.get_running_loop()
+        if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
+            loop.set_task_factory(_TaskFactory(factory or _plain_task))
 
 
 class _TaskFactory:
@@ -22,8 +25,9 @@ class _TaskFactory:
         self._make = make
 
     def __call__(self, loop: asyncio.AbstractEventLoop, code: Any, /, **options: Any) -> asyncio.Future[Any]:
-        if not is_branch.get():
+        if not (branches := current.get()):
             return self._make(loop, code, **options)
+        branches.has_any = True
         task = self._make(loop, _without_exit(code), **options)
         # A task that is cancelled before it starts never awaits its code, and Python would warn of that.
         task.add_done_callback(lambda _: code.close())

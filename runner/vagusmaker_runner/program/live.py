@@ -7,6 +7,7 @@ from vagusmaker.kinds.base import Pass
 from vagusmaker.kinds.program import Program
 from vagusmaker.kinds.program.questions import ProgramQuestion
 from vagusmaker.protocol.questions import QuestionSet
+from vagusmaker_runner.program import branches
 from vagusmaker_runner.program.code import Main, loaded
 from vagusmaker_runner.program.desk import Desk
 from vagusmaker_runner.program.row import RowRun, Site, input_rows
@@ -134,6 +135,7 @@ class LiveRun:
         self, job_pass: Pass, question: ProgramQuestion, earlier: list[asyncio.Task[None]]
     ) -> None:
         assert self._open_desk
+        branches.current.set(None)  # the tasks that this one starts are not the program's
         try:
             await asyncio.gather(*earlier)
             self.add_desk(job_pass, await self._open_desk(job_pass, question))

@@ -10,7 +10,7 @@ from vagusmaker.ask import Answer, ChatOptions, Undecided, Wordings
 from vagusmaker.kinds.program import Program
 from vagusmaker.kinds.program.questions import ProgramQuestion
 from vagusmaker.tables.columns import column_key, unique_names
-from vagusmaker_runner.program.branches import contain_exits, is_branch
+from vagusmaker_runner.program.branches import Branches
 from vagusmaker_runner.program.code import Main
 from vagusmaker_runner.run.answers import Asked
 
@@ -18,6 +18,8 @@ from vagusmaker_runner.run.answers import Asked
 REPEATS = 10
 # The turns of the event loop without a question, after which no branch of a row can still be on its way to one.
 QUIET_TURNS = 200
+# The most questions, already decided, that a row is answered without a turn of the event loop.
+ASKS_PER_TURN = 32
 
 # The file and line of an `ask`.
 Site = tuple[str, int]
@@ -72,7 +74,7 @@ def input_rows(program: Program) -> Iterator[tuple[list[str], dict[str, str] | N
 class RowRun:
     def __init__(self, program: Program, resolve: Resolver) -> None:
         self._program, self._resolve = program, resolve
-        self._asks = 0
+        self._asks, self._branches = 0, Branches()
         # The numbers of the asks that wait for their answers, in order.
         self._open: dict[int, None] = {}
         self._answered = asyncio.Event()
@@ -103,7 +105,7 @@ class RowRun:
         )
 
     async def _call(self, main: Main, row: dict[str, str]) -> Ending:
-        contain_exits()
+        self._branches.watch()
         try:
             return Ending(True, await main(self.ask, row))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -122,8 +124,8 @@ class RowRun:
         number, fields = self._asks, None
         self._open[number] = None
         try:
-            # In a task of its own, so that a program's deep recursion cannot break off our work halfway.
-            fields = await asyncio.Task(self._resolved(question, site))
+            resolving = self._resolved(question, site)
+            fields = await (asyncio.Task(resolving) if self._needs_own_task() else resolving)
             # Of several questions that are undecided, the first to be asked raises first, as it does in a replay.
             while (
                 fields
@@ -144,8 +146,21 @@ class RowRun:
                 raise undecided
         return question.value([each.decision.answer for each in fields])
 
+    def _needs_own_task(self) -> bool:
+        """A task costs a fifth of a replay, so an ask gets one only for a reason.
+
+        Branches then take turns, other work gets its turn now and then, and a program's deep recursion cannot break off
+        our work halfway.
+        """
+        if self._branches.has_any or not self._asks % ASKS_PER_TURN:
+            return True
+        try:
+            sys._getframe(sys.getrecursionlimit() // 2)
+        except ValueError:
+            return False
+        return True
+
     async def _resolved(self, question: ProgramQuestion, site: Site) -> Sequence[Asked] | None:
-        is_branch.set(False)
         try:
             return await self._resolve(question, site)
         except Exception as error:

@@ -109,7 +109,7 @@ class ProgramQuestion(NamedTuple):
             if isinstance(answer, Mapping)
             else _named(answer)
         )
-        return cls(prompts, _stored_form(json.dumps([types, system, examples], default=_plain)))
+        return cls(prompts, _stored_form(_ARGUMENTS.encode([types, system, examples])))
 
     @property
     def fields(self) -> list[Field]:
@@ -142,6 +142,9 @@ def _plain(value: Any) -> str:
     if not isinstance(value, str | int | float | Decimal | date):
         raise ValueError(f"{quote(value)} is not text, a number, a date or a dict of those")
     return cell_text(value)
+
+
+_ARGUMENTS = json.JSONEncoder(default=_plain)
 
 
 def _named(answer: object) -> object:
