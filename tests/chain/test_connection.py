@@ -5,9 +5,10 @@ import traceback
 import pytest
 
 from tests.support.chains import take_back
-from tests.support.proxy import Http
+from tests.support.proxy import Http, result
 from vagusmaker.chain.connection import SAFE_CONFIRMATIONS, Chain
 from vagusmaker.chain.errors import ChainUnavailable, Refused
+from vagusmaker.chain.sender import Sender
 from vagusmaker.errors import BadInput
 
 every_program = pytest.mark.parametrize("program", ["anvil", "ganache", "hardhat"])
@@ -139,3 +140,23 @@ def test_time_passes_on_an_idle_devnet(chain, sender, probe):
     assert start < chain.now() < start + 60
     assert chain.tick()
     assert chain.block_time(chain.head()) > start
+
+
+@pytest.mark.parametrize("program", ["ganache"])
+def test_a_skip_reaches_a_block_although_ganache_was_busy_with_another(chain, proxy):
+    chain.tick()
+    before = chain.block_time(chain.head())
+    proxy.intercept(lambda request, _: result(request, "0x0"), "evm_mine", times=1)
+    Chain(proxy.url).skip(60)
+    assert chain.block_time(chain.head()) >= before + 60
+
+
+def test_a_wait_is_over_although_someone_else_mined_the_block_that_shows_it(chain, proxy, sender, probe):
+    def mine_just_after(request, forward):
+        refusal = forward(request)
+        chain.skip(600)
+        return refusal
+
+    sender.send(probe.call("closeFor", 500))
+    proxy.intercept(mine_just_after, "eth_estimateGas", times=1)
+    assert Sender(Chain(proxy.url), sender.account).send(probe.call("enter")).block == chain.head()

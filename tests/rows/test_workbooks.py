@@ -191,14 +191,19 @@ def test_entities_and_endless_rows_are_refused(raw_book, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_rows(raw_book):
+    def peak_of(path, size):
+        tracemalloc.start()
+        assert read_table(path, ["text"]).size == size
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
     peaks = []
     for size in (1_500, 6_000):
         rows = "".join(f'<row ht="9"><c t="s"><v>{number + 1}</v></c></row>' for number in range(size))
         path = raw_book(rows, "".join(f"<si><t>{number:0300}</t></si>" for number in range(size)))
-        tracemalloc.start()
-        assert read_table(path, ["text"]).size == size
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+        # Other threads and one-off caches are traced too, and only ever add to a peak.
+        peaks.append(min(peak_of(path, size) for _ in range(3)))
     assert peaks[1] < peaks[0] + 500_000
 
 

@@ -21,6 +21,7 @@ ATTEMPTS = 9  # about 12 seconds of back-off in all
 GREETING_SECONDS = 10.0
 PUBLIC_SECONDS = 30.0
 DEVNET_SECONDS = 300.0  # Ganache answers nobody while it runs a big transaction
+MINING_TRIES = 10
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -149,7 +150,7 @@ class Chain:
 
     def now(self) -> int:
         """The chain's time. An idle devnet mines no blocks, so there it is the node's own clock."""
-        return max(int(self.block()["timestamp"], 16), self._devnet_clock() if self.mines_on_demand else 0)
+        return max(self._latest_time(), self._devnet_clock() if self.mines_on_demand else 0)
 
     @cached_property
     def mines_on_demand(self) -> bool:
@@ -158,17 +159,18 @@ class Chain:
 
     def tick(self) -> bool:
         """Bring an idle devnet's latest block up to the present. Returns whether it mined a block."""
-        behind = self.mines_on_demand and int(self.block()["timestamp"], 16) < self._devnet_clock()
+        behind = self.mines_on_demand and self._latest_time() < (now := self._devnet_clock())
         if behind:
-            self.request("evm_mine")
+            self._mine_at(now)
         return behind
 
     def skip(self, seconds: int) -> None:
         """Move a devnet's clock forward."""
         if not self.is_devnet:
             raise BadInput(f"the chain at {self.label} is not a devnet, so its clock cannot be moved")
+        until = self._latest_time() + seconds
         self.request("evm_increaseTime", [seconds], attempts=1)  # a retry could skip twice
-        self.request("evm_mine")
+        self._mine_at(until)
 
     def code(self, address: str, block: int | None = None) -> bytes:
         return from_hex(self.request("eth_getCode", [address, block_tag(block)]))
@@ -205,6 +207,16 @@ class Chain:
             if not pooled:
                 break
         return False
+
+    def _latest_time(self) -> int:
+        return int(self.block()["timestamp"], 16)
+
+    def _mine_at(self, earliest: int) -> None:
+        """Ganache answers a request to mine with the block that it is busy with, whose time was set before."""
+        for _ in range(MINING_TRIES):
+            self.request("evm_mine")
+            if self.dev_client != "ganache" or self._latest_time() >= earliest:
+                return
 
     def _devnet_clock(self) -> int:
         # All three development clients answer this with their whole offset from the wall clock.

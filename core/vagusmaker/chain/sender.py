@@ -166,8 +166,9 @@ class Sender:
             return execute(self.chain, method, params, call.abi)
         except Reverted:
             # On an idle devnet the call ran in the past, where a waiting time may not have been over.
-            if not self.chain.tick():
+            if not self.chain.mines_on_demand:
                 raise
+            self.chain.tick()  # it may mine nothing, because someone else has since the call
         except Refused as refusal:
             raise no_money(self.chain, self.address) if NO_MONEY.search(str(refusal)) else refusal from None
         return execute(self.chain, method, params, call.abi)
