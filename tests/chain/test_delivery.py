@@ -8,6 +8,7 @@ import pytest
 from tests.support.chains import take_back
 from tests.support.proxy import FaultyProxy, HangUp
 from tests.support.shortcuts import transfer
+from tests.support.waits import wait_for
 from tools.build import mock_artifact
 from vagusmaker.chain.budget import BudgetSpent, GasBudget
 from vagusmaker.chain.connection import Chain
@@ -242,7 +243,9 @@ def test_a_budget_counts_what_was_paid_and_refuses_what_may_not_fit(chain, proxy
     balances = []
 
     def take_the_nonce():
+        before = chain.balance(unlucky.address)
         use_key_elsewhere(chain, unlucky.account)
+        wait_for(lambda: chain.balance(unlucky.address) < before)
         balances.append(chain.balance(unlucky.address))
 
     before_first_send(proxy, take_the_nonce)
